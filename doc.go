@@ -1,0 +1,35 @@
+// Package resilientmcp keeps an MCP client's session working when the HTTP path
+// to its server fails. It is an [net/http.RoundTripper] that knows the wire
+// protocol, so it fits under any SDK:
+//
+//	client := resilientmcp.WrapClient(nil) // or wrap a client of your own
+//
+// It promises that:
+//
+//  1. One fault costs at most one request. The session outlives it.
+//  2. A failed request ends in an error that says what happened.
+//  3. A side effect happens at most once, unless you say that a tool is safe to
+//     repeat. See [WithRepeatableTools].
+//  4. Errors hold no error page, token, session id, URL query or userinfo.
+//  5. Healthy traffic arrives byte for byte and without delay, and traffic that
+//     is neither MCP nor OAuth is not touched.
+//
+// # What the client sees
+//
+// Unlike most RoundTrippers, this one interprets responses, on purpose. It reads
+// the start of each request's body, resends what is safe to resend, and gives
+// each kind of request the failure that clients handle well:
+//
+//   - A request gets a JSON-RPC error of its own, with code
+//     [CodeTransportFailure]. [TrackOutcome] tells its caller whether it may have run.
+//   - A notification is accepted, and its loss is reported. See [WithObserver].
+//   - A handshake or an OAuth request gets an [*HTTPError], without the body.
+//   - The listening stream stays open while connections come and go beneath it,
+//     and stays idle if the server refuses it.
+//
+// Replies in the wrong shape are repaired, cut streams are resumed, and a session
+// that the server has lost is opened again under the id that the client knows.
+//
+// The rest of the RoundTripper contract holds: a [Transport] is safe for
+// concurrent use, does not modify a request, and always closes its body.
+package resilientmcp

@@ -1,0 +1,142 @@
+package resilientmcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// An error body is read for a moment only: a gateway may never finish its page.
+const (
+	errorBodyTime = 500 * time.Millisecond
+	errorBodySize = 256 << 10
+)
+
+var errAttemptTimeout = errors.New("the server did not answer within the attempt timeout")
+
+// An exchange is one request to the base transport, and its response.
+type exchange struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	resp    *http.Response
+	body    io.ReadCloser // resp's own, which outlives any replacement
+	readErr error
+	closed  atomic.Bool
+	timer   *time.Timer // see expire
+
+	trace                     httptrace.ClientTrace
+	dialing, connected, heard atomic.Bool
+
+	reply
+}
+
+// Read reads the response's body. Its first error sticks.
+func (x *exchange) Read(p []byte) (n int, err error) {
+	if x.readErr == nil {
+		n, x.readErr = x.body.Read(p)
+	}
+	return n, x.readErr
+}
+
+// attempt sends the call once, and judges the answer as far as it can be
+// judged before the client starts to read.
+func (c *call) attempt(ctx context.Context) (*exchange, *failure) {
+	if f := c.enterSession(ctx); f != nil {
+		return nil, f
+	}
+	x := &exchange{}
+	x.trace.GetConn = func(string) { x.dialing.Store(true) }
+	x.trace.GotConn = func(httptrace.GotConnInfo) { x.connected.Store(true) }
+	x.trace.GotFirstResponseByte = func() { x.heard.Store(true) }
+	x.ctx, x.cancel = context.WithCancelCause(ctx)
+
+	f := c.exchange(ctx, x)
+	if f == nil && !isRedirect(x.resp) {
+		f = c.readReply(x)
+	}
+	if f != nil {
+		x.release()
+		return nil, f
+	}
+	return x, nil
+}
+
+// exchange gets x a response with a 2xx status, or a redirect for the client.
+func (c *call) exchange(ctx context.Context, x *exchange) *failure {
+	req, f := c.outbound(httptrace.WithClientTrace(x.ctx, &x.trace))
+	if f != nil {
+		return f
+	}
+	if c.resuming() {
+		c.resumedAt = time.Now()
+	} else {
+		c.attempts++
+	}
+	c.tracker.record(Outcome{Attempts: c.attempts, MayHaveRun: true})
+	if d := c.t.attemptTimeout; d > 0 {
+		x.expire(d, errAttemptTimeout)
+	}
+	resp, err := c.t.next().RoundTrip(req)
+	if err != nil {
+		return judgeError(ctx, x, err)
+	}
+	if resp.Header == nil {
+		resp.Header = http.Header{}
+	}
+	if x.resp, x.body = resp, resp.Body; x.body == nil {
+		x.body = http.NoBody
+	}
+	c.cookies = c.cookies.with(resp.Header["Set-Cookie"])
+	if resp.StatusCode/100 == 2 || isRedirect(resp) && !c.own && !c.streaming {
+		return nil
+	}
+	return c.judgeStatus(resp, x.readBriefly())
+}
+
+// readBriefly returns as much of the body as comes within the bounds for errors.
+func (x *exchange) readBriefly() []byte {
+	defer time.AfterFunc(errorBodyTime, x.close).Stop()
+	body, _ := io.ReadAll(io.LimitReader(x.body, errorBodySize))
+	return bytes.TrimPrefix(body, []byte(sse.BOM))
+}
+
+// expire ends the exchange with cause after d, in place of any earlier timer.
+func (x *exchange) expire(d time.Duration, cause error) {
+	x.keepAlive()
+	reading := x.body != nil
+	x.timer = time.AfterFunc(d, func() {
+		if x.cancel(cause); reading {
+			x.close()
+		}
+	})
+}
+
+// keepAlive stops the timer that expire set.
+func (x *exchange) keepAlive() {
+	if x.timer != nil {
+		x.timer.Stop()
+	}
+}
+
+// close ends the exchange and any Read of its body. Any goroutine may call it,
+// once there is a response.
+func (x *exchange) close() {
+	x.cancel(nil)
+	if x.body != nil && !x.closed.Swap(true) {
+		_ = x.body.Close()
+	}
+}
+
+// release is close for the goroutine that works on the call. It invalidates x.ready.
+func (x *exchange) release() {
+	x.keepAlive()
+	x.close()
+	x.freeBuffer()
+}

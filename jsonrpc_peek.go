@@ -1,0 +1,269 @@
+package resilientmcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"slices"
+)
+
+const (
+	maxDepth = 1000 // go-sdk refuses deeper JSON, and ends the session over it
+	maxBatch = 1000
+)
+
+// A span is a range of bytes in a body. The zero span is a missing value.
+type span struct{ start, end int }
+
+func (s span) in(body []byte) []byte { return body[s.start:s.end] }
+func (s span) exists() bool          { return s.end > 0 }
+
+// A message is the top level of a JSON object, read as JSON-RPC. As in
+// encoding/json, the last of duplicate keys counts.
+type message struct {
+	span
+	id     string // as it came, quotes and all; empty if missing or null
+	method string // empty unless it is a string
+
+	idAt, result, err span
+
+	isRPC        bool // it has "jsonrpc":"2.0"
+	hasMethod    bool
+	registration bool // it has a key that marks OAuth client metadata
+}
+
+func (m *message) isRequest() bool { return m.method != "" && m.id != "" }
+
+// A peeker finds the top-level members of JSON-RPC messages and steps over all
+// else. It does not recurse, and does not validate: on invalid JSON it ends in
+// linear time, with any answer.
+type peeker struct {
+	buf []byte    // the whole input, or a window on src
+	src io.Reader // nil if buf is all
+
+	hasty    bool // stop once the message's kind and id are known
+	patience int  // if positive, the offset at which to give up on an object with foreign keys
+
+	pos     int // in buf
+	base    int // offset of buf[0] in the input
+	holding bool
+	held    int // if holding, the offset from which the window must keep bytes
+	foreign bool
+	depth   int // the deepest nesting met
+}
+
+// messages appends the input's message, or those of its batch, to msgs. If ok is
+// false, the last of them holds what was found before the input went wrong.
+func (p *peeker) messages(msgs []message) (_ []message, batch, ok bool) {
+	level := 1
+	if batch = p.take('['); batch {
+		level, p.hasty = 2, false
+	}
+	for len(msgs) < maxBatch {
+		msgs = append(msgs, message{})
+		m := &msgs[len(msgs)-1]
+		if ok = p.object(m, level); !ok || !batch {
+			return msgs, batch, ok
+		}
+		if !m.isRPC && m.id == "" {
+			break
+		}
+		if !p.take(',') {
+			return msgs, batch, p.take(']')
+		}
+	}
+	return msgs, batch, false
+}
+
+func (p *peeker) object(m *message, level int) bool {
+	if !p.take('{') {
+		return false
+	}
+	m.start = p.offset() - 1
+	p.depth = max(p.depth, level)
+	for first := true; !p.take('}'); first = false {
+		if !first && !p.take(',') || !p.member(m, level) {
+			return false
+		}
+		if p.hasty && m.isRPC && m.id != "" && (m.hasMethod || m.result.exists() || m.err.exists()) {
+			return true
+		}
+	}
+	m.end = p.offset()
+	return true
+}
+
+func (p *peeker) member(m *message, level int) bool {
+	key, _, ok := p.token(level)
+	if !ok {
+		return false
+	}
+	var at span
+	var value []byte
+	switch string(unquote(key)) {
+	case "jsonrpc":
+		value, _, ok = p.memberToken(level)
+		m.isRPC = string(unquote(value)) == "2.0"
+	case "id":
+		value, m.idAt, ok = p.memberToken(level)
+		if m.id = string(value); m.id == "null" {
+			m.id = ""
+		}
+	case "method":
+		value, _, ok = p.memberToken(level)
+		m.method, m.hasMethod = methodName(unquote(value)), string(value) != "null"
+	case "result":
+		m.result, _, ok = p.memberValue(level)
+	case "error":
+		var first byte
+		if at, first, ok = p.memberValue(level); first == 'n' {
+			at = span{}
+		}
+		m.err = at
+	case "params":
+		_, _, ok = p.memberValue(level)
+	case "redirect_uris", "grant_types", "token_endpoint_auth_method":
+		m.registration = true
+		fallthrough
+	default:
+		p.foreign = !m.isRPC
+		_, _, ok = p.memberValue(level)
+	}
+	return ok
+}
+
+func (p *peeker) memberToken(level int) ([]byte, span, bool) {
+	if !p.take(':') {
+		return nil, span{}, false
+	}
+	return p.token(level)
+}
+
+func (p *peeker) memberValue(level int) (at span, first byte, ok bool) {
+	if !p.take(':') {
+		return span{}, 0, false
+	}
+	first = p.next()
+	at.start = p.offset()
+	ok = p.skip(level)
+	at.end = p.offset()
+	return at, first, ok
+}
+
+// token returns the next value, which is valid until the window moves.
+func (p *peeker) token(level int) ([]byte, span, bool) {
+	p.next()
+	p.holding, p.held = true, p.offset()
+	ok := p.skip(level)
+	p.holding = false
+	return p.buf[p.held-p.base : p.pos], span{p.held, p.offset()}, ok
+}
+
+// skip steps over the value at pos, which lies inside level containers.
+func (p *peeker) skip(level int) bool {
+	for depth, start := level, p.offset(); p.pos < len(p.buf) || p.fill(); {
+		c := p.buf[p.pos]
+		if depth == level && (c == ',' || c == '}' || c == ']' || c <= ' ') {
+			return p.offset() > start // the end of a number or a literal
+		}
+		p.pos++
+		switch c {
+		case '"':
+			if !p.skipString() {
+				return false
+			}
+		case '{', '[':
+			depth++
+			p.depth = max(p.depth, depth)
+			continue
+		case '}', ']':
+			depth--
+		default:
+			continue
+		}
+		if depth == level {
+			return true
+		}
+	}
+	return false
+}
+
+// skipString steps over the rest of a string, from after its opening quote.
+func (p *peeker) skipString() bool {
+	escaped := false // by a backslash before pos
+	for p.pos < len(p.buf) || p.fill() {
+		if escaped {
+			p.pos++
+		}
+		text, _, quote := bytes.Cut(p.buf[p.pos:], []byte{'"'})
+		p.pos += len(text)
+		escaped = false
+		for i := len(text) - 1; i >= 0 && text[i] == '\\'; i-- {
+			escaped = !escaped
+		}
+		if quote && !escaped {
+			p.pos++
+			return true
+		}
+	}
+	return false
+}
+
+// next steps over white space and returns the byte at pos, or 0 at the end.
+func (p *peeker) next() byte {
+	for ; p.pos < len(p.buf) || p.fill(); p.pos++ {
+		if c := p.buf[p.pos]; c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return c
+		}
+	}
+	return 0
+}
+
+// take steps over c if it comes next.
+func (p *peeker) take(c byte) bool {
+	if p.next() != c {
+		return false
+	}
+	p.pos++
+	return true
+}
+
+func (p *peeker) offset() int { return p.base + p.pos }
+
+// fill moves the window on, and reports whether it has new bytes.
+func (p *peeker) fill() bool {
+	if p.src == nil || p.foreign && p.patience > 0 && p.offset() >= p.patience {
+		return false
+	}
+	drop := p.pos
+	if p.holding {
+		drop = p.held - p.base
+	}
+	if drop > 0 {
+		p.buf = p.buf[:copy(p.buf, p.buf[drop:])]
+		p.base, p.pos = p.base+drop, p.pos-drop
+	}
+	p.buf = slices.Grow(p.buf, 1)
+	n, err := io.ReadAtLeast(p.src, p.buf[p.pos:cap(p.buf)], 1)
+	if p.buf = p.buf[:p.pos+n]; err != nil {
+		p.src = nil
+	}
+	return n > 0
+}
+
+// unquote returns the text of a JSON string, and nil for any other value.
+func unquote(token []byte) []byte {
+	if len(token) < 2 || token[0] != '"' {
+		return nil
+	}
+	for _, c := range token {
+		if c == '\\' || c >= 0x80 {
+			var text string
+			if json.Unmarshal(token, &text) != nil {
+				return nil
+			}
+			return []byte(text)
+		}
+	}
+	return token[1 : len(token)-1]
+}

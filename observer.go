@@ -1,0 +1,148 @@
+package resilientmcp
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+)
+
+// An EventKind says what a [Transport] did. Later releases may add kinds.
+type EventKind string
+
+// The kinds of [Event].
+const (
+	EventResend           EventKind = "resend"            // a request will be sent again after Wait
+	EventFailure          EventKind = "failure"           // a request has failed for good
+	EventNotificationLost EventKind = "notification_lost" // a notification or a response did not reach the server
+	EventRepair           EventKind = "repair"            // a reply came in the wrong shape, and was repaired
+	EventNeutralize       EventKind = "neutralize"        // the server refused the listening stream, which now idles
+	EventReconnect        EventKind = "reconnect"         // a stream will be opened again after Wait
+	EventSessionRecovered EventKind = "session_recovered" // a new session stands in for a lost one, without its state
+	EventBudgetSpent      EventKind = "budget_spent"      // a resend was withheld, to spare an endpoint in trouble
+)
+
+// An Event is one thing that a [Transport] did about a fault. It holds no secret.
+type Event struct {
+	Kind       EventKind
+	Host       string        // of the request's URL, with any port
+	Method     string        // the MCP method; empty for a batch, a GET, a DELETE and OAuth
+	Tool       string        // the tool's name, for tools/call
+	StatusCode int           // of the response that caused the event, or zero
+	Attempt    int           // how many times the request has been sent
+	Wait       time.Duration // until the next attempt, if there is one
+
+	// Err is the cause. It is nil for a recovered session, and for a stream that the
+	// server ended in good order.
+	Err error
+}
+
+// WithObserver calls observe for each [Event], with a context that has the values
+// of the request's. Several uses add up, and nil adds nothing.
+//
+// It runs on the goroutine that is doing the work, and holds that work up: the one
+// in RoundTrip or in a Read of the response's body, or one of the Transport's own
+// for a listening stream or a recovery.
+func WithObserver(observe func(context.Context, Event)) Option {
+	return Option{func(c *config) {
+		if observe != nil {
+			c.observers = append(c.observers, observe)
+		}
+	}}
+}
+
+// WithLogger logs each [Event] with the message "resilientmcp: " and its kind,
+// under the keys host, method, tool, status, attempt, wait and error. Keys whose
+// value is zero are left out. A nil logger, the default, logs nothing.
+//
+// Failures, lost notifications, spent budgets and recovered sessions are warnings.
+// Resends, repairs and reconnects are information. What healthy servers cause, a
+// neutralized stream or one that they end, is for debugging.
+func WithLogger(logger *slog.Logger) Option {
+	if logger == nil {
+		return Option{}
+	}
+	return WithObserver(func(ctx context.Context, e Event) {
+		if level := e.level(); logger.Enabled(ctx, level) {
+			logger.LogAttrs(ctx, level, "resilientmcp: "+string(e.Kind), e.attrs()...)
+		}
+	})
+}
+
+func (e Event) level() slog.Level {
+	switch {
+	case e.Kind == EventNeutralize, e.Kind == EventReconnect && e.Err == nil:
+		return slog.LevelDebug
+	case e.Kind == EventResend, e.Kind == EventRepair, e.Kind == EventReconnect:
+		return slog.LevelInfo
+	}
+	return slog.LevelWarn
+}
+
+func (e Event) attrs() (attrs []slog.Attr) {
+	add := func(set bool, attr slog.Attr) {
+		if set {
+			attrs = append(attrs, attr)
+		}
+	}
+	add(e.Host != "", slog.String("host", e.Host))
+	add(e.Method != "", slog.String("method", e.Method))
+	add(e.Tool != "", slog.String("tool", e.Tool))
+	add(e.StatusCode != 0, slog.Int("status", e.StatusCode))
+	add(e.Attempt != 0, slog.Int("attempt", e.Attempt))
+	add(e.Wait != 0, slog.Duration("wait", e.Wait))
+	if e.Err != nil {
+		attrs = append(attrs, slog.String("error", e.Err.Error()))
+	}
+	return attrs
+}
+
+// report tells the caller and the observers that the call has failed for good.
+func (c *call) report(f *failure) {
+	c.tracker.failed(f)
+	// The client caused an abort, and a verdict is part of the protocol.
+	if f.cause != causeAborted && f.cause != causeVerdict && !f.moot {
+		c.emit(lossKind(c), f, 0)
+	}
+}
+
+func lossKind(c *call) EventKind {
+	if c.kind == kindMessage && len(c.wants) == 0 {
+		return EventNotificationLost
+	}
+	return EventFailure
+}
+
+// emit tells the observers of something that f has caused.
+func (c *call) emit(kind EventKind, f *failure, wait time.Duration) {
+	if len(c.t.observers) == 0 {
+		return
+	}
+	e := Event{Kind: kind, StatusCode: f.status, Wait: wait}
+	orderly := kind == EventReconnect && f.cut && f.err == nil
+	if !orderly {
+		e.Err = f.ownError()
+	}
+	c.notify(e)
+}
+
+// ownError is asError, but never prints an error of the base transport's.
+func (f *failure) ownError() error {
+	if f.cause != causeAborted || errors.Is(f.err, context.Canceled) || errors.Is(f.err, context.DeadlineExceeded) {
+		return f.asError()
+	}
+	return &transportError{"resilientmcp: " + f.summary(), func() error { return f.err }}
+}
+
+func (c *call) notify(e Event) {
+	if len(c.t.observers) == 0 {
+		return
+	}
+	e.Host, e.Method, e.Attempt = c.req.URL.Host, c.method(), c.attempts
+	if e.Method == methodCallTool {
+		e.Tool = c.param(0, "name").Str
+	}
+	for _, observe := range c.t.observers {
+		observe(c.req.Context(), e)
+	}
+}

@@ -1,0 +1,222 @@
+package resilientmcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// These errors name what a server sent in place of a response.
+var (
+	errNoReply = errors.New("no response")
+	errEmpty   = errors.New("an empty body")
+	errHTML    = errors.New("HTML")
+	errText    = errors.New("a body that is neither JSON nor SSE")
+	errCut     = errors.New("a reply that was cut short")
+	errEnded   = errors.New("a stream that ended without the response")
+)
+
+// A reply is the state of reading a 2xx response to a request.
+type reply struct {
+	buf     *bytes.Buffer // see exchange.buffer
+	largest int           // the most that buf has held
+	events  *sse.Reader   // nil unless the body has proved to be SSE
+
+	ready  []byte // checked, and next for the client
+	whole  bool   // nothing follows ready
+	framed bool   // the client gets SSE
+	finite bool   // the client expects this GET stream to end
+
+	repair   string   // the first thing that was wrong
+	reported bool     // repair has been
+	stray    *failure // why an event was not the response, should none follow
+
+	// Most replies have one message, and then need no allocation for these.
+	oneMsg [1]message
+	oneOut [1][]byte
+}
+
+// readReply checks a 2xx response as far as it must before the client sees
+// its headers. If x then is neither whole nor framed, it is not ours to read.
+func (c *call) readReply(x *exchange) *failure {
+	switch {
+	case c.kind == kindOAuth:
+		return c.readOAuthReply(x)
+	case c.kind == kindListen:
+		return c.checkListening(x)
+	case len(c.wants) == 0:
+		c.creditEndpoint()
+		return nil
+	case first(x.resp.Header, "Content-Encoding") != "" && first(c.req.Header, "Accept-Encoding") != "" && !c.own && !c.streaming:
+		return nil // the client has asked for it, and only the client can decode it
+	}
+
+	label, status := mediaType(x.resp.Header), x.resp.StatusCode
+	x.framed = label == typeSSE || c.streaming
+	var f *failure
+	switch {
+	case status == http.StatusNoContent,
+		status == http.StatusAccepted && (x.resp.ContentLength == 0 || label != typeJSON && label != typeSSE):
+		f = c.broken(x, errNoReply)
+	case label != typeSSE:
+		f = c.readStart(x)
+	}
+	if f == nil && x.framed && (c.own || c.kind == kindHandshake) {
+		f = c.readAhead(x)
+	}
+	if f != nil && c.isHTTPSSEAcknowledgement(x, f) {
+		c.ensureEndpoint().protocol.Store(protocolHTTPSSE)
+		return nil
+	}
+	return f
+}
+
+// readStart tells JSON from SSE by the body's first bytes, whatever its label,
+// and reads JSON to its end.
+func (c *call) readStart(x *exchange) *failure {
+	label, limit, buf := mediaType(x.resp.Header), c.t.sizeLimit(), x.buffer()
+	if size := x.resp.ContentLength; label != typeSSE && 0 < size && size <= int64(limit) {
+		buf.Grow(int(size) + bytes.MinRead)
+	}
+	shape, flaw := x.sniff(label == typeSSE, limit)
+	if flaw != nil {
+		return c.broken(x, flaw)
+	}
+	if shape != label {
+		x.note("its content type was wrong")
+	}
+	if shape == typeSSE {
+		x.events, x.framed = sse.NewReader(x, buf, limit), true
+		return nil
+	}
+
+	tooLarge := x.resp.ContentLength > int64(limit)
+	for !tooLarge && x.readErr == nil {
+		_ = sse.Fill(buf, x)
+		tooLarge = buf.Len() > limit
+	}
+	if x.largest = buf.Len(); tooLarge || buf.Len() > limit {
+		return c.broken(x, sse.ErrTooLarge)
+	}
+	return c.acceptJSON(x, buf.Bytes())
+}
+
+// sniff reads until the body shows whether it is typeJSON or typeSSE.
+func (x *exchange) sniff(labelledSSE bool, limit int) (shape string, flaw error) {
+	for blank := 0; ; _ = sse.Fill(x.buf, x) {
+		body := x.buf.Bytes()
+		if len(body) < len(sse.BOM) && x.readErr == nil && sse.BOM[:len(body)] == string(body) {
+			continue
+		}
+		body = bytes.TrimPrefix(body, []byte(sse.BOM))
+		start := bytes.TrimLeft(body[blank:], " \t\r\n")
+		blank = len(body) - len(start)
+		switch {
+		case len(start) == 0 && x.readErr != nil:
+			return "", errEmpty
+		case blank > limit:
+			return "", sse.ErrTooLarge
+		case len(start) == 0:
+		case start[0] == '{' || start[0] == '[':
+			return typeJSON, nil
+		case start[0] == '<':
+			return "", errHTML
+		case labelledSSE || startsEvent(start):
+			return typeSSE, nil
+		case len(start) >= len("retry:") || x.readErr != nil:
+			return "", errText
+		}
+	}
+}
+
+func startsEvent(b []byte) bool {
+	field, _, found := bytes.Cut(b[:min(len(b), len("retry:"))], []byte(":"))
+	switch string(field) {
+	case "", "data", "event", "id", "retry":
+		return found
+	}
+	return false
+}
+
+// acceptJSON makes x ready with a body that is all there.
+func (c *call) acceptJSON(x *exchange, body []byte) *failure {
+	data, hadBOM := bytes.CutPrefix(body, []byte(sse.BOM))
+	if hadBOM {
+		x.note("it had a byte order mark")
+	}
+	open := c.open
+	msgs, intact, flaw := c.vet(x, data)
+	if c.open == open && c.kind != kindListen {
+		if x.stray != nil {
+			return x.stray
+		}
+		if flaw == nil {
+			flaw = errNoReply
+		}
+		return c.broken(x, flaw)
+	}
+	if c.open > 0 { // in a batch
+		f := x.stray
+		if f == nil {
+			f = c.broken(x, errNoReply)
+		}
+		c.report(c.stamp(f))
+		msgs, intact = append(msgs, c.errorResponses(f)...), false
+		c.open = 0
+	}
+	switch x.whole = true; {
+	case x.framed:
+		x.ready = appendEvents(nil, sse.Event{}, msgs)
+	case intact:
+		x.ready = data
+	default:
+		x.ready = joinMessages(msgs, c.batch)
+	}
+	c.reportRepair(x)
+	return nil
+}
+
+// broken returns the failure for a 2xx that brought flaw in place of the response.
+func (c *call) broken(x *exchange, flaw error) *failure {
+	f := &failure{cause: causeReply, flaw: flaw, status: x.resp.StatusCode, header: x.resp.Header}
+	if x.buf != nil {
+		f.body = bodyPrefix(x.buf.Bytes())
+	}
+	switch {
+	case errors.Is(flaw, sse.ErrTooLarge):
+		f.flaw, f.final = fmt.Errorf("a message past the size limit of %d bytes", c.t.sizeLimit()), true
+	case errors.Is(flaw, errTooDeep):
+		f.final = true
+	case x.readErr == nil || errors.Is(x.readErr, io.EOF):
+	case errors.Is(context.Cause(x.ctx), errAttemptTimeout):
+		f.err, f.reason = errAttemptTimeout, errAttemptTimeout.Error()
+		return f
+	case contextError(x.ctx) != nil && x.stray == nil:
+		return aborted(contextError(x.ctx))
+	default:
+		f.err, f.flaw = x.readErr, errCut
+	}
+	f.cut = x.framed && (errors.Is(f.flaw, errCut) || errors.Is(flaw, errEnded) || errors.Is(flaw, errEmpty))
+	f.reason = fmt.Sprintf("the server sent %v with status %d", f.flaw, f.status)
+	return f
+}
+
+// note remembers the first thing that had to be repaired.
+func (r *reply) note(wrong string) {
+	if r.repair == "" {
+		r.repair = wrong
+	}
+}
+
+// reportRepair tells the observers of a repair, once it has led to a response.
+func (c *call) reportRepair(x *exchange) {
+	if x.repair != "" && !x.reported && c.open == 0 {
+		x.reported = true
+		c.notify(Event{Kind: EventRepair, StatusCode: x.resp.StatusCode, Err: errors.New("resilientmcp: repaired a reply: " + x.repair)})
+	}
+}

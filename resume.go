@@ -1,0 +1,91 @@
+package resilientmcp
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+)
+
+const (
+	firstStatelessVersion = "2026-07-28" // has no GET
+
+	minResumeWait = 100 * time.Millisecond
+	maxResumeWait = 5 * time.Minute
+	maxFruitless  = 5
+)
+
+// resuming reports whether the next attempt is a GET for the rest of the reply.
+func (c *call) resuming() bool {
+	if c.cursor.id == "" || c.own || c.kind != kindMessage && c.kind != kindResume {
+		return false
+	}
+	return first(c.req.Header, headerVersion) < firstStatelessVersion && !c.t.isPOSTOnly(c.req.URL)
+}
+
+// prepareResume is prepareResend for a reply that has event ids. If the server
+// will not resume it, prepareResume forgets them and returns a broken reply.
+func (c *call) prepareResume(ctx context.Context, f *failure) *failure {
+	r := c.retry
+	if f.cut {
+		if r.fruitless++; c.progressed || time.Since(c.resumedAt) >= stableAfter {
+			r.fruitless, r.resumes = 0, nil
+		}
+		c.progressed = false
+	}
+	wait := max(c.serverRetry, f.retryAfter)
+	switch {
+	case !mayResumeAfter(f) || r.fruitless > maxFruitless:
+		c.cursor, r.fruitless = cursor{}, 0
+		if f.cause == causeReply {
+			return f
+		}
+		refused := *f
+		refused.cause, refused.rpc, refused.notRun, refused.final = causeReply, nil, false, false
+		refused.reason = "its reply was cut and could not be resumed: " + f.reason
+		return &refused
+	case wait > maxResumeWait || !fits(ctx, wait):
+		f.retryAfter = wait
+		return f
+	case f.cut && r.fruitless == 0:
+		// Servers may end a stream on purpose, so this is no retry.
+		wait = max(wait, minResumeWait)
+		c.emit(EventReconnect, f, wait)
+		return sleep(ctx, wait)
+	}
+	f.transient, f.rpc = true, nil // the error is the GET's, not the request's
+	return c.backOff(ctx, EventReconnect, f, wait)
+}
+
+func mayResumeAfter(f *failure) bool {
+	switch {
+	case f.final || errors.Is(f.err, errAttemptTimeout):
+		return false
+	case f.cause == causeStatus:
+		// 409: the server has yet to notice the cut. 500: Python's word for an unknown id.
+		return f.status > http.StatusNotImplemented || f.status == http.StatusConflict ||
+			f.status == http.StatusTooManyRequests || f.status == http.StatusRequestTimeout
+	}
+	return f.cut || f.cause == causeNetwork
+}
+
+// resumeAbandoned serves a GET by which the client resumes a reply that it left,
+// as go-sdk does when http.Client.Timeout strikes. It returns nil for other GETs.
+func (c *call) resumeAbandoned() *http.Response {
+	if c.cursor.id == "" {
+		return nil
+	}
+	left := c.ledger().takeAbandoned(c.cursor)
+	if len(left) == 0 {
+		return nil
+	}
+	c.kind, c.attempts, c.open, c.progressed = kindResume, 1, len(left), true
+	c.batch = len(left) > 1
+	c.msgs = []message{{method: left[0].method}}
+	for _, sent := range left {
+		c.wants = append(c.wants, want{id: sent.id, wire: sent.wire})
+	}
+	c.tracker = trackerFrom(c.req.Context())
+	cut := &failure{cause: causeReply, reason: "its reply was interrupted", cut: true}
+	return c.newStream(newStreamBody(c, nil, cut))
+}
