@@ -3,21 +3,33 @@ package resilientmcp
 import (
 	"bytes"
 	"sync"
-)
 
-// A message must be whole before the client sees any of it, so each is copied
-// once. Pooling makes that copy free of allocation.
-var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
 
 const (
 	smallBuffer = 64 << 10
-	maxPooled   = 8 << 20
+	maxPooled   = 32 << 20
 )
 
-// buffer returns the exchange's buffer for what it has read and not yet used.
-func (x *exchange) buffer() *bytes.Buffer {
+// A buffer holds what has been read of a reply and not yet delivered. A message
+// must be whole before the client sees any of it, so each is copied once. Pooling
+// makes that copy free of allocation.
+type buffer struct {
+	bytes.Buffer
+	events sse.Reader
+	used   int // by a JSON body
+
+	// Most replies have one message.
+	oneMsg [1]message
+	oneOut [1][]byte
+}
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+func (x *exchange) buffer() *buffer {
 	if x.buf == nil {
-		x.buf = buffers.Get().(*bytes.Buffer)
+		x.buf = buffers.Get().(*buffer)
 	}
 	return x.buf
 }
@@ -25,22 +37,21 @@ func (x *exchange) buffer() *bytes.Buffer {
 // freeBuffer pools a large buffer only while large messages use it, so that
 // small ones cannot keep it alive.
 func (x *exchange) freeBuffer() {
-	if x.buf == nil {
+	b := x.buf
+	if b == nil {
 		return
 	}
-	if x.events != nil {
-		x.largest = x.events.Largest()
+	x.buf, x.ready = nil, nil
+	if size := b.Cap(); size <= smallBuffer || size <= min(8*max(b.used, b.events.Largest()), maxPooled) {
+		b.Reset()
+		*b = buffer{Buffer: b.Buffer}
+		buffers.Put(b)
 	}
-	if size := x.buf.Cap(); size <= smallBuffer || size <= min(8*x.largest, maxPooled) {
-		x.buf.Reset()
-		buffers.Put(x.buf)
-	}
-	x.buf, x.events, x.ready = nil, nil, nil
 }
 
 // shrinkBuffer lets a stream that may now idle for hours drop a large buffer.
 func (x *exchange) shrinkBuffer() {
-	if x.buf != nil && x.buf.Cap() > smallBuffer && x.buf.Len() == 0 {
-		*x.buf = bytes.Buffer{}
+	if b := x.buf; b != nil && b.Cap() > smallBuffer && b.Len() == 0 {
+		b.Buffer, b.oneOut, x.ready = bytes.Buffer{}, [1][]byte{}, nil
 	}
 }

@@ -139,7 +139,7 @@ func (c *call) newOwnCall(ctx context.Context, method, params string) *call {
 	req := c.template().WithContext(ctx)
 	req.Method = http.MethodPost
 	req.Header.Set("Content-Type", typeJSON)
-	req.Header.Set("Accept", typeJSON+", "+typeSSE)
+	req.Header.Set("Accept", acceptBoth)
 	own := &call{
 		t: c.t, origin: req, req: req, kind: kindMessage, own: true,
 		endpointKey: c.endpointKey, endpoint: c.endpoint, sessionID: c.sessionID, cookies: c.cookies,

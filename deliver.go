@@ -34,8 +34,7 @@ func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
 // adopt returns the server's response with a head that fits what the client
 // will read. The caller replaces its body.
 func (c *call) adopt(x *exchange) *http.Response {
-	resp := new(http.Response)
-	*resp = *x.resp
+	resp := x.resp
 	resp.Request = c.origin
 	c.finishHeader(resp.Header)
 	if c.kind == kindOAuth || !x.whole && !x.framed {
@@ -46,8 +45,7 @@ func (c *call) adopt(x *exchange) *http.Response {
 		contentType, length = typeSSE, -1
 	}
 	// The SDKs differ on letter case in the type, and on statuses other than 200.
-	if label, _, _ := strings.Cut(first(resp.Header, "Content-Type"), ";"); label != contentType {
-		resp.Header = resp.Header.Clone() // the call goes on reading the server's label
+	if x.label != contentType || !strings.HasPrefix(first(resp.Header, "Content-Type"), contentType) {
 		resp.Header.Set("Content-Type", contentType)
 	}
 	if resp.StatusCode != http.StatusOK {

@@ -37,8 +37,11 @@ func endpointDigest(req *http.Request) digest {
 	if host == u.Host {
 		host = ""
 	}
-	parts := [...]string{u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery}
-	return digest(maphash.Comparable(digestSeed, parts))
+	b := make([]byte, 0, 128)
+	for _, part := range [...]string{u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery} {
+		b = append(append(b, part...), 0)
+	}
+	return digest(maphash.Bytes(digestSeed, b))
 }
 
 func credentialDigest(h http.Header) (sum digest) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
@@ -31,9 +30,6 @@ type exchange struct {
 	closed  atomic.Bool
 	timer   *time.Timer // see expire
 
-	trace                     httptrace.ClientTrace
-	dialing, connected, heard atomic.Bool
-
 	reply
 }
 
@@ -52,9 +48,6 @@ func (c *call) attempt(ctx context.Context) (*exchange, *failure) {
 		return nil, f
 	}
 	x := &exchange{}
-	x.trace.GetConn = func(string) { x.dialing.Store(true) }
-	x.trace.GotConn = func(httptrace.GotConnInfo) { x.connected.Store(true) }
-	x.trace.GotFirstResponseByte = func() { x.heard.Store(true) }
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 
 	f := c.exchange(ctx, x)
@@ -70,7 +63,8 @@ func (c *call) attempt(ctx context.Context) (*exchange, *failure) {
 
 // exchange gets x a response with a 2xx status, or a redirect for the client.
 func (c *call) exchange(ctx context.Context, x *exchange) *failure {
-	req, f := c.outbound(httptrace.WithClientTrace(x.ctx, &x.trace))
+	traced, progress := traceProgress(x.ctx)
+	req, f := c.outbound(traced)
 	if f != nil {
 		return f
 	}
@@ -85,8 +79,9 @@ func (c *call) exchange(ctx context.Context, x *exchange) *failure {
 	}
 	resp, err := c.t.next().RoundTrip(req)
 	if err != nil {
-		return judgeError(ctx, x, err)
+		return judgeError(ctx, x, progress, err)
 	}
+	progress.recycle()
 	if resp.Header == nil {
 		resp.Header = http.Header{}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 const (
@@ -134,7 +133,7 @@ func (fd *feed) relay(x *exchange, write func([]byte)) *failure {
 		if fd.offer(head{resp: resp}) {
 			return nil
 		}
-		x.ready = appendEvents(nil, sse.Event{}, [][]byte{x.ready})
+		x.ready = asEvents(x.ready)
 	}
 	for fd.open(); ; {
 		write(x.ready)

@@ -10,9 +10,10 @@ const (
 	headerVersion   = "Mcp-Protocol-Version"
 	headerLastEvent = "Last-Event-Id"
 
-	typeJSON = "application/json"
-	typeSSE  = "text/event-stream"
-	typeForm = "application/x-www-form-urlencoded"
+	typeJSON   = "application/json"
+	typeSSE    = "text/event-stream"
+	acceptBoth = typeJSON + ", " + typeSSE
+	typeForm   = "application/x-www-form-urlencoded"
 )
 
 // first is h.Get for a name that is already canonical.
@@ -45,7 +46,7 @@ func accepts(h http.Header, mediaType string) bool {
 
 // hasMCPHeaders reports whether h marks a request as MCP's, whatever its method.
 func hasMCPHeaders(h http.Header) bool {
-	if accepts(h, typeSSE) && accepts(h, typeJSON) {
+	if first(h, "Accept") == acceptBoth || accepts(h, typeSSE) && accepts(h, typeJSON) {
 		return true
 	}
 	for name := range h {

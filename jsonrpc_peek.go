@@ -94,70 +94,97 @@ func (p *peeker) object(m *message, level int) bool {
 }
 
 func (p *peeker) member(m *message, level int) bool {
-	key, _, ok := p.token(level)
-	if !ok {
+	key := p.key()
+	if key == keyInvalid {
 		return false
 	}
-	var at span
-	var value []byte
-	switch string(unquote(key)) {
-	case "jsonrpc":
-		value, _, ok = p.memberToken(level)
-		m.isRPC = string(unquote(value)) == "2.0"
-	case "id":
-		value, m.idAt, ok = p.memberToken(level)
-		if m.id = string(value); m.id == "null" {
-			m.id = ""
+	p.foreign = !m.isRPC && (p.foreign || key >= keyRegistration) && key != keyVersion
+	first := p.next()
+	at := span{start: p.offset()}
+	p.holding, p.held = key <= keyMethod, at.start
+	ok := p.skip(level)
+	p.holding, at.end = false, p.offset()
+
+	switch key {
+	case keyVersion:
+		value := p.since(at.start)
+		m.isRPC = string(value) == `"2.0"` || string(unquote(value)) == "2.0"
+	case keyID:
+		if m.id, m.idAt = "", at; first != 'n' {
+			m.id = string(p.since(at.start))
 		}
-	case "method":
-		value, _, ok = p.memberToken(level)
-		m.method, m.hasMethod = methodName(unquote(value)), string(value) != "null"
-	case "result":
-		m.result, _, ok = p.memberValue(level)
-	case "error":
-		var first byte
-		if at, first, ok = p.memberValue(level); first == 'n' {
-			at = span{}
+	case keyMethod:
+		m.method, m.hasMethod = methodName(unquote(p.since(at.start))), first != 'n'
+	case keyResult:
+		m.result = at
+	case keyError:
+		if m.err = at; first == 'n' {
+			m.err = span{}
 		}
-		m.err = at
-	case "params":
-		_, _, ok = p.memberValue(level)
-	case "redirect_uris", "grant_types", "token_endpoint_auth_method":
-		m.registration = true
-		fallthrough
-	default:
-		p.foreign = !m.isRPC
-		_, _, ok = p.memberValue(level)
+	case keyRegistration, keyForeign:
+		m.registration = m.registration || key == keyRegistration
 	}
 	return ok
 }
 
-func (p *peeker) memberToken(level int) ([]byte, span, bool) {
-	if !p.take(':') {
-		return nil, span{}, false
-	}
-	return p.token(level)
-}
+// The keys that the peeker tells apart. It needs the values of the first three.
+const (
+	keyVersion = iota
+	keyID
+	keyMethod
+	keyParams
+	keyResult
+	keyError
+	keyRegistration
+	keyForeign
+	keyInvalid
+)
 
-func (p *peeker) memberValue(level int) (at span, first byte, ok bool) {
-	if !p.take(':') {
-		return span{}, 0, false
+// key steps over a member's key and its colon.
+func (p *peeker) key() int {
+	if p.next() != '"' {
+		return keyInvalid
 	}
-	first = p.next()
-	at.start = p.offset()
-	ok = p.skip(level)
-	at.end = p.offset()
-	return at, first, ok
-}
-
-// token returns the next value, which is valid until the window moves.
-func (p *peeker) token(level int) ([]byte, span, bool) {
-	p.next()
 	p.holding, p.held = true, p.offset()
-	ok := p.skip(level)
+	p.pos++
+	ok := p.skipString()
 	p.holding = false
-	return p.buf[p.held-p.base : p.pos], span{p.held, p.offset()}, ok
+	if !ok {
+		return keyInvalid
+	}
+	quoted := p.since(p.held)
+	key := keyNamed(quoted[1 : len(quoted)-1])
+	if key == keyForeign {
+		key = keyNamed(unquote(quoted))
+	}
+	if !p.take(':') {
+		return keyInvalid
+	}
+	return key
 }
+
+func keyNamed(name []byte) int {
+	switch string(name) {
+	case "jsonrpc":
+		return keyVersion
+	case "id":
+		return keyID
+	case "method":
+		return keyMethod
+	case "params":
+		return keyParams
+	case "result":
+		return keyResult
+	case "error":
+		return keyError
+	case "redirect_uris", "grant_types", "token_endpoint_auth_method":
+		return keyRegistration
+	}
+	return keyForeign
+}
+
+// since returns the bytes from an offset that the window has held on to.
+func (p *peeker) since(offset int) []byte { return p.buf[offset-p.base : p.pos] }
 
 // skip steps over the value at pos, which lies inside level containers.
 func (p *peeker) skip(level int) bool {
@@ -195,13 +222,16 @@ func (p *peeker) skipString() bool {
 		if escaped {
 			p.pos++
 		}
-		text, _, quote := bytes.Cut(p.buf[p.pos:], []byte{'"'})
-		p.pos += len(text)
+		start := p.pos
+		quote := bytes.IndexByte(p.buf[start:], '"')
+		if p.pos += quote; quote < 0 {
+			p.pos = len(p.buf)
+		}
 		escaped = false
-		for i := len(text) - 1; i >= 0 && text[i] == '\\'; i-- {
+		for i := p.pos - 1; i >= start && p.buf[i] == '\\'; i-- {
 			escaped = !escaped
 		}
-		if quote && !escaped {
+		if quote >= 0 && !escaped {
 			p.pos++
 			return true
 		}
@@ -211,8 +241,15 @@ func (p *peeker) skipString() bool {
 
 // next steps over white space and returns the byte at pos, or 0 at the end.
 func (p *peeker) next() byte {
+	if p.pos < len(p.buf) && p.buf[p.pos] > ' ' {
+		return p.buf[p.pos]
+	}
+	return p.skipSpace()
+}
+
+func (p *peeker) skipSpace() byte {
 	for ; p.pos < len(p.buf) || p.fill(); p.pos++ {
-		if c := p.buf[p.pos]; c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+		if c := p.buf[p.pos]; c > ' ' {
 			return c
 		}
 	}

@@ -82,7 +82,7 @@ func contextError(ctx context.Context) error {
 }
 
 // judgeError judges an error from the base transport.
-func judgeError(ctx context.Context, x *exchange, err error) *failure {
+func judgeError(ctx context.Context, x *exchange, p *progress, err error) *failure {
 	var f *failure
 	reason, permanent := describeNetworkError(err)
 	switch {
@@ -94,14 +94,14 @@ func judgeError(ctx context.Context, x *exchange, err error) *failure {
 		f = aborted(err)
 	case reason != "":
 		f = &failure{cause: causeNetwork, reason: reason, err: err, final: permanent}
-	case x.dialing.Load() && (!x.heard.Load() || fromNetHTTP.MatchString(err.Error())):
+	case p.dialing.Load() && (!p.heard.Load() || fromNetHTTP.MatchString(err.Error())):
 		f = &failure{cause: causeNetwork, reason: "the connection failed", err: err}
 	default:
 		f = aborted(err)
 	}
 	// net/http may use several connections for one request, and a custom base may
 	// fire no hook. So only this is proof.
-	f.unconnected = x.dialing.Load() && !x.connected.Load()
+	f.unconnected = p.dialing.Load() && !p.connected.Load()
 	f.notRun = f.unconnected
 	return f
 }

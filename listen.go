@@ -94,7 +94,7 @@ func (l *listener) serve(gen *generation) bool {
 
 	for _, method := range l.session.takeAnnouncements() {
 		l.open()
-		l.send(appendEvents(nil, sse.Event{}, [][]byte{newMessage("", method, "")}))
+		l.send(asEvents(newMessage("", method, "")))
 	}
 	for !gen.refused.Load() && !l.c.t.isPOSTOnly(l.c.req.URL) {
 		if wait := time.Until(l.notBefore); wait > 0 {
@@ -132,7 +132,7 @@ func (l *listener) connect(ctx context.Context, gen *generation) *failure {
 	}
 	resumed := l.c.cursor.id != ""
 	f = l.relay(x, func(events []byte) {
-		if x.keepAlive(); resumed && x.events == nil {
+		if x.keepAlive(); resumed && !x.isSSE {
 			x.expire(replayWait, errNoReplay)
 		}
 		l.send(events)
@@ -245,7 +245,7 @@ func (l *listener) awaitSession(ctx context.Context, answered <-chan struct{}) b
 
 // checkListening is readReply for the listening stream.
 func (c *call) checkListening(x *exchange) *failure {
-	if x.framed = mediaType(x.resp.Header) == typeSSE && x.resp.StatusCode != http.StatusNoContent; !x.framed {
+	if x.framed = x.label == typeSSE && x.resp.StatusCode != http.StatusNoContent; !x.framed {
 		return c.broken(x, errNotSSE)
 	}
 	return nil
@@ -264,5 +264,5 @@ func (l *listener) send(events []byte) {
 func (l *listener) showProgress() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.write(appendEvents(nil, sse.Event{ID: l.seen.eventID(), HasID: true}, nil))
+	l.write(eventsLike(&sse.Event{ID: l.seen.eventID(), HasID: true}, nil))
 }

@@ -60,7 +60,7 @@ func isOAuthForm(form url.Values) bool {
 func (c *call) readOAuthReply(x *exchange) *failure {
 	buf := x.buffer()
 	for x.readErr == nil && buf.Len() <= c.t.sizeLimit() {
-		_ = sse.Fill(buf, x)
+		x.fill()
 	}
 	var f *failure
 	switch {

@@ -23,27 +23,23 @@ var (
 
 // A reply is the state of reading a 2xx response to a request.
 type reply struct {
-	buf     *bytes.Buffer // see exchange.buffer
-	largest int           // the most that buf has held
-	events  *sse.Reader   // nil unless the body has proved to be SSE
+	label  string   // the server's media type
+	buf    *buffer  // nil until it is needed
+	ready  []byte   // checked, and next for the client
+	stray  *failure // why an event was not the response, should none follow
+	repair string   // the first thing that was wrong
 
-	ready  []byte // checked, and next for the client
-	whole  bool   // nothing follows ready
-	framed bool   // the client gets SSE
-	finite bool   // the client expects this GET stream to end
-
-	repair   string   // the first thing that was wrong
-	reported bool     // repair has been
-	stray    *failure // why an event was not the response, should none follow
-
-	// Most replies have one message, and then need no allocation for these.
-	oneMsg [1]message
-	oneOut [1][]byte
+	reported bool // repair has been
+	isSSE    bool // the body has proved to be
+	whole    bool // nothing follows ready
+	framed   bool // the client gets SSE
+	finite   bool // the client expects this GET stream to end
 }
 
 // readReply checks a 2xx response as far as it must before the client sees
 // its headers. If x then is neither whole nor framed, it is not ours to read.
 func (c *call) readReply(x *exchange) *failure {
+	x.label = mediaType(x.resp.Header)
 	switch {
 	case c.kind == kindOAuth:
 		return c.readOAuthReply(x)
@@ -56,7 +52,7 @@ func (c *call) readReply(x *exchange) *failure {
 		return nil // the client has asked for it, and only the client can decode it
 	}
 
-	label, status := mediaType(x.resp.Header), x.resp.StatusCode
+	label, status := x.label, x.resp.StatusCode
 	x.framed = label == typeSSE || c.streaming
 	var f *failure
 	switch {
@@ -79,7 +75,7 @@ func (c *call) readReply(x *exchange) *failure {
 // readStart tells JSON from SSE by the body's first bytes, whatever its label,
 // and reads JSON to its end.
 func (c *call) readStart(x *exchange) *failure {
-	label, limit, buf := mediaType(x.resp.Header), c.t.sizeLimit(), x.buffer()
+	label, limit, buf := x.label, c.t.sizeLimit(), x.buffer()
 	if size := x.resp.ContentLength; label != typeSSE && 0 < size && size <= int64(limit) {
 		buf.Grow(int(size) + bytes.MinRead)
 	}
@@ -91,24 +87,28 @@ func (c *call) readStart(x *exchange) *failure {
 		x.note("its content type was wrong")
 	}
 	if shape == typeSSE {
-		x.events, x.framed = sse.NewReader(x, buf, limit), true
+		buf.events.Reset(x, &buf.Buffer, limit)
+		x.isSSE, x.framed = true, true
 		return nil
 	}
 
 	tooLarge := x.resp.ContentLength > int64(limit)
 	for !tooLarge && x.readErr == nil {
-		_ = sse.Fill(buf, x)
+		x.fill()
 		tooLarge = buf.Len() > limit
 	}
-	if x.largest = buf.Len(); tooLarge || buf.Len() > limit {
+	if buf.used = buf.Len(); tooLarge || buf.Len() > limit {
 		return c.broken(x, sse.ErrTooLarge)
 	}
 	return c.acceptJSON(x, buf.Bytes())
 }
 
+// fill reads once into the buffer. Any error stays in x.readErr.
+func (x *exchange) fill() { _ = sse.Fill(&x.buf.Buffer, x) }
+
 // sniff reads until the body shows whether it is typeJSON or typeSSE.
 func (x *exchange) sniff(labelledSSE bool, limit int) (shape string, flaw error) {
-	for blank := 0; ; _ = sse.Fill(x.buf, x) {
+	for blank := 0; ; x.fill() {
 		body := x.buf.Bytes()
 		if len(body) < len(sse.BOM) && x.readErr == nil && sse.BOM[:len(body)] == string(body) {
 			continue
@@ -171,7 +171,7 @@ func (c *call) acceptJSON(x *exchange, body []byte) *failure {
 	}
 	switch x.whole = true; {
 	case x.framed:
-		x.ready = appendEvents(nil, sse.Event{}, msgs)
+		x.ready = asEvents(msgs...)
 	case intact:
 		x.ready = data
 	default:

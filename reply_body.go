@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-
-	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 // The bodies here allow Close during a Read, as net/http's do and mcp-go needs.
@@ -94,7 +92,14 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for len(b.pending) == 0 && b.err == nil && len(p) > 0 {
-		b.step()
+		if x := b.current.Load(); x == nil {
+			b.carryOn()
+		} else if b.failure = b.c.advance(x); b.failure == nil {
+			b.pending = x.ready
+		} else {
+			b.current.Store(nil)
+			x.release()
+		}
 	}
 	if len(b.pending) == 0 {
 		return 0, b.err
@@ -104,17 +109,9 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// step reads one event, or finds the exchange that follows a failed one.
-func (b *streamBody) step() {
+// carryOn finds the exchange that follows an ended one, or ends the body.
+func (b *streamBody) carryOn() {
 	c := b.c
-	if x := b.current.Load(); x != nil {
-		if b.failure = c.advance(x); b.failure == nil {
-			b.pending = x.ready
-			return
-		}
-		b.current.Store(nil)
-		x.release()
-	}
 	if c.open == 0 {
 		b.finish(io.EOF)
 		return
@@ -133,7 +130,7 @@ func (b *streamBody) step() {
 		b.finish(err)
 		return
 	}
-	b.pending = appendEvents(nil, sse.Event{}, c.errorResponses(f))
+	b.pending = asEvents(c.errorResponses(f)...)
 	b.finish(io.EOF)
 }
 

@@ -2,6 +2,7 @@ package resilientmcp
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -11,24 +12,29 @@ import (
 // go-sdk end the session over one that has no name either.
 const keepAliveEvent = "keepalive"
 
+// replyOver is the end of a stream that has answered every request. It is never
+// reported, and never modified.
+var replyOver = &failure{cause: causeReply}
+
 // advance reads one event of a framed reply into x.ready, which stays empty if
-// the event is not for the client. The end of the stream is a failure, though
-// one that means nothing once every request is answered.
+// the event is not for the client. The end of the stream is a failure.
 func (c *call) advance(x *exchange) *failure {
 	if x.ready = nil; x.whole {
 		return c.broken(x, errEnded)
 	}
-	if x.events == nil {
+	if !x.isSSE {
 		if f := c.readStart(x); f != nil || x.whole {
 			return f
 		}
 	}
-	ev, err := x.events.Next()
+	ev, err := x.buf.events.Next()
 	switch {
-	case ev.Raw != nil:
+	case ev != nil:
 		return c.acceptEvent(x, ev, err == nil)
 	case errors.Is(err, sse.ErrTooLarge):
 		return c.broken(x, err)
+	case c.open == 0 && c.kind != kindListen:
+		return replyOver
 	case x.stray != nil:
 		return x.stray
 	}
@@ -36,7 +42,7 @@ func (c *call) advance(x *exchange) *failure {
 }
 
 // acceptEvent makes x ready with what the client may have of ev.
-func (c *call) acceptEvent(x *exchange, ev sse.Event, terminated bool) *failure {
+func (c *call) acceptEvent(x *exchange, ev *sse.Event, terminated bool) *failure {
 	var (
 		msgs   [][]byte
 		flaw   error
@@ -75,28 +81,30 @@ func (c *call) acceptEvent(x *exchange, ev sse.Event, terminated bool) *failure 
 		}
 	}
 	if x.ready = ev.Raw; !intact || ev.Irregular {
-		x.ready = appendEvents(nil, ev, msgs)
+		x.ready = eventsLike(ev, msgs)
 	}
 	c.reportRepair(x)
 	return nil
 }
 
-// appendEvents appends an event for each message. The last has the id and retry of like.
-func appendEvents(dst []byte, like sse.Event, msgs [][]byte) []byte {
-	if like.Data = nil; len(msgs) == 0 {
-		if like.Name = keepAliveEvent; !like.HasID && like.Retry == 0 {
-			return dst
+// asEvents returns an event for each message.
+func asEvents(msgs ...[]byte) []byte { return eventsLike(&sse.Event{}, msgs) }
+
+// eventsLike returns an event for each message, with the name of like. The last
+// also has its id and retry, which are kept even if there is no message.
+func eventsLike(like *sse.Event, msgs [][]byte) (events []byte) {
+	last := sse.Event{Name: cmp.Or(like.Name, "message"), ID: like.ID, HasID: like.HasID, Retry: like.Retry}
+	if len(msgs) == 0 {
+		if last.Name = keepAliveEvent; !last.HasID && last.Retry == 0 {
+			return nil
 		}
-		return sse.Append(dst, like)
-	}
-	if like.Name == "" {
-		like.Name = "message"
+		return sse.Append(nil, last)
 	}
 	for _, msg := range msgs[:len(msgs)-1] {
-		dst = sse.Append(dst, sse.Event{Name: like.Name, Data: msg})
+		events = sse.Append(events, sse.Event{Name: last.Name, Data: msg})
 	}
-	like.Data = msgs[len(msgs)-1]
-	return sse.Append(dst, like)
+	last.Data = msgs[len(msgs)-1]
+	return sse.Append(events, last)
 }
 
 // readAhead reads a stream up to its response, for the calls whose outcome must be
@@ -104,14 +112,14 @@ func appendEvents(dst []byte, like sse.Event, msgs [][]byte) []byte {
 func (c *call) readAhead(x *exchange) *failure {
 	ahead := bytes.Clone(x.ready)
 	for c.open > 0 {
-		x.oneMsg[0] = message{}
+		x.buffer().oneMsg[0] = message{}
 		if f := c.advance(x); f != nil {
 			return f
 		}
 		if c.own {
 			continue
 		}
-		if ahead = append(ahead, x.ready...); x.oneMsg[0].isRequest() || len(ahead) > smallBuffer {
+		if ahead = append(ahead, x.ready...); x.buf.oneMsg[0].isRequest() || len(ahead) > smallBuffer {
 			break
 		}
 	}

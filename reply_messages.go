@@ -23,7 +23,7 @@ var (
 // translated, and marks the requests that they answer. It reports whether data
 // can stand for them as it is, and the flaw of a message that it left out.
 func (c *call) vet(x *exchange, data []byte) (out [][]byte, intact bool, flaw error) {
-	msgs, batch, flaw := parseMessages(data, x.oneMsg[:0])
+	msgs, batch, flaw := parseMessages(data, x.buf.oneMsg[:0])
 	if flaw != nil {
 		if m := &msgs[len(msgs)-1]; x.framed && !m.hasMethod && c.findWant(m.id) != nil {
 			c.suspect(x, c.broken(x, flaw))
@@ -33,7 +33,7 @@ func (c *call) vet(x *exchange, data []byte) (out [][]byte, intact bool, flaw er
 	if intact = !batch || c.batch; !intact {
 		x.note("it was wrapped in an array")
 	}
-	out = x.oneOut[:0]
+	out = x.buf.oneOut[:0]
 	for i := range msgs {
 		m := &msgs[i]
 		var msg []byte
@@ -133,7 +133,7 @@ func (c *call) suspect(x *exchange, f *failure) {
 		return
 	}
 	x.stray = f
-	if x.events != nil && c.open == 1 {
+	if x.isSSE && c.open == 1 {
 		x.expire(strayGrace, f.flaw)
 	}
 }
@@ -144,7 +144,7 @@ func (c *call) heardFrom(x *exchange) {
 	if !c.batch {
 		x.stray = nil
 	}
-	if d := c.t.attemptTimeout; d > 0 && c.open > 0 && c.kind != kindSubscribe && x.events != nil {
+	if d := c.t.attemptTimeout; d > 0 && c.open > 0 && c.kind != kindSubscribe && x.isSSE {
 		x.expire(d, errAttemptTimeout)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/sse"
 	"github.com/tidwall/gjson"
 )
 
@@ -36,7 +35,7 @@ func (c *call) keepSubscribed(fd *feed) {
 			c.report(f)
 			resp, err := c.deliverFailure(f) //nolint:bodyclose // It is the client's, and holds nothing.
 			if !fd.offer(head{resp, err}) {
-				fd.write(appendEvents(nil, sse.Event{}, c.errorResponses(f)))
+				fd.write(asEvents(c.errorResponses(f)...))
 			}
 			return
 		}

@@ -20,7 +20,7 @@ const framing = 4 << 10
 var ErrTooLarge = errors.New("sse: event too large")
 
 // An Event is a block of lines up to a blank one, or a comment between blocks.
-// Its slices are valid until the next call of [Reader.Next].
+// It is valid until the next call of [Reader.Next].
 type Event struct {
 	// Raw is the block as it came, except that it has no BOM and a lone CR has
 	// become CRLF: the Go SDKs split lines at LF only.
@@ -38,6 +38,7 @@ type Event struct {
 
 // A Reader splits a stream into events, holding one at a time.
 type Reader struct {
+	event Event
 	src   io.Reader
 	buf   *bytes.Buffer
 	limit int
@@ -48,10 +49,10 @@ type Reader struct {
 	largest int
 }
 
-// NewReader returns a Reader of the bytes in buf and then in src. It goes on
-// using buf. An event's data may have up to limit bytes.
-func NewReader(src io.Reader, buf *bytes.Buffer, limit int) *Reader {
-	return &Reader{src: src, buf: buf, limit: limit}
+// Reset makes r a Reader of the bytes in buf and then in src. It goes on using
+// buf. An event's data may have up to limit bytes.
+func (r *Reader) Reset(src io.Reader, buf *bytes.Buffer, limit int) {
+	*r = Reader{src: src, buf: buf, limit: limit}
 }
 
 // Largest returns the size of the largest block so far.
@@ -62,23 +63,22 @@ func (r *Reader) Largest() int { return r.largest }
 // The standard discards a block that the end of the stream interrupts. Bridges
 // do send such blocks and clients accept them, so Next returns one together
 // with io.EOF, for the caller to judge. No other error comes with an event.
-func (r *Reader) Next() (Event, error) {
+func (r *Reader) Next() (*Event, error) {
+	r.event = Event{}
 	r.skipLead()
 	n, loneCR, err := r.block()
 	if err != nil && (n == 0 || !errors.Is(err, io.EOF)) {
-		return Event{}, err
+		return nil, err
 	}
-	r.largest = max(r.largest, n)
-	raw := r.buf.Next(n)
-	r.afterCR = raw[n-1] == '\r'
+	ev := &r.event
+	ev.Raw, ev.Irregular = r.buf.Next(n), err != nil
+	r.largest, r.afterCR = max(r.largest, n), ev.Raw[n-1] == '\r'
 	if loneCR {
-		raw = completeCRs(raw)
+		ev.Raw = completeCRs(ev.Raw)
 	}
-	ev := parse(raw)
-	if len(ev.Data) > r.limit {
-		return Event{}, ErrTooLarge
+	if ev.parse(); len(ev.Data) > r.limit {
+		return nil, ErrTooLarge
 	}
-	ev.Irregular = ev.Irregular || err != nil
 	return ev, err
 }
 
@@ -180,10 +180,9 @@ func completeCRs(raw []byte) []byte {
 	return out
 }
 
-func parse(raw []byte) Event {
-	ev := Event{Raw: raw}
+func (ev *Event) parse() {
 	dataLines := 0
-	for line := range bytes.Lines(raw) {
+	for line := range bytes.Lines(ev.Raw) {
 		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
 			continue
 		}
@@ -213,5 +212,4 @@ func parse(raw []byte) Event {
 			ev.Unknown = true
 		}
 	}
-	return ev
 }
