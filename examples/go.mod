@@ -1,0 +1,7 @@
+module github.com/resilientmcp/resilientmcp/examples
+
+go 1.25.5
+
+require github.com/resilientmcp/resilientmcp v0.0.0
+
+replace github.com/resilientmcp/resilientmcp => ../

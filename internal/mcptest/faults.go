@@ -1,0 +1,115 @@
+package mcptest
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+)
+
+// The content types of MCP.
+const (
+	JSON = "application/json"
+	SSE  = "text/event-stream"
+)
+
+// Secret is in every error page, and must reach no error and no log.
+const Secret = "db-password-hunter2" //nolint:gosec // It guards nothing.
+
+// A Fault answers a request.
+type Fault func(http.ResponseWriter, *Request)
+
+// Pass is no fault: the backend answers.
+func Pass(w http.ResponseWriter, r *Request) { r.Forward(w) }
+
+// Drop closes the connection.
+func Drop(http.ResponseWriter, *Request) { panic(http.ErrAbortHandler) }
+
+// Hang waits until the client leaves.
+func Hang(_ http.ResponseWriter, r *Request) { <-r.Context().Done() }
+
+// Respond answers with body, in which $id stands for the request's id and
+// $answer for the backend's response. The backend runs only for the latter.
+func Respond(status int, contentType, body string) Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		text := strings.ReplaceAll(body, "$id", r.ID)
+		if strings.Contains(text, "$answer") {
+			text = strings.ReplaceAll(text, "$answer", r.Answer(w))
+		}
+		if w.Header()["Content-Type"] = nil; contentType != "" {
+			w.Header().Set("Content-Type", contentType)
+		}
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, text)
+	}
+}
+
+// Stream is Respond for a 200 with events.
+func Stream(events string) Fault { return Respond(http.StatusOK, SSE, events) }
+
+// ErrorPage answers as a gateway in trouble does.
+func ErrorPage(status int) Fault {
+	return Respond(status, "text/html; charset=utf-8", "<!doctype html><h1>Oops</h1><pre>"+Secret+"</pre>")
+}
+
+// RPCError answers with a JSON-RPC error. The id is JSON, or $id.
+func RPCError(status int, id string, code int, message string) Fault {
+	return Respond(status, JSON, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%q}}`, id, code, message))
+}
+
+// With adds a header to the answer.
+func (f Fault) With(name, value string) Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		w.Header().Add(name, value)
+		f(w, r)
+	}
+}
+
+// Then flushes what f wrote, and goes on with next.
+func (f Fault) Then(next Fault) Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		f(w, r)
+		_ = http.NewResponseController(w).Flush()
+		next(w, r)
+	}
+}
+
+// Late lets the backend do the work before f answers.
+func (f Fault) Late() Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		r.Answer(w)
+		f(w, r)
+	}
+}
+
+// CutStream starts the response as an event, and closes the connection halfway.
+func CutStream(w http.ResponseWriter, r *Request) {
+	Stream(`data: {"jsonrpc":"2.0","id":$id,"resu`).Then(Drop).Late()(w, r)
+}
+
+// Mixed gives that share of POSTs one of the common faults, chosen by seed.
+func Mixed(seed uint64, share float64) Fault {
+	faults := []Fault{
+		ErrorPage(http.StatusServiceUnavailable),
+		ErrorPage(http.StatusBadGateway),
+		ErrorPage(http.StatusGatewayTimeout).Late(),
+		ErrorPage(http.StatusTooManyRequests),
+		ErrorPage(http.StatusOK).Late(),
+		Drop,
+		Fault(Drop).Late(),
+		CutStream,
+	}
+	var mu sync.Mutex
+	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Runs must repeat.
+	return func(w http.ResponseWriter, r *Request) {
+		mu.Lock()
+		fault := Pass
+		if r.Method == http.MethodPost && random.Float64() < share {
+			fault = faults[random.IntN(len(faults))]
+		}
+		mu.Unlock()
+		fault(w, r)
+	}
+}
