@@ -1,0 +1,210 @@
+package otelresilientmcp_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/resilientmcp/resilientmcp/otelresilientmcp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+)
+
+const kind = "resilientmcp.event.kind"
+
+var unavailable = mcptest.ErrorPage(http.StatusServiceUnavailable)
+
+func TestHealthyCallRecordsNothing(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.post(endpoint, request("tools/call", "write"))
+		assert.Empty(t, r.series())
+		assert.Empty(t, r.events())
+	})
+}
+
+func TestResendsAndFailure(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		busy := mcptest.ErrorPage(http.StatusTooManyRequests).With("Retry-After", "2")
+		r.Next("tools/call", busy, busy, unavailable)
+		r.post(endpoint, request("tools/call", "write"))
+
+		series := func(name string, status, count int) attrs {
+			return attrs{
+				kind: name, "count": count, "mcp.method.name": "tools/call", "gen_ai.tool.name": "write",
+				"server.address": "mcp.test", "server.port": 8080,
+				"http.response.status_code": status, "error.type": fmt.Sprint(status),
+			}
+		}
+		assert.ElementsMatch(t, []attrs{series("resend", 429, 2), series("failure", 503, 1)}, r.series())
+
+		events := r.events()
+		require.Len(t, events, 3)
+		assert.Subset(t, events[0], attrs{"name": "resilientmcp.resend", "gen_ai.tool.name": "write", "error.type": "429"})
+		assert.NotContains(t, events[0], "http.request.resend_count")
+		assert.InDelta(t, 2, events[0]["resilientmcp.wait"], 0.25)
+		assert.Subset(t, events[1], attrs{"name": "resilientmcp.resend", "http.request.resend_count": 1})
+		assert.Subset(t, events[2], attrs{"name": "resilientmcp.failure", "http.request.resend_count": 2})
+		assert.NotContains(t, events[2], "resilientmcp.wait")
+		assert.Contains(t, events[2]["resilientmcp.cause"], "503")
+	})
+}
+
+func TestErrorType(t *testing.T) {
+	for name, tt := range map[string]struct {
+		fault           mcptest.Fault
+		kind, errorType string
+	}{
+		"error status":  {mcptest.ErrorPage(http.StatusBadGateway), "failure", "502"},
+		"HTML as a 200": {mcptest.ErrorPage(http.StatusOK), "failure", "bad_reply"},
+		"cut stream":    {mcptest.CutStream, "failure", "bad_reply"},
+		"wrong label":   {mcptest.Respond(http.StatusOK, "text/plain", "$answer"), "repair", "bad_reply"},
+		"no answer":     {mcptest.Hang, "failure", "timeout"},
+		"dropped":       {mcptest.Drop, "failure", "network"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				r.Next("tools/call", tt.fault)
+				r.post(endpoint, request("tools/call", "write"))
+				assert.Equal(t, map[any]int{tt.kind: 1}, r.countBy(kind))
+				assert.Equal(t, map[any]int{tt.errorType: 1}, r.countBy("error.type"))
+			})
+		})
+	}
+}
+
+func TestRecoveredSessionIsNoError(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		hello := r.post(endpoint, `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`)
+		r.header.Set("Mcp-Session-Id", hello.Get("Mcp-Session-Id"))
+		r.server.Forget()
+		r.post(endpoint, request("tools/call", "write"))
+
+		assert.Equal(t, map[any]int{"session_recovered": 1, "resend": 1}, r.countBy(kind))
+		assert.Equal(t, map[any]int{nil: 1, "404": 1}, r.countBy("error.type"))
+		assert.Len(t, r.events(), 2, "recovery runs apart, but under the caller's span")
+	})
+}
+
+func TestServerAttributes(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, unavailable)
+		r.post("http://mcp.test/mcp", request("tools/call", "write"))
+		r.post("http://[::1]:81/mcp", request("tools/call", "write"))
+		assert.Equal(t, map[any]int{"mcp.test": 1, "::1": 1}, r.countBy("server.address"))
+		assert.Equal(t, map[any]int{nil: 1, 81: 1}, r.countBy("server.port"))
+	})
+}
+
+func TestUnknownMethodIsNamedOnSpansOnly(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, unavailable)
+		r.post(endpoint, request("acme/launch", ""))
+		assert.Equal(t, map[any]int{"_OTHER": 1}, r.countBy("mcp.method.name"))
+		require.Len(t, r.events(), 1)
+		assert.Equal(t, "acme/launch", r.events()[0]["mcp.method.name"])
+	})
+}
+
+func TestToolsAndServersAreCapped(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, unavailable)
+		call := func(i int) {
+			r.post(fmt.Sprintf("http://s%d.test:%d", i, 1000+i), request("tools/call", fmt.Sprint("t", i)))
+		}
+		call(0)
+		var calls sync.WaitGroup
+		for i := 1; i < 130; i++ {
+			calls.Go(func() { call(i) })
+		}
+		calls.Wait()
+		call(0)
+
+		for key, want := range map[string]map[any]int{
+			"gen_ai.tool.name": {"t0": 2, "_OTHER": 30},
+			"server.address":   {"s0.test": 2, "_OTHER": 30},
+			"server.port":      {1000: 2, nil: 30},
+		} {
+			assert.Len(t, r.countBy(key), 101, key)
+			assert.Subset(t, r.countBy(key), want, key)
+		}
+		assert.NotContains(t, fmt.Sprint(r.events()), "_OTHER")
+	})
+}
+
+func TestOddNamesCanBeExported(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, unavailable)
+		r.post(endpoint, request("tools/call", "bad\xff"))
+		r.post(endpoint, request("tools/call", strings.Repeat("€", 10_000)))
+
+		assert.Equal(t, map[any]int{"_OTHER": 2}, r.countBy("gen_ai.tool.name"))
+		require.Len(t, r.events(), 2)
+		text := fmt.Sprint(r.events())
+		assert.True(t, utf8.ValidString(text))
+		assert.Less(t, len(text), 4<<10)
+	})
+}
+
+func TestNoSecrets(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		const secret = mcptest.Secret
+		r.header.Set("Authorization", "Bearer "+secret)
+		r.header.Set("Mcp-Session-Id", secret)
+		r.Next("resources/read", unavailable, mcptest.Drop, mcptest.RPCError(http.StatusInternalServerError, "$id", -32603, secret))
+		r.post("http://user:"+secret+"@mcp.test/"+secret+"?key="+secret, request("resources/read", secret))
+
+		require.GreaterOrEqual(t, len(r.events()), 3)
+		assert.NotContains(t, fmt.Sprint(r.series(), r.events()), secret)
+	})
+}
+
+func TestGlobalProviderIsTheDefault(t *testing.T) {
+	for name, opts := range map[string][]otelresilientmcp.Option{
+		"no option":    nil,
+		"zero option":  {{}},
+		"nil provider": {otelresilientmcp.WithMeterProvider(nil)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, func(t *testing.T, r *rig) {
+				otel.SetMeterProvider(r.meters)
+				defer otel.SetMeterProvider(noop.NewMeterProvider())
+				r.observe(opts...)
+				r.Next("tools/list", unavailable)
+				r.post(endpoint, request("tools/list", ""))
+				assert.Equal(t, map[any]int{"resend": 1}, r.countBy(kind))
+			})
+		})
+	}
+}
+
+var errNoCounter = errors.New("no counter")
+
+type brokenProvider struct{ noop.MeterProvider }
+
+func (brokenProvider) Meter(string, ...metric.MeterOption) metric.Meter { return brokenMeter{} }
+
+type brokenMeter struct{ noop.Meter }
+
+func (brokenMeter) Int64Counter(string, ...metric.Int64CounterOption) (metric.Int64Counter, error) {
+	return nil, errNoCounter
+}
+
+func TestSpanEventsOutliveABrokenProvider(t *testing.T) {
+	var handled error
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { handled = err }))
+	withRig(t, func(t *testing.T, r *rig) {
+		r.observe(otelresilientmcp.WithMeterProvider(brokenProvider{}))
+		r.Next("tools/list", unavailable)
+		r.post(endpoint, request("tools/list", ""))
+		assert.Len(t, r.events(), 1)
+		assert.ErrorIs(t, handled, errNoCounter)
+	})
+}
