@@ -1,0 +1,53 @@
+package examples_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/resilientmcp/resilientmcp"
+)
+
+// With the official Go SDK, the wrapped client goes into the transport.
+func Example_goSDK() {
+	ctx := context.Background()
+	server := startServer()
+	defer server.Close()
+
+	client := mcp.NewClient(&mcp.Implementation{Name: "example", Version: "1"}, nil)
+	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
+		Endpoint:   server.URL,
+		HTTPClient: resilientmcp.WrapClient(nil),
+	}, nil)
+	if err != nil {
+		panic(err)
+	}
+	defer session.Close()
+
+	// A read is safe to resend, so its caller sees no fault.
+	server.FailNext("tools/list", http.StatusServiceUnavailable)
+	list, err := session.ListTools(ctx, nil)
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(len(list.Tools), "tools")
+
+	// A tool call may have run, so it fails.
+	server.FailNext("tools/call", http.StatusBadGateway)
+	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "charge"})
+	fmt.Println(err)
+
+	// The session outlives that, and a restart of the server too.
+	server.Restart()
+	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(result.Content[0].(*mcp.TextContent).Text)
+
+	// Output:
+	// 2 tools
+	// calling "tools/call": tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.
+	// found tea
+}
