@@ -14,6 +14,7 @@ type call struct {
 	t      *Transport
 	origin *http.Request // as the client gave it
 	req    *http.Request // origin, or a copy with a body that can be replayed
+	sent   *http.Request // as the base last sent it, with any token that it added
 	kind   kind
 
 	own       bool // the transport made it, and no client waits for the reply
@@ -83,8 +84,9 @@ func (c *call) begin() {
 	}
 }
 
-// end releases what begin and the attempts took. It is called once.
+// end releases what the call has taken. It is called once.
 func (c *call) end() {
+	c.closeUnsentBody()
 	c.settleLedger()
 	if c.session != nil && !c.own {
 		c.session.calls.Add(-1)

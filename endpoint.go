@@ -10,6 +10,7 @@ import (
 // An endpoint is what the transport has learned about one URL, with its query.
 type endpoint struct {
 	protocol atomic.Int32
+	http2    atomic.Bool // its last response came so
 	budget   budget
 }
 
@@ -62,8 +63,7 @@ func (c *call) caller() callerKey {
 	return callerKey{c.endpointKey, credentialDigest(c.req.Header), digest(maphash.String(digestSeed, c.sessionID))}
 }
 
-// ensureEndpoint gives the call's endpoint a record. Healthy traffic after the
-// handshake never needs one.
+// ensureEndpoint gives the call's endpoint a record.
 func (c *call) ensureEndpoint() *endpoint {
 	if c.endpoint == nil {
 		c.endpoint = c.t.endpoints.Ensure(c.endpointKey)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -82,9 +81,18 @@ func (e *transportError) Unwrap() error { return e.cause() }
 
 // Timeout is what url.Error asks its cause.
 func (e *transportError) Timeout() bool {
-	var netErr net.Error
-	return errors.Is(e, errAttemptTimeout) || errors.As(e, &netErr) && netErr.Timeout()
+	var cause interface{ Timeout() bool }
+	return errors.As(e.cause(), &cause) && cause.Timeout()
 }
+
+var errAttemptTimeout error = attemptTimeoutError{}
+
+type attemptTimeoutError struct{}
+
+func (attemptTimeoutError) Error() string {
+	return "the server did not answer within the attempt timeout"
+}
+func (attemptTimeoutError) Timeout() bool { return true }
 
 // stamp adds f to what is known of the call, and the call's facts to f.
 func (c *call) stamp(f *failure) *failure {
@@ -182,20 +190,23 @@ func redact(text string, secrets []string) string {
 }
 
 func (c *call) secrets() []string {
-	u := c.req.URL
-	password, _ := u.User.Password()
-	secrets := []string{c.sessionID, u.RawQuery, u.User.String(), password}
+	secrets := appendSecrets([]string{c.sessionID}, c.req)
 	if c.gen != nil {
 		secrets = append(secrets, c.gen.id)
 	}
-	for _, values := range u.Query() {
-		secrets = append(secrets, values...)
+	if c.sent != nil && c.sent.URL != nil {
+		secrets = appendSecrets(secrets, c.sent)
 	}
-	return appendCredentials(secrets, c.req.Header)
+	return secrets
 }
 
-func appendCredentials(secrets []string, h http.Header) []string {
-	for name, values := range h {
+func appendSecrets(secrets []string, req *http.Request) []string {
+	password, _ := req.URL.User.Password()
+	secrets = append(secrets, req.URL.RawQuery, req.URL.User.String(), password)
+	for _, values := range req.URL.Query() {
+		secrets = append(secrets, values...)
+	}
+	for name, values := range req.Header {
 		if isCredential(name) {
 			for _, value := range values {
 				secrets = append(secrets, strings.FieldsFunc(value, func(r rune) bool { return r == ' ' || r == ';' || r == '=' })...)

@@ -3,7 +3,6 @@ package resilientmcp
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -17,8 +16,6 @@ const (
 	errorBodyTime = 500 * time.Millisecond
 	errorBodySize = 256 << 10
 )
-
-var errAttemptTimeout = errors.New("the server did not answer within the attempt timeout")
 
 // An exchange is one request to the base transport, and its response.
 type exchange struct {
@@ -77,11 +74,15 @@ func (c *call) exchange(ctx context.Context, x *exchange) *failure {
 	if d := c.t.attemptTimeout; d > 0 {
 		x.expire(d, errAttemptTimeout)
 	}
-	resp, err := c.t.next().RoundTrip(req)
+	base := c.t.next()
+	c.preventReplay(base, req)
+	resp, err := base.RoundTrip(req)
 	if err != nil {
 		return judgeError(ctx, x, progress, err)
 	}
 	progress.recycle()
+	c.sent = resp.Request
+	c.noteHTTPVersion(resp)
 	if resp.Header == nil {
 		resp.Header = http.Header{}
 	}

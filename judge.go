@@ -45,7 +45,7 @@ type failure struct {
 	retryAfter time.Duration
 
 	notRun      bool // there is proof
-	unconnected bool
+	unconnected bool // it cost the server nothing
 	final       bool // a resend would fare no better
 	transient   bool // whatever the retry policy says of its status
 	cut         bool // an event stream ended
@@ -100,8 +100,8 @@ func judgeError(ctx context.Context, x *exchange, p *progress, err error) *failu
 		f = aborted(err)
 	}
 	// net/http may use several connections for one request, and a custom base may
-	// fire no hook. So only this is proof.
-	f.unconnected = p.dialing.Load() && !p.connected.Load()
+	// fire no hook. So only these are proof.
+	f.unconnected = p.dialing.Load() && !p.connected.Load() || refusedByHTTP2(err)
 	f.notRun = f.unconnected
 	return f
 }

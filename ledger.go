@@ -76,7 +76,7 @@ func (c *call) settleLedger() {
 	for _, w := range c.wants {
 		sent := l.open[w.id]
 		delete(l.open, w.id)
-		if sent.cursor = c.cursor; !w.answered && (sent.wire != sent.id || sent.generation > 0 || c.cursor.id != "") {
+		if sent.cursor = c.cursor; c.open > 0 && !w.answered && (sent.wire != sent.id || sent.generation > 0 || c.cursor.id != "") {
 			l.abandoned = append(l.abandoned, sent)
 		}
 	}

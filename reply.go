@@ -46,8 +46,7 @@ func (c *call) readReply(x *exchange) *failure {
 	case c.kind == kindListen:
 		return c.checkListening(x)
 	case len(c.wants) == 0:
-		c.creditEndpoint()
-		return nil
+		return c.readAcknowledgement(x)
 	case first(x.resp.Header, "Content-Encoding") != "" && first(c.req.Header, "Accept-Encoding") != "" && !c.own && !c.streaming:
 		return nil // the client has asked for it, and only the client can decode it
 	}
@@ -70,6 +69,19 @@ func (c *call) readReply(x *exchange) *failure {
 		return nil
 	}
 	return f
+}
+
+// readAcknowledgement checks that the 2xx to a notification is not the page of a
+// gateway that kept it. The type alone does not tell: Express calls any text HTML.
+func (c *call) readAcknowledgement(x *exchange) *failure {
+	if x.label == "text/html" && x.resp.StatusCode == http.StatusOK {
+		body := x.readBriefly()
+		if x.buffer().Write(body); bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) {
+			return c.broken(x, errHTML)
+		}
+	}
+	c.creditEndpoint()
+	return nil
 }
 
 // readStart tells JSON from SSE by the body's first bytes, whatever its label,
@@ -167,7 +179,6 @@ func (c *call) acceptJSON(x *exchange, body []byte) *failure {
 		}
 		c.report(c.stamp(f))
 		msgs, intact = append(msgs, c.errorResponses(f)...), false
-		c.open = 0
 	}
 	switch x.whole = true; {
 	case x.framed:

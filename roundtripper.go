@@ -42,7 +42,6 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if c == nil {
 		return t.next().RoundTrip(req)
 	}
-	defer c.closeUnsentBody()
 	c.begin()
 
 	switch c.kind {

@@ -77,13 +77,6 @@ func (t *Table[K, V]) Delete(key K, v *V) {
 	}
 }
 
-// Len returns the number of entries.
-func (t *Table[K, V]) Len() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.size
-}
-
 func (t *Table[K, V]) put(key K, v *V) {
 	if t.size >= max(t.sweepAt, Limit) {
 		t.sweep()

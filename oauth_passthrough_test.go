@@ -1,0 +1,94 @@
+package resilientmcp_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+)
+
+func (r *rig) oauth(path, contentType string) *client {
+	return r.client().at(origin+path).with("Accept", "").with("Content-Type", contentType)
+}
+
+func (r *rig) form(body string) reply { return r.oauth("/token", typeForm).post(body) }
+
+func (r *rig) register() reply {
+	return r.oauth("/register", mcptest.JSON).post(`{"client_name":"c","id":1,"method":"tools/list","redirect_uris":["http://localhost/cb"]}`)
+}
+
+func (r *rig) metadata(path string) reply {
+	return r.do(r.oauth(path, "").request(http.MethodGet, ""))
+}
+
+func TestWhichOAuthRequestsAreResent(t *testing.T) {
+	form := func(body string) func(*rig) reply { return func(r *rig) reply { return r.form(body) } }
+	get := func(path string) func(*rig) reply { return func(r *rig) reply { return r.metadata(path) } }
+	for name, tc := range map[string]struct {
+		send func(*rig) reply
+		safe bool
+	}{
+		"resource metadata":  {get("/.well-known/oauth-protected-resource/mcp"), true},
+		"server metadata":    {get("/.well-known/oauth-authorization-server"), true},
+		"OpenID metadata":    {get("/tenant/.well-known/openid-configuration"), true},
+		"client credentials": {form("grant_type=client_credentials"), true},
+		"refresh":            {form("refresh_token=r&grant_type=refresh_token"), true},
+		"code exchange":      {form("grant_type=authorization_code&code=c"), false},
+		"device":             {form("client_id=c&scope=s"), false},
+		"revocation":         {form("token=t&token_type_hint=access_token"), false},
+		"registration":       {(*rig).register, false},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			const answer = `{"access_token": "t"}`
+			r.Next(mcptest.Any, page(429), asJSON(answer), page(503))
+			r.Always(mcptest.Any, asJSON(answer))
+			assert.Equal(t, answer, tc.send(r).body) //nolint:testifylint // Byte for byte.
+			if got := tc.send(r); tc.safe {
+				assert.Equal(t, 200, got.status)
+			} else {
+				assert.Equal(t, 503, got.httpError().StatusCode)
+			}
+		})
+	}
+}
+
+func TestOAuthErrorsKeepOnlyTheirStandardFields(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fault  mcptest.Fault
+		status int
+		body   string
+	}{
+		"JSON": {respond(400, mcptest.JSON, `{"trace":"`+mcptest.Secret+`","error":"invalid_grant","error_description":"a \"b\""}`), 400, `{"error":"invalid_grant","error_description":"a \"b\""}`},
+		"form": {respond(400, typeForm, "trace="+mcptest.Secret+"&error=slow_down"), 400, "error=slow_down"},
+		"page": {page(404), 404, ""},
+		"401":  {page(401), 401, ""},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Always(mcptest.Any, tc.fault)
+			got := r.form("grant_type=refresh_token")
+			assert.Equal(t, tc.status, got.status)
+			assert.Equal(t, tc.body, got.body)
+			assert.Equal(t, 1, r.count(mcptest.Any))
+		})
+	}
+}
+
+func TestACutTokenIsNeverDelivered(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		cut := asJSON(`{"access_token":"half`).Then(drop)
+		r.Next(mcptest.Any, cut, asJSON("{}"), cut)
+		assert.Equal(t, "{}", r.form("grant_type=client_credentials").body)
+		assert.Empty(t, r.form("grant_type=authorization_code").httpError().BodyPrefix())
+	})
+}
+
+func TestAnOAuthURLWithAQueryFailsAsAResponse(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, page(500))
+		got := r.oauth("/token?key=1", typeForm).post("grant_type=authorization_code")
+		assert.Equal(t, 500, got.status)
+		assert.Contains(t, got.body, "temporarily_unavailable")
+		assert.NotContains(t, got.body, mcptest.Secret)
+	})
+}

@@ -1,0 +1,327 @@
+package resilientmcp_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/cookiejar"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+func TestWhatCountsAsALostSession(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fault mcptest.Fault
+		lost  bool
+	}{
+		"Go":                  {respond(404, "text/plain", "session not found"), true},
+		"TypeScript":          {respond(400, mcptest.JSON, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`), true},
+		"Python":              {rpcError(404, `"server-error"`, -32600, "Session not found"), true},
+		"under its own id":    {rpcError(404, "$id", -32001, "SESSION EXPIRED"), true},
+		"a bare 404":          {respond(404, "", ""), true},
+		"an unknown method":   {rpcError(404, "$id", -32601, "Method not found"), false},
+		"a missing resource":  {rpcError(404, "$id", -32002, "session not found: chat://1"), false},
+		"another 400":         {rpcError(400, "null", -32700, "Parse error"), false},
+		"a 500 that says so":  {respond(500, "text/plain", "session not found"), false},
+		"an error with a 200": {rpcError(200, "$id", -32000, "session not found"), false},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", tc.fault)
+			assert.Equal(t, tc.lost, r.connect().write().response().Get("result").Exists())
+			assert.Equal(t, tc.lost, r.count("initialize") == 2)
+		})
+	}
+}
+
+func TestASessionSurvivesAHundredRestarts(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.call("logging/setLevel", `{"level":"debug"}`).succeeded()
+		for _, uri := range []string{`a"\`, "b", "c"} {
+			c.call("resources/subscribe", fmt.Sprintf(`{"uri":%q}`, uri)).succeeded()
+		}
+		c.call("resources/unsubscribe", `{"uri":"b"}`).succeeded()
+		for range 100 {
+			r.restart()
+			assert.Equal(t, c.session(), c.write().succeeded().header.Get("Mcp-Session-Id"))
+			require.Len(t, r.server.Sessions(), 1)
+			s := r.server.Sessions()[0]
+			assert.True(t, s.Initialized)
+			assert.Equal(t, "debug", s.Level)
+			assert.ElementsMatch(t, []string{`a"\`, "c"}, s.Subscriptions)
+		}
+		assert.Equal(t, 100, r.server.TakeRuns("k"))
+		assert.Len(t, r.observed(resilientmcp.EventSessionRecovered), 100)
+		assert.JSONEq(t, gjson.Get(r.Seen("initialize")[0].Body, "params").Raw, gjson.Get(r.last("initialize").Body, "params").Raw)
+
+		c.delete()
+		assert.Empty(t, r.server.Sessions())
+	})
+}
+
+func TestRequestsShareOneRecovery(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		r.Next("initialize", after(2*time.Second, pass))
+		leader := start(c.within(time.Second).write)
+		assert.Equal(t, 200, c.inParallel(200, 200))
+		require.ErrorIs(t, leader().err, context.DeadlineExceeded)
+		assert.Equal(t, 2, r.count("initialize"))
+		assert.Zero(t, r.server.TakeRuns("k"))
+	})
+}
+
+func TestACallThatMayHaveRunIsNotRunAgain(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", hang.Late(), stream("id: e1\ndata:\n\n").Then(hang).Late())
+		plain, resumable := start(c.write), start(c.write)
+		r.restart()
+		c.list().succeeded()
+		assert.True(t, plain().failed().Get("data.mayHaveRun").Bool())
+		assert.True(t, resumable().failed().Get("data.mayHaveRun").Bool())
+		assert.Equal(t, 2, r.server.TakeRuns("k"))
+		assert.Zero(t, r.count("GET"), "an old event id must not reach the new session")
+	})
+}
+
+func TestUsersKeepTheirOwnSessionsAndCredentials(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		clients := []*client{
+			r.client().named("ann").with("Authorization", "old").connect().with("Authorization", "ann"),
+			r.client().named("bob").with("Authorization", "old").connect().with("Authorization", "bob"),
+		}
+		r.restart()
+		for _, c := range clients {
+			assert.Equal(t, c.name, c.with("Mcp-Name", "write").write().response().Get("result.client").Str)
+			assert.Equal(t, c.name, r.last("initialize").Header.Get("Authorization"))
+			assert.Empty(t, r.last("initialize").Header.Get("Mcp-Name"))
+		}
+	})
+}
+
+func TestAServerThatReusesSessionIDs(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		ann := r.client().named("ann").connect()
+		r.server.Forget()
+		ann.write().succeeded()
+
+		r.SetBackend(new(mcptest.Server))
+		bob := r.client().named("bob").connect()
+		for _, c := range []*client{bob, ann, bob} {
+			assert.Equal(t, c.name, c.write().response().Get("result.client").Str)
+		}
+	})
+}
+
+func TestNothingCrossesIntoTheNewSession(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		question := event(request("0", "elicitation/create", "{}"))
+		answer := func(id string) string { return `{"jsonrpc":"2.0","id":` + id + `,"result":{"action":"accept"}}` }
+		c := r.connect()
+		s := c.listen()
+		r.server.Push("id: e1\n" + question)
+		elapse(0)
+		r.restart()
+		c.list().succeeded()
+		r.server.Push(question + event(notification("notifications/cancelled", `{"requestId":0}`)))
+		elapse(time.Minute)
+		assert.Equal(t, []string{"elicitation/create", "notifications/tools/list_changed", "elicitation/create", "notifications/cancelled"}, s.got("method"))
+		assert.Empty(t, r.last("GET").Header.Get("Last-Event-ID"))
+
+		newID := s.msgs[2].Get("id").Raw
+		assert.NotEqual(t, "0", newID)
+		assert.Equal(t, newID, s.msgs[3].Get("params.requestId").Raw)
+
+		assert.Equal(t, 202, c.post(answer("0")).status)
+		assert.Equal(t, 202, c.notify("notifications/cancelled", `{"requestId":1}`).status)
+		assert.Zero(t, r.count("response")+r.count("notifications/cancelled"))
+		assert.Len(t, r.observed(resilientmcp.EventNotificationLost), 1)
+
+		c.post(answer(newID))
+		assert.JSONEq(t, answer("0"), r.last("response").Body)
+
+		r.Next("ping", hang)
+		require.Error(t, c.within(time.Second).post(request("9", "ping", "{}")).err)
+		c.notify("notifications/cancelled", `{"requestId":9}`)
+		assert.Equal(t, 1, r.count("notifications/cancelled"))
+	})
+}
+
+func TestAListeningStreamAfterALoss(t *testing.T) {
+	subtest(t, "waits for the next request", func(t *testing.T, r *rig) {
+		c := r.connect()
+		s := c.listen()
+		r.restart()
+		elapse(time.Hour)
+		assert.Equal(t, 1, r.count("initialize"))
+		assert.Equal(t, 2, r.count("GET"))
+
+		c.list().succeeded()
+		r.server.Push(news("a"))
+		elapse(time.Second)
+		assert.Equal(t, []string{"notifications/tools/list_changed", "a"}, s.got("method"))
+	})
+	subtest(t, "recovers by itself for a subscription", func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.call("resources/subscribe", `{"uri":"a"}`).succeeded()
+		c.listen()
+		r.restart()
+		elapse(time.Minute)
+		require.Len(t, r.server.Sessions(), 1)
+		assert.Equal(t, []string{"a"}, r.server.Sessions()[0].Subscriptions)
+		assert.Equal(t, c.session(), r.Seen("ping")[0].Session())
+		assert.Equal(t, r.server.Sessions()[0].ID, r.last("GET").Session())
+	})
+	subtest(t, "that a ping disproves starts no recovery", func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.call("resources/subscribe", `{"uri":"a"}`).succeeded()
+		r.Next("GET", stream(""), page(404))
+		c.listen()
+		elapse(time.Minute)
+		assert.Equal(t, 3, r.count("GET"))
+		assert.Equal(t, 1, r.count("initialize"))
+	})
+	subtest(t, "asks anew after a refusal", func(t *testing.T, r *rig) {
+		r.Next("GET", page(405))
+		c := r.connect()
+		s := c.listen()
+		r.server.Forget()
+		c.list().succeeded()
+		r.server.Push(news("a"))
+		assert.Contains(t, s.got("method"), "a")
+	})
+}
+
+func TestAProxysNotFoundDuringARedeploy(t *testing.T) {
+	subtest(t, "with a session", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.outage(3*time.Second, page(404))
+		c.write().succeeded()
+		assert.Equal(t, 1, r.server.TakeRuns("k"))
+	})
+	subtest(t, "without one", func(_ *testing.T, r *rig) {
+		c := r.client()
+		c.discover().succeeded()
+		r.outage(3*time.Second, page(404))
+		c.write().failed()
+		c.list().succeeded()
+	})
+}
+
+func TestAFailedRecoveryCostsOneRequest(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{
+		"503": page(503), "404": page(404), "400": page(400), "hang": hang, "HTML": page(200),
+		"refusal": rpcError(200, "$id", -32603, mcptest.Secret), "redirect": respond(307, "", "").With("Location", "/moved"),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.restart()
+			r.Always("initialize", fault)
+			e := c.write().failed()
+			assert.Contains(t, e.Get("message").Str, "could not be recovered")
+			assert.False(t, e.Get("data.mayHaveRun").Bool())
+
+			r.Mend()
+			before := r.count("tools/call")
+			c.write().succeeded()
+			assert.Equal(t, c.session(), r.Seen("tools/call")[before].Session())
+			assert.Zero(t, r.count("/moved"))
+		})
+	}
+}
+
+func TestARecoveryThatNeedsALoginGetsTheChallenge(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		r.Next("initialize", page(401).With("WWW-Authenticate", "Bearer"))
+		got := c.write()
+		assert.Equal(t, 401, got.status)
+		assert.Equal(t, "Bearer", got.header.Get("WWW-Authenticate"))
+		c.write().succeeded()
+	})
+}
+
+func TestAServerThatLosesEverySessionIsGivenUpOn(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("tools/call", page(404))
+		r.connect().write().failed()
+		assert.Equal(t, 3, r.count("initialize"))
+	})
+}
+
+func TestWhenTheClientSeesTheLoss(t *testing.T) {
+	subtest(t, "another version", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		r.server.SetVersion("2025-03-26")
+		assert.Equal(t, 404, c.write().status)
+		assert.Empty(t, r.server.Sessions())
+	})
+	subtest(t, "recovery is off", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		assert.Equal(t, 404, c.write().status)
+	}, resilientmcp.WithoutSessionRecovery())
+	subtest(t, "deleted", func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.delete()
+		assert.Equal(t, 404, c.write().status)
+	})
+	subtest(t, "deleted during recovery", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		r.Next("notifications/initialized", after(time.Second, pass))
+		call := start(c.write)
+		c.delete()
+		assert.Equal(t, 404, call().status)
+		assert.Empty(t, r.server.Sessions())
+	})
+	subtest(t, "opened elsewhere", func(t *testing.T, r *rig) {
+		assert.Equal(t, 404, r.client().with("Mcp-Session-Id", "foreign").write().status)
+	})
+}
+
+func TestWithStatefulTools(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.write().succeeded()
+		r.restart()
+		c.list().succeeded()
+		assert.Contains(t, c.write().failed().Get("message").Str, "state that its tools kept there; it did not run")
+		c.write().succeeded()
+		assert.Equal(t, 2, r.count("tools/call"))
+	}, resilientmcp.WithStatefulTools())
+}
+
+func TestRecoveryKeepsAffinity(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.http.Jar, _ = cookiejar.New(nil)
+		r.Next("initialize", pass.With("Set-Cookie", "node=1"), pass.With("Set-Cookie", "node=2"))
+		c := r.connect()
+		r.restart()
+		c.write().succeeded()
+		c.list().succeeded()
+		for _, method := range []string{"notifications/initialized", "tools/call", "tools/list"} {
+			assert.Equal(t, "node=2", r.last(method).Header.Get("Cookie"))
+		}
+	})
+}
+
+func TestDeleteIsOneShortAttempt(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always(http.MethodDelete, hang)
+		got := r.connect().delete()
+		assert.Equal(t, 204, got.status)
+		assert.Equal(t, 2*time.Second, got.took)
+		assert.Equal(t, 1, r.count(http.MethodDelete))
+	})
+}

@@ -1,0 +1,326 @@
+package resilientmcp_test
+
+import (
+	"context"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+func TestWhichFailuresAreResent(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fault       mcptest.Fault
+		read, write bool
+	}{
+		"429":        {page(429), true, true},
+		"408":        {page(408), true, false},
+		"500":        {page(500), true, false},
+		"502":        {page(502), true, false},
+		"503":        {page(503).With("Retry-After", "1"), true, false},
+		"504":        {page(504), true, false},
+		"drop":       {drop, true, false},
+		"HTML":       {page(200), true, false},
+		"cut stream": {cutStream, true, false},
+		"501":        {page(501), false, false},
+		"413":        {page(413), false, false},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/list", tc.fault)
+			r.Next("tools/call", tc.fault)
+			assert.Equal(t, tc.read, c.list().response().Get("result").Exists())
+			assert.Equal(t, tc.write, c.write().response().Get("result").Exists())
+			assert.LessOrEqual(t, r.server.TakeRuns("k"), 1)
+		})
+	}
+}
+
+func TestWhichMethodsAreResent(t *testing.T) {
+	for _, tc := range []struct {
+		method, params string
+		sent           int
+	}{
+		{"ping", "{}", 2},
+		{"resources/templates/list", "{}", 2},
+		{"resources/read", "{}", 2},
+		{"prompts/get", "{}", 2},
+		{"completion/complete", "{}", 2},
+		{"tasks/get", `{"taskId":"t"}`, 2},
+		{"resources/subscribe", "{}", 2},
+		{"logging/setLevel", "{}", 2},
+		{"prompts/get", `{"requestState":"s"}`, 1},
+		{"resources/read", `{"inputResponses":{}}`, 1},
+		{"tasks/cancel", `{"taskId":"t"}`, 1},
+		{"vendor/do", "{}", 1},
+	} {
+		subtest(t, tc.method+tc.params, func(t *testing.T, r *rig) {
+			r.Next(tc.method, page(503))
+			r.connect().call(tc.method, tc.params).response()
+			assert.Equal(t, tc.sent, r.count(tc.method))
+		})
+	}
+}
+
+func TestAWriteIsResentWhenItGotNoConnection(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.network.Down()
+		elapse(0)
+		time.AfterFunc(3*time.Second, r.network.Up)
+		c.write().succeeded()
+		assert.Equal(t, 1, r.server.TakeRuns("k"))
+
+		r.network.Down()
+		elapse(0)
+		e := c.write().failed()
+		assert.Contains(t, e.Get("message").Str, "the connection was refused; it did not run.")
+		assert.False(t, e.Get("data.httpStatus").Exists())
+	})
+}
+
+func TestAWriteIsNotResentWithoutProof(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.network.Down()
+		base := r.network.Transport()
+		r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			return base.RoundTrip(req.WithContext(context.Background())) // it fires no trace hook
+		}))
+		data := r.client().write().failed().Get("data")
+		assert.True(t, data.Get("mayHaveRun").Bool())
+		assert.EqualValues(t, 1, data.Get("attempts").Int())
+	})
+}
+
+func TestMayHaveRunOutlivesLaterProof(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", page(504))
+		r.Always("tools/call", page(429))
+		assert.True(t, r.connect().write().failed().Get("data.mayHaveRun").Bool())
+	}, resilientmcp.WithRepeatableTools("write"))
+}
+
+// resent reports whether a call of the tool survives a 502.
+func (c *client) resent(tool string) bool {
+	c.Next("tools/call", page(502))
+	return c.tool(tool, "k").response().Get("result").Exists()
+}
+
+func TestOptingIn(t *testing.T) {
+	subtest(t, "by predicate", func(t *testing.T, r *rig) {
+		c := r.connect()
+		assert.True(t, c.resent("read"))
+		assert.False(t, c.resent("write"))
+	}, resilientmcp.WithRepeatableToolsFunc(func(u *url.URL, tool string) bool { return u.Host == "mcp.test" && tool == "read" }))
+
+	subtest(t, "by context", func(t *testing.T, r *rig) {
+		c := r.connect()
+		assert.True(t, c.in(resilientmcp.Repeatable(t.Context())).resent("write"))
+		assert.False(t, c.resent("write"))
+	})
+
+	subtest(t, "not by hints, unless they are trusted", func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.list().succeeded()
+		assert.False(t, c.resent("read"))
+	})
+
+	subtest(t, "by the hints of that session", func(t *testing.T, r *rig) {
+		c, other := r.connect(), r.connect()
+		c.list().succeeded()
+		assert.True(t, c.resent("read"))
+		assert.False(t, c.resent("write"))
+		assert.False(t, other.resent("read"))
+
+		c.listen()
+		r.server.Push(event(notification("notifications/tools/list_changed", "{}")))
+		elapse(0)
+		assert.False(t, c.resent("read"))
+	}, resilientmcp.WithTrustedToolHints())
+
+	subtest(t, "by the hints of that credential", func(t *testing.T, r *rig) {
+		c := r.client().with("Authorization", "Bearer a")
+		c.list().succeeded()
+		assert.True(t, c.resent("read"))
+		assert.False(t, c.with("Authorization", "Bearer b").resent("read"))
+	}, resilientmcp.WithTrustedToolHints())
+}
+
+// inParallel makes n reads from that many workers, and returns how many succeeded.
+func (c *client) inParallel(workers, n int) int {
+	var left, ok atomic.Int64
+	var wg sync.WaitGroup
+	left.Store(int64(n))
+	for range workers {
+		wg.Go(func() {
+			for left.Add(-1) >= 0 {
+				if msgs := c.list().messages(); len(msgs) == 1 && msgs[0].Get("result").Exists() {
+					ok.Add(1)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return int(ok.Load())
+}
+
+func TestTheDefaults(t *testing.T) {
+	subtest(t, "ride out 3 s, again and again", func(t *testing.T, r *rig) {
+		c := r.connect()
+		for range 5 {
+			r.outage(3*time.Second, page(503))
+			assert.Equal(t, 50, c.inParallel(50, 50))
+		}
+	})
+	subtest(t, "give up within 10 s", func(t *testing.T, r *rig) {
+		r.Always("tools/list", page(503))
+		got := r.connect().list()
+		assert.EqualValues(t, r.count("tools/list"), got.failed().Get("data.attempts").Int())
+		assert.Less(t, got.took, 10*time.Second)
+	})
+	subtest(t, "lose no read to 10% faults", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always(mcptest.Any, mcptest.Mixed(1, 0.1))
+		assert.Equal(t, 3000, c.inParallel(32, 3000))
+		assert.Empty(t, r.observed(resilientmcp.EventBudgetSpent))
+	})
+	for _, workers := range []int{1, 50, 2000} {
+		subtest(t, "do not feed an outage/"+strconv.Itoa(workers), func(t *testing.T, r *rig) {
+			c, other := r.connect(), r.client().at(origin+"/other").connect()
+			r.Always("/mcp", page(503))
+			assert.Zero(t, c.inParallel(workers, 2000))
+			assert.LessOrEqual(t, r.count("tools/list"), 2600)
+			assert.NotEmpty(t, r.observed(resilientmcp.EventBudgetSpent))
+
+			r.Next("/other", page(503))
+			other.list().succeeded()
+
+			r.Mend()
+			c.list().succeeded()
+			r.Next("tools/list", page(503))
+			c.list().succeeded()
+		})
+	}
+}
+
+func TestRetryAfter(t *testing.T) {
+	bubbleStart := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	for name, tc := range map[string]struct {
+		status int
+		value  string
+		wait   time.Duration
+	}{
+		"seconds":  {429, "7", 7 * time.Second},
+		"the most": {503, "30", 30 * time.Second},
+		"on a 502": {502, "7", 7 * time.Second},
+		"date":     {503, bubbleStart.Add(9 * time.Second).Format(http.TimeFormat), 9 * time.Second},
+		"negative": {503, "-5", 0},
+		"junk":     {503, "soon", 0},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/list", page(tc.status).With("Retry-After", tc.value))
+			assert.InDelta(t, tc.wait+150*time.Millisecond, r.connect().list().succeeded().took, float64(150*time.Millisecond))
+		})
+	}
+	for value, carried := range map[string]int{"10": 10, "31": 31, "99999999999999999999": 999999999} {
+		subtest(t, "too long/"+value, func(t *testing.T, r *rig) {
+			r.Next("tools/call", page(429).With("Retry-After", value))
+			got := r.connect().within(5 * time.Second).write()
+			assert.EqualValues(t, carried, got.failed().Get("data.retryAfterSeconds").Int())
+			assert.Zero(t, got.took)
+		})
+	}
+}
+
+func TestAUsersOwnPolicy(t *testing.T) {
+	subtest(t, "BackOff", func(t *testing.T, r *rig) {
+		r.Always("tools/list", page(503))
+		got := r.connect().list()
+		assert.EqualValues(t, 3, got.failed().Get("data.attempts").Int())
+		assert.Equal(t, 2*time.Minute, got.took)
+	}, resilientmcp.WithBackOff(func() backoff.BackOff { return backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Minute), 2) }))
+
+	subtest(t, "CheckRetry", func(_ *testing.T, r *rig) {
+		r.Next("tools/list", page(418), pass, page(503))
+		r.Next("tools/call", page(418))
+		c := r.connect()
+		c.list().succeeded()
+		c.list().failed()
+		c.write().failed()
+	}, resilientmcp.WithCheckRetry(func(_ context.Context, resp *http.Response, _ error) (bool, error) {
+		return resp.StatusCode == http.StatusTeapot, nil
+	}))
+}
+
+func TestAttemptTimeout(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/list", hang, asJSON("{").Then(hang), stream(": wait\n\n").Then(hang))
+		c.list().succeeded()
+
+		tick := after(800*time.Millisecond, stream(event(progress)))
+		r.Next("tools/call", hang, tick.Then(tick).Then(tick).Then(stream(event("$answer"))))
+		got := c.write()
+		assert.Contains(t, got.failed().Get("message").Str, "attempt timeout; it may have run")
+		assert.Equal(t, time.Second, got.took)
+		c.write().succeeded()
+	}, resilientmcp.WithAttemptTimeout(time.Second))
+}
+
+func TestAResendHasAFreshID(t *testing.T) {
+	for _, id := range []string{"7", `"seven"`} {
+		subtest(t, id, func(t *testing.T, r *rig) {
+			r.Next("ping", page(429), page(502), page(502))
+			assert.Equal(t, id, r.connect().post(request(id, "ping", "{}")).succeeded().response().Get("id").Raw)
+			sent := r.Seen("ping")
+			assert.Equal(t, id, sent[1].ID, "the server has not seen what it refused")
+			assert.NotContains(t, []string{id, sent[3].ID}, sent[2].ID)
+			assert.Equal(t, gjson.Parse(id).Type, gjson.Parse(sent[3].ID).Type)
+		})
+	}
+}
+
+func TestCancellingAResentRequest(t *testing.T) {
+	for name, connect := range map[string]func(*rig) *client{"session": (*rig).connect, "no session": (*rig).client} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := connect(r)
+			r.Next("ping", page(502), hang)
+			require.Error(t, c.within(time.Second).post(request("7", "ping", "{}")).err)
+			c.notify("notifications/cancelled", `{"requestId":7}`)
+			assert.Equal(t, r.last("ping").ID, gjson.Get(r.last("notifications/cancelled").Body, "params.requestId").Raw)
+		})
+	}
+	subtest(t, "between attempts stops them", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", page(429).With("Retry-After", "5"))
+		call := start(func() reply { return c.post(request("7", "tools/call", "{}")) })
+		c.notify("notifications/cancelled", `{"requestId":7}`)
+		call().failed()
+		assert.Equal(t, 1, r.count("tools/call"))
+	})
+}
+
+func TestCookiesOfHiddenExchanges(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.http.Jar, _ = cookiejar.New(nil)
+		r.Next("initialize", pass.With("Set-Cookie", "node=1").With("Set-Cookie", "user=u").With("Set-Cookie", "old=x"))
+		r.Next("tools/list", page(503).With("Set-Cookie", "node=2").With("Set-Cookie", "old=; Max-Age=0"))
+		c := r.connect()
+		c.list().succeeded()
+		c.write().succeeded()
+		for _, method := range []string{"tools/list", "tools/call"} {
+			assert.ElementsMatch(t, []*http.Cookie{{Name: "node", Value: "2"}, {Name: "user", Value: "u"}}, r.last(method).Cookies())
+		}
+	})
+}

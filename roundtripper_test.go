@@ -1,0 +1,246 @@
+package resilientmcp_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// A watchedBody counts what is done to it.
+type watchedBody struct {
+	io.Reader
+	read, closed atomic.Int64
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.Reader.Read(p)
+	b.read.Add(int64(n))
+	return n, err
+}
+
+func (b *watchedBody) Close() error {
+	b.closed.Add(1)
+	return nil
+}
+
+func TestTheRequestIsUnchangedAndItsBodyClosed(t *testing.T) {
+	bodies := map[string]string{
+		"read":         request("1", "tools/list", "{}"),
+		"write":        request("1", "tools/call", "{}"),
+		"pinned probe": request("1", "server/discover", "{}"),
+		"pinned hello": request("1", "initialize", `{"protocolVersion":"2025-11-25"}`),
+		"cancellation": notification("notifications/cancelled", `{"requestId":1}`),
+		"subscription": request("1", "subscriptions/listen", "{}"),
+		"registration": `{"redirect_uris":[]}`,
+		"other":        `{"a":1}`,
+	}
+	for name, text := range bodies {
+		for mode, replayable := range map[string]bool{"with GetBody": true, "without": false} {
+			subtest(t, name+"/"+mode, func(t *testing.T, r *rig) {
+				c := r.connect().with("Accept-Encoding", "br")
+				r.server.Forget()
+				r.Next(mcptest.Any, page(503).With("Set-Cookie", "a=b"))
+
+				req, body := c.request(http.MethodPost, text), &watchedBody{Reader: strings.NewReader(text)}
+				if req.Body = body; !replayable {
+					req.GetBody, req.ContentLength = nil, -1
+				}
+				before := req.Clone(req.Context())
+				resp, err := r.http.Transport.RoundTrip(req)
+				if err == nil {
+					elapse(time.Second)
+					resp.Body.Close()
+				}
+				elapse(0)
+				assert.EqualValues(t, 1, body.closed.Load())
+				assert.Equal(t, before.Header, req.Header)
+				assert.Equal(t, before.ContentLength, req.ContentLength)
+				assert.Same(t, body, req.Body)
+			}, resilientmcp.WithProtocolVersion(version, nil))
+		}
+	}
+}
+
+func TestABodyWithoutGetBody(t *testing.T) {
+	send := func(c *client, body io.Reader) reply {
+		req := c.request(http.MethodPost, "")
+		req.Body, req.GetBody, req.ContentLength = io.NopCloser(body), nil, -1
+		return c.do(req)
+	}
+	subtest(t, "is resent", func(t *testing.T, r *rig) {
+		r.Next("ping", page(503))
+		send(r.connect(), iotest.OneByteReader(strings.NewReader(request("1", "ping", "{}")))).succeeded()
+	})
+	subtest(t, "past the limit is sent once, and whole", func(t *testing.T, r *rig) {
+		r.Next("ping", page(503))
+		text := request("1", "ping", `{"pad":"`+strings.Repeat("x", 1<<16)+`"}`)
+		send(r.connect(), strings.NewReader(text)).failed()
+		assert.Equal(t, text, r.last("ping").Body)
+	}, resilientmcp.WithMaxMessageSize(1<<10))
+	subtest(t, "that breaks returns its error", func(t *testing.T, r *rig) {
+		broken := errors.New("disk on fire")
+		assert.ErrorIs(t, send(r.client(), iotest.ErrReader(broken)).err, broken)
+	})
+	subtest(t, "that stalls ends with the context", func(t *testing.T, r *rig) {
+		req := r.client().within(time.Second).request(http.MethodPost, "")
+		req.Body, _ = io.Pipe()
+		req.GetBody, req.ContentLength = nil, -1
+		assert.ErrorIs(t, r.do(req).err, context.DeadlineExceeded)
+	})
+}
+
+func TestALargeRequestIsNotRead(t *testing.T) {
+	pad := strings.Repeat("x", 1<<20)
+	for name, tc := range map[string]struct {
+		contentType, text string
+		replayable        bool
+		most              int64
+	}{
+		"MCP":        {mcptest.JSON, request("1", "tools/call", `"`+pad+`"`), true, 4 << 10},
+		"other JSON": {mcptest.JSON, `{"file":"` + pad + `"}`, false, 72 << 10},
+		"upload":     {"video/mp4", pad, false, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			body := &watchedBody{Reader: strings.NewReader(tc.text)}
+			req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint, body)
+			require.NoError(t, err)
+			req.Header.Set("Content-Type", tc.contentType)
+			if tc.replayable {
+				req.Body, req.GetBody = io.NopCloser(strings.NewReader(tc.text)), func() (io.ReadCloser, error) { return body, nil }
+			}
+			reached := errors.New("reached the base")
+			base := roundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, reached })
+			_, err = resilientmcp.NewTransport(base).RoundTrip(req) //nolint:bodyclose // There is none.
+			require.ErrorIs(t, err, reached)
+			assert.LessOrEqual(t, body.read.Load(), tc.most)
+		})
+	}
+}
+
+func TestAContextsErrorIsReturned(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{
+		"before the headers": hang,
+		"in a JSON body":     asJSON(`{"jsonrpc":`).Then(hang),
+		"in a stream":        stream(": wait\n\n").Then(hang),
+		"in a wait":          page(429).With("Retry-After", "20"),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			ctx, cancel := context.WithCancel(t.Context())
+			r.Next("tools/list", fault)
+			time.AfterFunc(time.Second, cancel)
+			got := r.connect().in(ctx).list()
+			require.ErrorIs(t, got.err, context.Canceled)
+			assert.Equal(t, time.Second, got.took)
+			assert.Empty(t, r.observed(resilientmcp.EventFailure))
+		})
+	}
+}
+
+func TestClientTimeoutEndsACall(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.http.Timeout = time.Second
+		r.Always("tools/list", hang)
+		var timeout *url.Error
+		require.ErrorAs(t, c.list().err, &timeout)
+		assert.True(t, timeout.Timeout())
+		assert.Equal(t, 1, r.count("tools/list"))
+	})
+}
+
+func TestAnErrorOfTheBaseIsReturnedAsItIs(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		noToken, calls := errors.New("no token"), 0
+		r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(*http.Request) (*http.Response, error) {
+			calls++
+			return nil, noToken
+		}))
+		require.ErrorIs(t, r.client().list().err, noToken)
+		assert.Equal(t, 1, calls)
+	})
+}
+
+func TestTheCallersTraceStillFires(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		var conns atomic.Int64
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { conns.Add(1) }}
+		c := r.connect()
+		c.in(httptrace.WithClientTrace(t.Context(), trace)).list().succeeded()
+		c.list().succeeded()
+		assert.EqualValues(t, 1, conns.Load())
+	})
+}
+
+type idleCloser struct {
+	http.RoundTripper
+	closed bool
+}
+
+func (c *idleCloser) CloseIdleConnections() { c.closed = true }
+
+func TestWrapClientCopies(t *testing.T) {
+	jar, err := cookiejar.New(nil)
+	require.NoError(t, err)
+	base := &idleCloser{}
+	original := &http.Client{Transport: base, Jar: jar, Timeout: time.Minute}
+	wrapped := resilientmcp.WrapClient(original)
+	assert.Same(t, base, original.Transport)
+	assert.Same(t, jar, wrapped.Jar)
+	assert.Equal(t, time.Minute, wrapped.Timeout)
+	wrapped.CloseIdleConnections()
+	assert.True(t, base.closed)
+}
+
+func TestRedirectsOfTheDefaultClient(t *testing.T) {
+	for name, tc := range map[string]struct {
+		status            int
+		location, refusal string
+	}{
+		"same origin": {307, "/moved", ""},
+		"other host":  {307, "http://other.test/moved", "another origin"},
+		"other port":  {308, "http://mcp.test:81/moved", "another origin"},
+		"POST to GET": {302, "/moved", "method"},
+		"in a circle": {307, "/mcp", "10 redirects"},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.http.CheckRedirect = resilientmcp.WrapClient(nil).CheckRedirect
+			r.Always("/mcp", respond(tc.status, "", "").With("Location", tc.location))
+			if got := r.client().list(); tc.refusal == "" {
+				got.succeeded()
+			} else {
+				require.ErrorContains(t, got.err, tc.refusal)
+				assert.Zero(t, r.count("/moved"))
+			}
+		})
+	}
+}
+
+func TestSenselessOptionsMeanTheDefaults(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		r.Next("tools/list", page(503))
+		r.Next("tools/call", page(503))
+		c := r.connect()
+		c.list().succeeded()
+		c.write().failed()
+	},
+		resilientmcp.Option{}, resilientmcp.WithRepeatableTools(), resilientmcp.WithRepeatableToolsFunc(nil),
+		resilientmcp.WithBackOff(nil), resilientmcp.WithBackOff(func() backoff.BackOff { return nil }),
+		resilientmcp.WithCheckRetry(nil), resilientmcp.WithAttemptTimeout(-1), resilientmcp.WithMaxMessageSize(-1),
+		resilientmcp.WithProtocolVersion("", nil), resilientmcp.WithObserver(nil), resilientmcp.WithLogger(nil),
+	)
+}
