@@ -80,6 +80,7 @@ const (
 	frameGoAway    = 7
 
 	codeNoError       = 0
+	codeProtocolError = 1
 	codeInternalError = 2
 	codeRefusedStream = 7
 	codeCancel        = 8
@@ -119,6 +120,7 @@ func TestHTTP2FaultAfterTheWork(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{
 		"GOAWAY":             goAway(math.MaxInt32).Late(),
 		"INTERNAL_ERROR":     reset(codeInternalError).Late(),
+		"PROTOCOL_ERROR":     reset(codeProtocolError).Late(), // which net/http alone would replay
 		"CANCEL":             reset(codeCancel).Late(),
 		"reset in mid-reply": mcptest.CutStream,
 	} {
