@@ -52,7 +52,4 @@
 // which may have expired by then.
 //
 // With otelhttp last, the wait for a token is not counted as the server's time.
-//
-// The Transport does not see a token that is added beneath it, so it cannot redact
-// that token from a JSON-RPC error in which a server quotes it.
 package otelresilientmcp

@@ -67,6 +67,7 @@ func TestErrorType(t *testing.T) {
 		"cut stream":    {mcptest.CutStream, "failure", "bad_reply"},
 		"wrong label":   {mcptest.Respond(http.StatusOK, "text/plain", "$answer"), "repair", "bad_reply"},
 		"no answer":     {mcptest.Hang, "failure", "timeout"},
+		"silent stream": {mcptest.Stream("").Then(mcptest.Hang), "failure", "timeout"},
 		"dropped":       {mcptest.Drop, "failure", "network"},
 	} {
 		t.Run(name, func(t *testing.T) {
