@@ -26,6 +26,7 @@ type exchange struct {
 	readErr error
 	closed  atomic.Bool
 	timer   *time.Timer // see expire
+	resumed bool        // it asks for the rest of a reply
 
 	reply
 }
@@ -65,15 +66,13 @@ func (c *call) exchange(ctx context.Context, x *exchange) *failure {
 	if f != nil {
 		return f
 	}
-	if c.resuming() {
+	if x.resumed = c.resuming(); x.resumed {
 		c.resumedAt = time.Now()
 	} else {
 		c.attempts++
 	}
 	c.tracker.record(Outcome{Attempts: c.attempts, MayHaveRun: true})
-	if d := c.t.attemptTimeout; d > 0 {
-		x.expire(d, errAttemptTimeout)
-	}
+	c.watch(x)
 	base := c.t.next()
 	c.preventReplay(base, req)
 	resp, err := base.RoundTrip(req)
@@ -101,6 +100,16 @@ func (x *exchange) readBriefly() []byte {
 	defer time.AfterFunc(errorBodyTime, x.close).Stop()
 	body, _ := io.ReadAll(io.LimitReader(x.body, errorBodySize))
 	return bytes.TrimPrefix(body, []byte(sse.BOM))
+}
+
+// watch bounds the wait for the server's next message, where there is a bound.
+func (c *call) watch(x *exchange) {
+	if d := c.t.attemptTimeout; d > 0 {
+		x.expire(d, errAttemptTimeout)
+	} else if x.resumed {
+		// The tool may just be slow, so the reply is resumed again, ever less often.
+		x.expire(replayWait<<c.retry.silences, errNoReplay)
+	}
 }
 
 // expire ends the exchange with cause after d, in place of any earlier timer.

@@ -90,6 +90,8 @@ func judgeError(ctx context.Context, x *exchange, p *progress, err error) *failu
 		f = aborted(contextError(ctx))
 	case errors.Is(context.Cause(x.ctx), errAttemptTimeout):
 		f = &failure{cause: causeNetwork, reason: errAttemptTimeout.Error(), err: errAttemptTimeout}
+	case errors.Is(context.Cause(x.ctx), errNoReplay):
+		return silentStream()
 	case errors.Is(err, errPrivateAddress):
 		f = aborted(err)
 	case reason != "":

@@ -10,19 +10,10 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
-const (
-	// A replay comes at once, so a resumed stream that is silent for this long has
-	// none. TypeScript servers may never send anything on such a stream.
-	replayWait = 5 * time.Second
+// A client whose fresh token is refused would come straight back with it.
+const loginWait = 2 * time.Second
 
-	// A client whose fresh token is refused would come straight back with it.
-	loginWait = 2 * time.Second
-)
-
-var (
-	errNotSSE   = errors.New("a response that is not SSE")
-	errNoReplay = errors.New("nothing on a resumed stream")
-)
+var errNotSSE = errors.New("a response that is not SSE")
 
 // listenState is what a session's listening streams hand on to each other, for
 // http.Client.Timeout ends each of them.
@@ -141,7 +132,8 @@ func (l *listener) connect(ctx context.Context, gen *generation) *failure {
 		return nil
 	}
 	if errors.Is(context.Cause(x.ctx), errNoReplay) {
-		f = &failure{cause: causeReply, reason: "the server sent " + errNoReplay.Error(), cut: true, final: true}
+		f = silentStream()
+		f.final = true
 	}
 	return f
 }

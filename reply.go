@@ -207,6 +207,8 @@ func (c *call) broken(x *exchange, flaw error) *failure {
 	case errors.Is(context.Cause(x.ctx), errAttemptTimeout):
 		f.err, f.reason = errAttemptTimeout, errAttemptTimeout.Error()
 		return f
+	case errors.Is(context.Cause(x.ctx), errNoReplay):
+		return silentStream()
 	case contextError(x.ctx) != nil && x.stray == nil:
 		return aborted(contextError(x.ctx))
 	default:

@@ -144,8 +144,8 @@ func (c *call) heardFrom(x *exchange) {
 	if !c.batch {
 		x.stray = nil
 	}
-	if d := c.t.attemptTimeout; d > 0 && c.open > 0 && c.kind != kindSubscribe && x.isSSE {
-		x.expire(d, errAttemptTimeout)
+	if c.open > 0 && c.kind != kindSubscribe && x.isSSE {
+		c.watch(x)
 	}
 }
 

@@ -13,7 +13,17 @@ const (
 	minResumeWait = 100 * time.Millisecond
 	maxResumeWait = 5 * time.Minute
 	maxFruitless  = 5
+
+	// TypeScript servers may replay what they have stored, which they do at once,
+	// and then never send anything more on a resumed stream.
+	replayWait = 5 * time.Second
 )
+
+var errNoReplay = errors.New("nothing on a resumed stream")
+
+func silentStream() *failure {
+	return &failure{cause: causeReply, reason: "the server sent " + errNoReplay.Error(), flaw: errNoReplay, cut: true}
+}
 
 // resuming reports whether the next attempt is a GET for the rest of the reply.
 func (c *call) resuming() bool {
@@ -27,6 +37,9 @@ func (c *call) resuming() bool {
 // will not resume it, prepareResume forgets them and returns a broken reply.
 func (c *call) prepareResume(ctx context.Context, f *failure) *failure {
 	r := c.retry
+	if errors.Is(f.flaw, errNoReplay) {
+		r.silences++
+	}
 	if f.cut {
 		if r.fruitless++; c.progressed || time.Since(c.resumedAt) >= stableAfter {
 			r.fruitless, r.resumes = 0, nil

@@ -33,6 +33,21 @@ func TestACutReplyIsResumed(t *testing.T) {
 	}
 }
 
+func TestASilentResumeIsRepeated(t *testing.T) {
+	for name, silent := range map[string]mcptest.Fault{
+		"no headers":     hang,
+		"comments":       stream(": keepalive\n\n").Then(hang),
+		"after a replay": stream("id: e1\n" + event(progress)).Then(hang),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", cutAfterID)
+			r.Next("GET", silent, silent, silent, theRest)
+			assert.InDelta(t, 5+10+20, r.connect().write().succeeded().took.Seconds(), 1)
+			assert.Equal(t, 1, r.server.TakeRuns("k"))
+		})
+	}
+}
+
 func TestAServerMayPollForLong(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.Next("tools/call", stream("id: start\nretry: 7000\ndata:\n\n"))

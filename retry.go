@@ -40,6 +40,7 @@ type retryState struct {
 	resends    backoff.BackOff
 	resumes    backoff.BackOff // starts afresh whenever the reply makes progress
 	fruitless  int             // resumed streams in a row that brought nothing
+	silences   int             // resumed streams that fell silent
 	loan       loan
 	recoveries int
 	unusable   int      // 2xx replies without a response
