@@ -3,7 +3,6 @@ version: "2"
 linters:
   default: standard
   enable:
-    - bodyclose
     - errorlint
     - gocritic
     - gosec
@@ -15,6 +14,11 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+        - G124 # a client sends no cookie attributes
+        - G404 # seeds, jitter and request ids are no secret
     misspell:
       ignore-rules: [cancelled] # as the protocol spells it
     nolintlint:

@@ -18,7 +18,7 @@ import (
 
 func TestAHandshakeRidesOutAnOutage(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
-		r.outage(3*time.Second, page(502))
+		r.outage(page(502))
 		r.client().within(5 * time.Second).discover().succeeded()
 		assert.Greater(t, r.count("server/discover"), 2)
 	})

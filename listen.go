@@ -174,7 +174,7 @@ func (l *listener) handle(ctx context.Context, gen *generation, f *failure, last
 	c := l.c
 	step := nextListenStep(f, l.worked, c.cursor.id != "")
 	if !l.reconnecting && (step == stepLogIn || f.cause == causeAborted) {
-		if resp, err := c.deliverFailure(f); l.offer(head{resp, err}) { //nolint:bodyclose // It is the client's.
+		if resp, err := c.deliverFailure(f); l.offer(head{resp, err}) {
 			return false
 		}
 	}

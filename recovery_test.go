@@ -203,14 +203,14 @@ func TestAListeningStreamAfterALoss(t *testing.T) {
 func TestAProxysNotFoundDuringARedeploy(t *testing.T) {
 	subtest(t, "with a session", func(t *testing.T, r *rig) {
 		c := r.connect()
-		r.outage(3*time.Second, page(404))
+		r.outage(page(404))
 		c.write().succeeded()
 		assert.Equal(t, 1, r.server.TakeRuns("k"))
 	})
 	subtest(t, "without one", func(_ *testing.T, r *rig) {
 		c := r.client()
 		c.discover().succeeded()
-		r.outage(3*time.Second, page(404))
+		r.outage(page(404))
 		c.write().failed()
 		c.list().succeeded()
 	})

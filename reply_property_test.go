@@ -81,7 +81,7 @@ func (g generator) chunks(body string, err error) io.ReadCloser {
 
 func (r *rig) replyWith(contentType string, body io.ReadCloser) reply {
 	r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}, nil
 	}))
 	return r.client().write()
 }

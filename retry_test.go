@@ -179,7 +179,7 @@ func TestTheDefaults(t *testing.T) {
 	subtest(t, "ride out 3 s, again and again", func(t *testing.T, r *rig) {
 		c := r.connect()
 		for range 5 {
-			r.outage(3*time.Second, page(503))
+			r.outage(page(503))
 			assert.Equal(t, 50, c.inParallel(50, 50))
 		}
 	})

@@ -137,10 +137,10 @@ func (r *rig) last(name string) *mcptest.Request {
 	return seen[len(seen)-1]
 }
 
-// outage makes the gateway answer all requests with f for a while.
-func (r *rig) outage(d time.Duration, f mcptest.Fault) {
+// outage makes the gateway answer all requests with f for 3 s, which the defaults ride out.
+func (r *rig) outage(f mcptest.Fault) {
 	r.Always(mcptest.Any, f)
-	time.AfterFunc(d, r.Mend)
+	time.AfterFunc(3*time.Second, r.Mend)
 }
 
 // restart loses every connection and session.
@@ -275,7 +275,7 @@ type reply struct {
 
 func (r *rig) do(req *http.Request) reply {
 	start := time.Now()
-	resp, err := r.http.Do(req)
+	resp, err := r.http.Do(req) //nolint:gosec // The network is in memory.
 	if err != nil {
 		return reply{t: r.t, err: err, took: time.Since(start)}
 	}
@@ -387,7 +387,7 @@ type openStream struct {
 func (c *client) open(req *http.Request) *openStream {
 	c.t.Helper()
 	start := time.Now()
-	resp, err := c.http.Do(req) //nolint:bodyclose // The cleanup does.
+	resp, err := c.http.Do(req)
 	require.NoError(c.t, err)
 	c.t.Cleanup(func() { resp.Body.Close() })
 	s := &openStream{status: resp.StatusCode, took: time.Since(start), Closer: resp.Body}

@@ -82,7 +82,7 @@ func TestABodyWithoutGetBody(t *testing.T) {
 		req.Body, req.GetBody, req.ContentLength = io.NopCloser(body), nil, -1
 		return c.do(req)
 	}
-	subtest(t, "is resent", func(t *testing.T, r *rig) {
+	subtest(t, "is resent", func(_ *testing.T, r *rig) {
 		r.Next("ping", page(503))
 		send(r.connect(), iotest.OneByteReader(strings.NewReader(request("1", "ping", "{}")))).succeeded()
 	})
@@ -125,7 +125,7 @@ func TestALargeRequestIsNotRead(t *testing.T) {
 			}
 			reached := errors.New("reached the base")
 			base := roundTripperFunc(func(*http.Request) (*http.Response, error) { return nil, reached })
-			_, err = resilientmcp.NewTransport(base).RoundTrip(req) //nolint:bodyclose // There is none.
+			_, err = resilientmcp.NewTransport(base).RoundTrip(req)
 			require.ErrorIs(t, err, reached)
 			assert.LessOrEqual(t, body.read.Load(), tc.most)
 		})

@@ -39,7 +39,7 @@ func (c *client) checkCall(key string, write bool) bool {
 		return false
 	}
 	msgs := got.messages()
-	if !assert.NoError(t, got.err, "a call hung") || !assert.Len(t, msgs, 1) {
+	if !assert.NoError(t, got.err, "a call hung") || !assert.Len(t, msgs, 1) { //nolint:testifylint // This is not the test's goroutine.
 		return false
 	}
 	assert.Equal(t, 200, got.status, "the client saw its session end")
@@ -141,7 +141,7 @@ func liveHeap() int {
 	runtime.GC() // empties the pools
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
+	return int(stats.HeapAlloc) //nolint:gosec // It fits.
 }
 
 func TestSoak(t *testing.T) {

@@ -33,7 +33,7 @@ func (c *call) keepSubscribed(fd *feed) {
 		// A new token can only come from the client.
 		if isChallenge(f.status, f.header) || !c.acked && (f.final || !c.isTransient(fd.ctx, f)) {
 			c.report(f)
-			resp, err := c.deliverFailure(f) //nolint:bodyclose // It is the client's, and holds nothing.
+			resp, err := c.deliverFailure(f)
 			if !fd.offer(head{resp, err}) {
 				fd.write(asEvents(c.errorResponses(f)...))
 			}

@@ -19,7 +19,7 @@ import (
 const tagPrefix = "resilientmcp:"
 
 var (
-	firstFreshID = rand.Uint32() //nolint:gosec // Ids are no secret.
+	firstFreshID = rand.Uint32()
 	freshIDs     atomic.Uint32
 )
 

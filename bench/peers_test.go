@@ -29,7 +29,7 @@ var contenders = []struct {
 		return &retryablehttp.RoundTripper{Client: c}
 	}},
 	{"failsafe", func(base http.RoundTripper) http.RoundTripper {
-		policy := failsafehttp.NewRetryPolicyBuilder().WithMaxRetries(4).WithBackoff(firstWait, longestWait).Build() //nolint:bodyclose // It is a type parameter.
+		policy := failsafehttp.NewRetryPolicyBuilder().WithMaxRetries(4).WithBackoff(firstWait, longestWait).Build()
 		return failsafehttp.NewRoundTripper(base, policy)
 	}},
 	{"resilientmcp", func(base http.RoundTripper) http.RoundTripper { return resilientmcp.NewTransport(base) }},

@@ -16,7 +16,7 @@ import (
 
 // wrapping puts the library under go-sdk's conformance client, as a user would:
 // each key occurs in its source, and gets the value after it.
-var wrapping = map[string]string{
+var wrapping = map[string]string{ //nolint:gosec // It names types, and holds no credential.
 	"import (":                                 `"github.com/resilientmcp/resilientmcp"`,
 	"&mcp.StreamableClientTransport{":          "HTTPClient: resilientmcp.WrapClient(nil),",
 	"&auth.AuthorizationCodeHandlerConfig{":    "Client: resilientmcp.NewOAuthClient(nil),",

@@ -19,7 +19,8 @@ type mcpGoSession struct {
 func connectMCPGo(ctx context.Context, url string, e era, c *http.Client, heard chan<- string) (session, error) {
 	opts := []transport.StreamableHTTPCOption{transport.WithHTTPBasicClient(c), transport.WithHTTPLogger(slog.New(slog.DiscardHandler))}
 	if e == legacy {
-		opts = append(opts, transport.WithContinuousListening()) // this also turns off the probe
+		// This also turns off the probe.
+		opts = append(opts, transport.WithContinuousListening()) //nolint:staticcheck // Legacy servers need it.
 	}
 	t, err := transport.NewStreamableHTTP(url, opts...)
 	if err != nil {

@@ -16,7 +16,7 @@ const (
 )
 
 // Secret is in every error page, and must reach no error and no log.
-const Secret = "db-password-hunter2" //nolint:gosec // It guards nothing.
+const Secret = "db-password-hunter2"
 
 // A Fault answers a request.
 type Fault func(http.ResponseWriter, *Request)
@@ -102,7 +102,7 @@ func Mixed(seed uint64, share float64) Fault {
 		CutStream,
 	}
 	var mu sync.Mutex
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // Runs must repeat.
+	random := rand.New(rand.NewPCG(seed, 0))
 	return func(w http.ResponseWriter, r *Request) {
 		mu.Lock()
 		fault := Pass
