@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 )
@@ -19,6 +20,7 @@ type call struct {
 
 	own       bool // the transport made it, and no client waits for the reply
 	safeOAuth bool
+	form      url.Values // of an OAuth request
 
 	unsent io.ReadCloser // the caller's body, until an attempt takes it
 	body   []byte        // see loadBody
@@ -40,6 +42,7 @@ type call struct {
 	retry      *retryState // nil until an attempt fails
 	streaming  bool        // the client is reading the reply as SSE
 	acked      bool        // the client has its subscription's acknowledgement
+	asked      bool        // the server has sent a request of its own
 	result     *result     // for an own call
 	tracker    *tracker
 

@@ -122,8 +122,9 @@ func (c *call) classifyPOST() (kind, error) {
 	if contentType == typeForm && !marked {
 		return c.classifyForm()
 	}
-	mayBeJSON := marked || strings.HasSuffix(contentType, "json") ||
-		c.req.GetBody != nil && (contentType == "" || contentType == "text/plain")
+	// A body with no GetBody may be a duplex stream, on which a peek would wait for ever.
+	mayBeJSON := marked || contentType == typeJSON ||
+		c.req.GetBody != nil && (contentType == "" || contentType == "text/plain" || strings.Contains(contentType, "json"))
 	if !mayBeJSON {
 		return kindOther, nil
 	}

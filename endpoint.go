@@ -18,7 +18,8 @@ type endpoint struct {
 const (
 	protocolUnknown = iota
 	protocolStreamable
-	protocolHTTPSSE // 2024-11-05: answers come on the GET stream
+	protocolHTTPSSE   // 2024-11-05: answers come on the GET stream
+	protocolElsewhere // it redirects, so it has no sessions to lose
 )
 
 // speaks may be called on a nil endpoint, which has completed no handshake.

@@ -194,6 +194,9 @@ func (c *call) secrets() []string {
 	if c.gen != nil {
 		secrets = append(secrets, c.gen.id)
 	}
+	for _, name := range oauthSecrets {
+		secrets = append(secrets, c.form[name]...)
+	}
 	if c.sent != nil && c.sent.URL != nil {
 		secrets = appendSecrets(secrets, c.sent)
 	}
@@ -202,7 +205,8 @@ func (c *call) secrets() []string {
 
 func appendSecrets(secrets []string, req *http.Request) []string {
 	password, _ := req.URL.User.Password()
-	secrets = append(secrets, req.URL.RawQuery, req.URL.User.String(), password)
+	_, basic, _ := req.BasicAuth()
+	secrets = append(secrets, req.URL.RawQuery, req.URL.User.String(), password, basic)
 	for _, values := range req.URL.Query() {
 		secrets = append(secrets, values...)
 	}

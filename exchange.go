@@ -45,18 +45,27 @@ func (c *call) attempt(ctx context.Context) (*exchange, *failure) {
 	if f := c.enterSession(ctx); f != nil {
 		return nil, f
 	}
+	if c.cancelled() && !c.resuming() {
+		return nil, notSent("the client cancelled it")
+	}
 	x := &exchange{}
 	x.ctx, x.cancel = context.WithCancelCause(ctx)
 
 	f := c.exchange(ctx, x)
-	if f == nil && !isRedirect(x.resp) {
+	switch {
+	case f != nil:
+	case !isRedirect(x.resp):
 		f = c.readReply(x)
+	case c.kind == kindHandshake:
+		c.ensureEndpoint().protocol.CompareAndSwap(protocolUnknown, protocolElsewhere)
 	}
-	if f != nil {
-		x.release()
-		return nil, f
+	if f == nil {
+		return x, nil
 	}
-	return x, nil
+	if x.release(); f.doubtful && c.confirmLoss(ctx) {
+		f.markLost()
+	}
+	return nil, f
 }
 
 // exchange gets x a response with a 2xx status, or a redirect for the client.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -112,7 +113,7 @@ func (c *call) rememberFailedProbe(f *failure) {
 	p.failure.header, p.failure.rpc, p.failure.body = nil, nil, bodyPrefix(f.body)
 }
 
-// forgetFailedProbes is for when the server has since said that it has no probe.
+// forgetFailedProbes is for when the server has since said that it needs initialize.
 func (c *call) forgetFailedProbes() {
 	key := c.ownProbeKey()
 	if p := c.t.failedProbes.Get(key); p != nil {
@@ -155,10 +156,11 @@ func (c *call) isHTTPSSEAcknowledgement(x *exchange, f *failure) bool {
 
 // completeHandshake notes what the answer to a client's handshake has established.
 func (c *call) completeHandshake(x *exchange, result []byte, rpc *rpcError) {
+	stateless := func(version gjson.Result) bool { return version.Str >= firstStatelessVersion }
+	if c.method() == methodDiscover && !slices.ContainsFunc(gjson.GetBytes(result, "supportedVersions").Array(), stateless) {
+		c.forgetFailedProbes()
+	}
 	if rpc != nil {
-		if c.method() == methodDiscover {
-			c.forgetFailedProbes()
-		}
 		return
 	}
 	c.ensureEndpoint().protocol.Store(protocolStreamable)

@@ -159,3 +159,13 @@ func TestThePinAppliesToMatchingURLs(t *testing.T) {
 		assert.Equal(t, 1, r.count("GET"))
 	}, resilientmcp.WithProtocolVersion("2025-03-26", isBridge), resilientmcp.WithPOSTOnly(isBridge))
 }
+
+func TestALegacyAnswerToALaterProbeClearsTheMark(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.client()
+		r.Next("server/discover", page(503), hang, asJSON(`{"jsonrpc":"2.0","id":$id,"result":{"supportedVersions":["2025-11-25"]}}`))
+		require.Error(t, c.within(time.Second).discover().err)
+		c.discover().succeeded()
+		c.initialize().succeeded()
+	})
+}

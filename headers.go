@@ -44,6 +44,12 @@ func accepts(h http.Header, mediaType string) bool {
 	return false
 }
 
+// encoded reports whether the named header has a content coding that changes the body.
+func encoded(h http.Header, name string) bool {
+	value := first(h, name)
+	return value != "" && !strings.EqualFold(value, "identity")
+}
+
 // hasMCPHeaders reports whether h marks a request as MCP's, whatever its method.
 func hasMCPHeaders(h http.Header) bool {
 	if first(h, "Accept") == acceptBoth || accepts(h, typeSSE) && accepts(h, typeJSON) {

@@ -280,7 +280,9 @@ func (p *peeker) fill() bool {
 		p.buf = p.buf[:copy(p.buf, p.buf[drop:])]
 		p.base, p.pos = p.base+drop, p.pos-drop
 	}
-	p.buf = slices.Grow(p.buf, 1)
+	if len(p.buf) == cap(p.buf) {
+		p.buf = slices.Grow(p.buf, len(p.buf)+1)
+	}
 	n, err := io.ReadAtLeast(p.src, p.buf[p.pos:cap(p.buf)], 1)
 	if p.buf = p.buf[:p.pos+n]; err != nil {
 		p.src = nil

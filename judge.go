@@ -50,6 +50,7 @@ type failure struct {
 	transient   bool // whatever the retry policy says of its status
 	cut         bool // an event stream ended
 	moot        bool // the message is no longer needed, so nothing is lost
+	doubtful    bool // it reads like a lost session, but may be a tool's own error
 
 	// These describe the call, and are set by call.stamp.
 	method, subject string
@@ -162,10 +163,12 @@ func (c *call) judgeStatus(resp *http.Response, body []byte) *failure {
 	case outage:
 	case c.kind == kindHandshake || c.kind == kindOAuth:
 		f.cause = causeVerdict
-	case c.hasSessionID():
-		if c.isSessionLoss(f) {
-			f.cause, f.notRun = causeLost, true
-			f.reason = "the server does not know the session (" + statusText(status) + ")"
+	case c.hasSessionID() && (c.session != nil || !c.endpoint.speaks(protocolElsewhere)):
+		ownID := slices.ContainsFunc(c.wants, func(w want) bool { return sameID(w.wire, f.rpcID) })
+		if lost := isSessionLoss(f, ownID); lost && ownID && !c.own {
+			f.doubtful = true
+		} else if lost {
+			f.markLost()
 		}
 	case c.endpoint.speaks(protocolStreamable) || c.own || c.sessionID != "":
 		// A proxy says so during a redeploy.
@@ -210,14 +213,21 @@ var sessionUnknown = regexp.MustCompile(`(?i)\b(no valid|no such|invalid|unknown
 	`|\bsession([- ]?id)?:?( \S+)?( is| was| has| has been)? (not found|not valid|invalid|unknown|expired|terminated|gone|does not exist)` +
 	`|server not initialized`)
 
-func (c *call) isSessionLoss(f *failure) bool {
+func (f *failure) markLost() {
+	f.cause, f.notRun = causeLost, true
+	f.reason = "the server does not know the session (" + statusText(f.status) + ")"
+}
+
+// isSessionLoss reports whether f says so. ownID is whether its JSON-RPC error
+// answers the request.
+func isSessionLoss(f *failure, ownID bool) bool {
 	if f.status != http.StatusNotFound && f.status != http.StatusBadRequest {
 		return false
 	}
 	if f.rpc == nil {
 		return f.status == http.StatusNotFound || sessionUnknown.Match(f.body)
 	}
-	if !slices.ContainsFunc(c.wants, func(w want) bool { return sameID(w.wire, f.rpcID) }) {
+	if !ownID {
 		return f.status == http.StatusNotFound || sessionUnknown.MatchString(f.rpc.Message)
 	}
 	// The server read the request. With these codes, any session that it

@@ -22,6 +22,9 @@ type ledger struct {
 	// A client first stops waiting for a request, and then cancels or resumes it.
 	abandoned []sentRequest
 
+	// Calls in progress on whose streams the server has put a question.
+	asking map[*call]*generation
+
 	hints map[string]struct{} // tools that the server calls safe to repeat
 }
 
@@ -73,6 +76,7 @@ func (c *call) settleLedger() {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	delete(l.asking, c)
 	for _, w := range c.wants {
 		sent := l.open[w.id]
 		delete(l.open, w.id)
@@ -109,6 +113,32 @@ func (c *call) cancelled() bool {
 	c.book.mu.Lock()
 	defer c.book.mu.Unlock()
 	return c.book.open[c.wants[0].id].cancelled
+}
+
+// noteQuestion records that the server awaits the client's answer before it ends c.
+func (c *call) noteQuestion() {
+	if c.session == nil || c.open == 0 || c.own {
+		return
+	}
+	c.enterLedger()
+	c.book.mu.Lock()
+	defer c.book.mu.Unlock()
+	if c.book.asking == nil {
+		c.book.asking = map[*call]*generation{}
+	}
+	c.book.asking[c] = c.gen
+}
+
+// asker returns generation n if a call in progress has had a question from it.
+func (l *ledger) asker(n int) *generation {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, g := range l.asking {
+		if g.n == n {
+			return g
+		}
+	}
+	return nil
 }
 
 // takeAbandoned removes and returns the requests whose reply was left at a cursor.

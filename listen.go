@@ -145,7 +145,7 @@ const (
 	stepReconnect  listenStep = iota
 	stepStartOver             // reconnect without Last-Event-ID
 	stepNeutralize            // ask this generation no more
-	stepLogIn                 // hand the stream back to the client
+	stepHandBack              // only the client can log in, or follow a redirect
 	stepAwaitSession
 )
 
@@ -153,8 +153,8 @@ func nextListenStep(f *failure, worked, resumed bool) listenStep {
 	refusal := f.status/100 == 4 && f.status != http.StatusRequestTimeout && f.status != http.StatusConflict &&
 		f.status != http.StatusTooManyRequests || f.status == http.StatusNotImplemented || errors.Is(f.flaw, errNotSSE)
 	switch {
-	case isChallenge(f.status, f.header):
-		return stepLogIn
+	case isChallenge(f.status, f.header), f.status/100 == 3 && !worked:
+		return stepHandBack
 	case f.status == http.StatusMethodNotAllowed:
 		return stepNeutralize
 	case f.cause == causeLost:
@@ -173,7 +173,7 @@ func nextListenStep(f *failure, worked, resumed bool) listenStep {
 func (l *listener) handle(ctx context.Context, gen *generation, f *failure, lasted time.Duration, answered <-chan struct{}) bool {
 	c := l.c
 	step := nextListenStep(f, l.worked, c.cursor.id != "")
-	if !l.reconnecting && (step == stepLogIn || f.cause == causeAborted) {
+	if !l.reconnecting && (step == stepHandBack || f.cause == causeAborted) {
 		if resp, err := c.deliverFailure(f); l.offer(head{resp, err}) {
 			return false
 		}
@@ -182,7 +182,7 @@ func (l *listener) handle(ctx context.Context, gen *generation, f *failure, last
 	wait := l.pace.next(f, lasted, c.serverRetry)
 
 	switch step {
-	case stepLogIn:
+	case stepHandBack:
 		// Hidden reconnects have the old token. The client's own will have a new one.
 		if c.attempts > 1 {
 			wait = 0
@@ -203,7 +203,9 @@ func (l *listener) handle(ctx context.Context, gen *generation, f *failure, last
 		}
 	case stepStartOver:
 		c.cursor.id = ""
-		l.send(nil)
+		if l.send(nil); errors.Is(f.flaw, errNoReplay) {
+			wait = 0 // the server may be healthy, and nothing will replay the gap
+		}
 	}
 	if step == stepNeutralize {
 		gen.refused.Store(true)

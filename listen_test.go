@@ -184,3 +184,18 @@ func TestDeletingTheSessionEndsTheStream(t *testing.T) {
 		assert.Equal(t, 1, r.count(http.MethodGet))
 	})
 }
+
+func TestARedirectAfterAFaultGoesBackToTheClient(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("GET", page(502))
+		r.redirect()
+		c := r.connect()
+		first := c.listen()
+		elapse(time.Second)
+		assert.False(t, first.isOpen())
+
+		second := c.with("Last-Event-ID", first.lastID).listen()
+		r.server.Push(news("a"))
+		assert.Equal(t, []string{"a"}, second.got("method"))
+	})
+}

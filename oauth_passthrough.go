@@ -34,6 +34,7 @@ func (c *call) classifyForm() (kind, error) {
 	// A refresh is resent because the SDK would present the same token next time
 	// anyway, and mcp-go turns one failed refresh into a new login.
 	grant := form.Get("grant_type")
+	c.form = form
 	c.safeOAuth = grant == "client_credentials" || grant == "refresh_token"
 	return kindOAuth, c.makeReplayable()
 }
@@ -58,10 +59,8 @@ func isOAuthForm(form url.Values) bool {
 
 // readOAuthReply reads a 2xx to its end, so that a cut one can be resent.
 func (c *call) readOAuthReply(x *exchange) *failure {
+	x.readAll(c.t.sizeLimit())
 	buf := x.buffer()
-	for x.readErr == nil && buf.Len() <= c.t.sizeLimit() {
-		x.fill()
-	}
 	var f *failure
 	switch {
 	case buf.Len() > c.t.sizeLimit():
@@ -75,6 +74,12 @@ func (c *call) readOAuthReply(x *exchange) *failure {
 	}
 	f.body = nil // it may be half a token
 	return f
+}
+
+// oauthSecrets are the form fields that a server's error must not quote.
+var oauthSecrets = []string{
+	"code", "code_verifier", "device_code", "password", "assertion", "client_secret", "client_assertion",
+	"token", "refresh_token", "subject_token", "actor_token",
 }
 
 var oauthErrorCode = regexp.MustCompile(`^[\w.:/ -]{1,100}$`)

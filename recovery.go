@@ -22,6 +22,17 @@ func (c *call) recoverable() bool {
 	return c.session != nil && !c.t.noRecovery && !c.session.isClosed()
 }
 
+// confirmLoss asks the session itself, by a ping, whether it is lost. A tool's own
+// error may speak of a session of another kind, and that tool has run.
+func (c *call) confirmLoss(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
+	defer cancel()
+	ping := c.newOwnCall(ctx, methodPing, "")
+	ping.gen = c.gen
+	f := ping.run()
+	return f != nil && f.cause == causeLost
+}
+
 // recoverSession returns nil once there is a session in place of the lost one.
 func (c *call) recoverSession(ctx context.Context, lost *failure) *failure {
 	// Responses and cancellations mean nothing to another session.
@@ -107,11 +118,11 @@ func (c *call) lead(s *session, r *recovery, n int) {
 }
 
 // restore completes the handshake of g, and asks of it what the client had asked
-// of the session. Only the loss of g fails it: a setting that the server now
-// refuses must not keep the session from coming back.
+// of the session. A setting that fails is reported, and must not keep the session
+// from coming back.
 func (c *call) restore(s *session, g *generation) *failure {
 	var mu sync.Mutex
-	var lost *failure
+	var fatal *failure
 	step := func(method string, params []byte) {
 		mu.Lock()
 		own := c.newOwnCall(c.req.Context(), method, string(params))
@@ -121,18 +132,21 @@ func (c *call) restore(s *session, g *generation) *failure {
 		if f == nil && own.result != nil && own.result.err != nil {
 			f = own.stamp(&failure{cause: causeLocal, reason: "the new session refused it"})
 		}
-		if f != nil && f.cause != causeLost {
+		// A later recovery, or one with a new token, would do better.
+		again := f != nil && (f.cause == causeLost || f.status == http.StatusUnauthorized ||
+			f.cause == causeAborted && method == methodInitialized)
+		if f != nil && !again {
 			own.emit(lossKind(own), f, 0)
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if c.cookies = c.cookies.with(own.cookies); f != nil && f.cause == causeLost {
-			lost = f
+		if c.cookies = c.cookies.with(own.cookies); again {
+			fatal = f
 		}
 	}
 
-	if step(methodInitialized, nil); lost != nil {
-		return lost
+	if step(methodInitialized, nil); fatal != nil {
+		return fatal
 	}
 	level, subscriptions := s.settings()
 	if level != "" {
@@ -147,7 +161,7 @@ func (c *call) restore(s *session, g *generation) *failure {
 		})
 	}
 	workers.Wait()
-	return lost
+	return fatal
 }
 
 // discard deletes a session that recovery opened and no client will use.

@@ -33,10 +33,20 @@ func TestWhatCountsAsALostSession(t *testing.T) {
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.Next("tools/call", tc.fault)
+			r.Next("ping", tc.fault)
 			assert.Equal(t, tc.lost, r.connect().write().response().Get("result").Exists())
 			assert.Equal(t, tc.lost, r.count("initialize") == 2)
 		})
 	}
+}
+
+func TestAToolsOwnErrorAboutASessionIsNoLoss(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("tools/call", rpcError(404, "$id", -32000, "Browser session b-17 not found").Late())
+		assert.Contains(t, r.connect().write().response().Get("error.message").Str, "b-17")
+		assert.Equal(t, 1, r.server.TakeRuns("k"))
+		assert.Equal(t, 1, r.count("initialize"))
+	})
 }
 
 func TestASessionSurvivesAHundredRestarts(t *testing.T) {
@@ -155,6 +165,38 @@ func TestNothingCrossesIntoTheNewSession(t *testing.T) {
 	})
 }
 
+func TestAReplacedSessionThatLivesOnGetsItsAnswer(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		for _, old := range []string{"session-000001", "session-000002"} {
+			r.Next("tools/call", stream(event(request("7", "elicitation/create", "{}"))).Then(hang))
+			call := c.open(c.request(http.MethodPost, request("100", "tools/call", `{"name":"write"}`)))
+			r.Next("tools/list", page(404)) // a proxy's
+			c.list().succeeded()
+
+			c.post(`{"jsonrpc":"2.0","id":` + call.msgs[0].Get("id").Raw + `,"result":{}}`)
+			assert.Equal(t, old, r.last("response").Session())
+			assert.Equal(t, "7", r.last("response").ID)
+			require.NoError(t, call.Close())
+		}
+	})
+}
+
+func TestACallCancelledDuringRecoveryIsNotSent(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		r.Next("initialize", after(3*time.Second, pass))
+		leader, follower := start(c.write), start(c.write)
+		for _, id := range []string{"2", "3"} {
+			go c.notify("notifications/cancelled", `{"requestId":`+id+`}`)
+		}
+		leader().failed()
+		follower().failed()
+		assert.Zero(t, r.server.TakeRuns("k"))
+	})
+}
+
 func TestAListeningStreamAfterALoss(t *testing.T) {
 	subtest(t, "waits for the next request", func(t *testing.T, r *rig) {
 		c := r.connect()
@@ -214,6 +256,11 @@ func TestAProxysNotFoundDuringARedeploy(t *testing.T) {
 		c.write().failed()
 		c.list().succeeded()
 	})
+	subtest(t, "before a redirect", func(_ *testing.T, r *rig) {
+		r.Next("tools/list", page(404))
+		r.redirect()
+		r.connect().list().succeeded()
+	})
 }
 
 func TestAFailedRecoveryCostsOneRequest(t *testing.T) {
@@ -248,6 +295,28 @@ func TestARecoveryThatNeedsALoginGetsTheChallenge(t *testing.T) {
 		assert.Equal(t, "Bearer", got.header.Get("WWW-Authenticate"))
 		c.write().succeeded()
 	})
+}
+
+func TestAnInterruptedRecoveryIsNotKept(t *testing.T) {
+	for name, tc := range map[string]struct {
+		method string
+		fault  mcptest.Fault
+	}{
+		"no answer":        {"notifications/initialized", hang},
+		"an expired token": {"resources/subscribe", page(401)},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			c.call("resources/subscribe", `{"uri":"a"}`).succeeded()
+			r.restart()
+			r.Next(tc.method, tc.fault)
+			assert.True(t, c.list().response().Get("error").Exists())
+			c.list().succeeded()
+			require.Len(t, r.server.Sessions(), 1)
+			assert.True(t, r.server.Sessions()[0].Initialized)
+			assert.Equal(t, []string{"a"}, r.server.Sessions()[0].Subscriptions)
+		})
+	}
 }
 
 func TestAServerThatLosesEverySessionIsGivenUpOn(t *testing.T) {

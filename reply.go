@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -47,7 +48,7 @@ func (c *call) readReply(x *exchange) *failure {
 		return c.checkListening(x)
 	case len(c.wants) == 0:
 		return c.readAcknowledgement(x)
-	case first(x.resp.Header, "Content-Encoding") != "" && first(c.req.Header, "Accept-Encoding") != "" && !c.own && !c.streaming:
+	case encoded(x.resp.Header, "Content-Encoding") && encoded(c.req.Header, "Accept-Encoding") && !c.own && !c.streaming && !c.renamed():
 		return nil // the client has asked for it, and only the client can decode it
 	}
 
@@ -104,15 +105,38 @@ func (c *call) readStart(x *exchange) *failure {
 		return nil
 	}
 
-	tooLarge := x.resp.ContentLength > int64(limit)
-	for !tooLarge && x.readErr == nil {
-		x.fill()
-		tooLarge = buf.Len() > limit
+	switch size := x.resp.ContentLength; {
+	case size > int64(limit):
+		return c.broken(x, sse.ErrTooLarge)
+	case size < 0 && x.readErr == nil:
+		x.readValue(limit)
+	default:
+		x.readAll(limit)
 	}
-	if buf.used = buf.Len(); tooLarge || buf.Len() > limit {
+	if buf.used = buf.Len(); buf.Len() > limit {
 		return c.broken(x, sse.ErrTooLarge)
 	}
 	return c.acceptJSON(x, buf.Bytes())
+}
+
+// readAll reads to the end of the body, or to just past the limit.
+func (x *exchange) readAll(limit int) {
+	for buf := x.buffer(); x.readErr == nil && buf.Len() <= limit; {
+		x.fill()
+	}
+}
+
+// readValue is readAll for a JSON body that may stay open after its one value.
+func (x *exchange) readValue(limit int) {
+	start := x.buf.Bytes()
+	p := peeker{buf: start, src: io.LimitReader(x, int64(limit-len(start))+1), pos: bytes.IndexAny(start, "{["), holding: true}
+	whole := p.skip(0)
+	if x.buf.Buffer = *bytes.NewBuffer(p.buf); whole && x.readErr == nil {
+		// The end is worth a moment's wait, for it saves the connection.
+		defer time.AfterFunc(errorBodyTime, x.close).Stop()
+		x.readAll(limit)
+		x.readErr = io.EOF
+	}
 }
 
 // fill reads once into the buffer. Any error stays in x.readErr.

@@ -112,14 +112,13 @@ func eventsLike(like *sse.Event, msgs [][]byte) (events []byte) {
 func (c *call) readAhead(x *exchange) *failure {
 	ahead := bytes.Clone(x.ready)
 	for c.open > 0 {
-		x.buffer().oneMsg[0] = message{}
 		if f := c.advance(x); f != nil {
 			return f
 		}
 		if c.own {
 			continue
 		}
-		if ahead = append(ahead, x.ready...); x.buf.oneMsg[0].isRequest() || len(ahead) > smallBuffer {
+		if ahead = append(ahead, x.ready...); c.asked || len(ahead) > smallBuffer {
 			break
 		}
 	}

@@ -179,3 +179,17 @@ func TestAPageDoesNotAcknowledgeANotification(t *testing.T) {
 		assert.Equal(t, "OK", c.notify("notifications/progress", "{}").body)
 	})
 }
+
+func TestTheIdentityEncodingIsNone(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		r.Next("tools/list", page(503), pass.With("Content-Encoding", "identity"))
+		r.connect().with("Accept-Encoding", "identity").list().succeeded()
+	})
+}
+
+func TestWholeJSONIsNotHeldByABodyThatStaysOpen(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", asJSON("$answer").Then(hang))
+		assert.Less(t, r.connect().write().succeeded().took, time.Second)
+	})
+}

@@ -39,12 +39,8 @@ func (c *call) peekBody(isMCP bool) (ok bool, err error) {
 // inspectBody lets read see the body from its start, and leaves c.req with a
 // body that is whole.
 func (c *call) inspectBody(read func(io.Reader)) error {
-	if c.req.GetBody != nil {
-		if body, err := c.req.GetBody(); err == nil {
-			read(body)
-			_ = body.Close()
-			return nil
-		}
+	if c.readCopy(read) {
+		return nil
 	}
 	b, ok := c.req.Body.(*spool)
 	if !ok {
@@ -53,6 +49,25 @@ func (c *call) inspectBody(read func(io.Reader)) error {
 		c.req.Body, c.req.GetBody = b, nil
 	}
 	return b.record(c.req.Context(), read)
+}
+
+// readCopy lets read see a body from GetBody, and reports whether there was one.
+func (c *call) readCopy(read func(io.Reader)) bool {
+	if c.req.GetBody == nil {
+		return false
+	}
+	body, err := c.req.GetBody()
+	if err != nil {
+		return false
+	}
+	read(body)
+	_ = body.Close()
+
+	// Some GetBody, such as go-retryablehttp's, rewinds the very reader in Body.
+	if body, err = c.req.GetBody(); err == nil {
+		_ = body.Close()
+	}
+	return true
 }
 
 // makeReplayable gives the request a GetBody. A body past the size limit stays
@@ -148,15 +163,12 @@ func (c *call) closeUnsentBody() {
 // loadBody reads the whole body into c.body, and c.msgs from it. Healthy calls
 // do without. It reports whether there is a body of JSON-RPC to be had.
 func (c *call) loadBody() bool {
-	if c.body != nil || c.req.GetBody == nil || len(c.msgs) == 0 {
+	if c.body != nil || len(c.msgs) == 0 {
 		return c.body != nil
 	}
-	r, err := c.req.GetBody()
-	if err != nil {
-		return false
-	}
-	defer func() { _ = r.Close() }()
-	body, err := io.ReadAll(r)
+	var body []byte
+	var err error
+	c.readCopy(func(r io.Reader) { body, err = io.ReadAll(r) })
 	p := peeker{buf: body}
 	msgs, _, ok := p.messages(nil)
 	if err != nil || !ok || len(msgs) != len(c.msgs) {

@@ -97,9 +97,6 @@ func (c *call) prepareResend(ctx context.Context, f *failure) *failure {
 	if f := c.backOff(ctx, EventResend, f, f.retryAfter); f != nil {
 		return f
 	}
-	if c.cancelled() {
-		return notSent("the client cancelled it")
-	}
 	if !f.notRun {
 		c.renameRequests()
 	}

@@ -143,6 +143,9 @@ func (r *rig) outage(f mcptest.Fault) {
 	time.AfterFunc(3*time.Second, r.Mend)
 }
 
+// redirect sends all that no earlier rule takes on to a URL with a slash, as Python servers do.
+func (r *rig) redirect() { r.Always("/mcp", respond(307, "", "").With("Location", "/mcp/")) }
+
 // restart loses every connection and session.
 func (r *rig) restart() {
 	r.network.Down()

@@ -6,15 +6,18 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"net/http/httptest"
 	"net/http/httptrace"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
@@ -243,4 +246,30 @@ func TestSenselessOptionsMeanTheDefaults(t *testing.T) {
 		resilientmcp.WithCheckRetry(nil), resilientmcp.WithAttemptTimeout(-1), resilientmcp.WithMaxMessageSize(-1),
 		resilientmcp.WithProtocolVersion("", nil), resilientmcp.WithObserver(nil), resilientmcp.WithLogger(nil),
 	)
+}
+
+func TestAGetBodyThatRewindsTheBody(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		outer := retryablehttp.NewClient()
+		outer.HTTPClient, outer.Logger, outer.RetryMax = r.http, nil, 0
+		for name, body := range map[string]string{"/mcp": `{"hello":"world"}`, "initialize": request("1", "initialize", "{}")} {
+			resp, err := outer.Post(endpoint, mcptest.JSON, strings.NewReader(body))
+			require.NoError(t, err)
+			require.NoError(t, resp.Body.Close())
+			assert.Equal(t, body, r.last(name).Body)
+		}
+	})
+}
+
+func TestADuplexStreamIsNotAwaited(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		body, _ := io.Pipe()
+		req := httptest.NewRequest(http.MethodPost, origin+"/chat", body)
+		req.Header.Set("Content-Type", "application/connect+json")
+		_, err := resilientmcp.NewTransport(roundTripperFunc(func(sent *http.Request) (*http.Response, error) {
+			assert.Same(t, req, sent)
+			return nil, io.ErrClosedPipe
+		})).RoundTrip(req)
+		assert.ErrorIs(t, err, io.ErrClosedPipe)
+	})
 }

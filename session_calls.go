@@ -30,11 +30,22 @@ func (c *call) enterSession(ctx context.Context) *failure {
 	if c.session == nil || c.kind == kindDelete {
 		return nil
 	}
+	if len(c.msgs) == 1 && !c.msgs[0].hasMethod {
+		// A proxy's 404 can replace a session that lives on, and waits for this answer.
+		if gen := c.session.ledger.asker(taggedGeneration(c.msgs[0].id)); gen != nil {
+			c.gen = gen
+			return nil
+		}
+	}
 	gen, r, _ := c.session.state()
 	if r != nil {
 		if c.gen == nil {
 			c.gen = gen
 		}
+		if c.method() == methodCancelled { // in time to stop its request's resend
+			c.session.ledger.cancel(c.param(0, "requestId").Raw)
+		}
+		c.enterLedger()
 		if f := c.awaitRecovery(ctx, r); f != nil && c.kind != kindListen {
 			return f
 		}

@@ -100,7 +100,7 @@ func (c *call) translateHeader(req *http.Request) {
 		set(headerVersion, "")
 	}
 	// We must read the reply. Without this header net/http asks for gzip, and undoes it.
-	if encoding := first(req.Header, "Accept-Encoding"); encoding != "" && encoding != "identity" {
+	if encoded(req.Header, "Accept-Encoding") {
 		set("Accept-Encoding", "")
 	}
 	if len(c.cookies) > 0 {
@@ -180,12 +180,25 @@ func (c *call) requestTag() string {
 	return tagPrefix + strconv.Itoa(c.generation()) + ":"
 }
 
+// taggedGeneration returns the generation of the server's request with that raw id.
+func taggedGeneration(id string) (n int) {
+	if rest, ok := strings.CutPrefix(gjson.Parse(id).Str, tagPrefix); ok {
+		number, _, _ := strings.Cut(rest, ":")
+		n, _ = strconv.Atoi(number)
+	}
+	return n
+}
+
 // inbound returns a server's request or notification as the client must see it,
 // or nil if the client must not.
 func (c *call) inbound(m *message, data []byte) []byte {
 	msg := m.in(data)
 	if m.method == methodToolsChanged && c.t.trustHints {
 		c.ledger().forgetHints()
+	}
+	if m.id != "" {
+		c.asked = true
+		c.noteQuestion()
 	}
 	switch {
 	case c.kind == kindSubscribe:
