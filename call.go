@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -94,6 +95,14 @@ func (c *call) end() {
 	if c.session != nil && !c.own {
 		c.session.calls.Add(-1)
 	}
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// recycle is for a call that has ended, and that nothing refers to.
+func (c *call) recycle() {
+	*c = call{}
+	calls.Put(c)
 }
 
 // method names the call in errors and events.

@@ -65,6 +65,9 @@ var methods = func() map[string]methodInfo {
 
 // methodName returns b as a string, without allocating for MCP's own methods.
 func methodName(b []byte) string {
+	if string(b) == methodCallTool {
+		return methodCallTool
+	}
 	if m, ok := methods[string(b)]; ok {
 		return m.name
 	}
@@ -77,7 +80,8 @@ func (t *Transport) classify(req *http.Request) (*call, *http.Request, error) {
 	if req.URL == nil || req.Header == nil {
 		return nil, req, nil // for the base to refuse
 	}
-	c := &call{t: t, req: req, origin: req, endpointKey: endpointDigest(req)}
+	c := calls.Get().(*call)
+	c.t, c.req, c.origin, c.endpointKey = t, req, req, endpointDigest(req)
 	c.endpoint = t.endpoints.Get(c.endpointKey)
 	c.sessionID = first(req.Header, headerSession)
 
@@ -93,6 +97,7 @@ func (t *Transport) classify(req *http.Request) (*call, *http.Request, error) {
 		c.kind, err = c.classifyPOST()
 	}
 	if err != nil || c.kind == kindOther {
+		defer c.recycle()
 		return nil, c.req, err
 	}
 	c.unsent = c.req.Body

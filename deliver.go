@@ -28,6 +28,7 @@ func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
 	} else {
 		resp.Body = newUncheckedBody(x)
 	}
+	c.recycle()
 	return resp, nil
 }
 

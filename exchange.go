@@ -3,6 +3,7 @@ package resilientmcp
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -20,13 +21,14 @@ const (
 // An exchange is one request to the base transport, and its response.
 type exchange struct {
 	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	cancel  context.CancelFunc // nil unless a timer may have to end RoundTrip
 	resp    *http.Response
 	body    io.ReadCloser // resp's own, which outlives any replacement
 	readErr error
 	closed  atomic.Bool
 	timer   *time.Timer // see expire
-	resumed bool        // it asks for the rest of a reply
+	expired atomic.Pointer[error]
+	resumed bool // it asks for the rest of a reply
 
 	reply
 }
@@ -48,10 +50,8 @@ func (c *call) attempt(ctx context.Context) (*exchange, *failure) {
 	if c.cancelled() && !c.resuming() {
 		return nil, notSent("the client cancelled it")
 	}
-	x := &exchange{}
-	x.ctx, x.cancel = context.WithCancelCause(ctx)
-
-	f := c.exchange(ctx, x)
+	x := &exchange{ctx: ctx, resumed: c.resuming()}
+	f := c.exchange(x)
 	switch {
 	case f != nil:
 	case !isRedirect(x.resp):
@@ -69,13 +69,16 @@ func (c *call) attempt(ctx context.Context) (*exchange, *failure) {
 }
 
 // exchange gets x a response with a 2xx status, or a redirect for the client.
-func (c *call) exchange(ctx context.Context, x *exchange) *failure {
-	traced, progress := traceProgress(x.ctx)
-	req, f := c.outbound(traced)
+func (c *call) exchange(x *exchange) *failure {
+	ctx, progress := traceProgress(x.ctx)
+	if x.resumed || c.t.attemptTimeout > 0 {
+		ctx, x.cancel = context.WithCancel(ctx)
+	}
+	req, f := c.outbound(ctx)
 	if f != nil {
 		return f
 	}
-	if x.resumed = c.resuming(); x.resumed {
+	if x.resumed {
 		c.resumedAt = time.Now()
 	} else {
 		c.attempts++
@@ -86,7 +89,7 @@ func (c *call) exchange(ctx context.Context, x *exchange) *failure {
 	c.preventReplay(base, req)
 	resp, err := base.RoundTrip(req)
 	if err != nil {
-		return judgeError(ctx, x, progress, err)
+		return judgeError(x, progress, err)
 	}
 	progress.recycle()
 	c.sent = resp.Request
@@ -126,10 +129,18 @@ func (x *exchange) expire(d time.Duration, cause error) {
 	x.keepAlive()
 	reading := x.body != nil
 	x.timer = time.AfterFunc(d, func() {
-		if x.cancel(cause); reading {
+		if x.expired.Store(&cause); reading {
 			x.close()
+		} else {
+			x.cancel()
 		}
 	})
+}
+
+// expiredWith reports whether a timer has ended the exchange with cause.
+func (x *exchange) expiredWith(cause error) bool {
+	expired := x.expired.Load()
+	return expired != nil && errors.Is(*expired, cause)
 }
 
 // keepAlive stops the timer that expire set.
@@ -142,7 +153,9 @@ func (x *exchange) keepAlive() {
 // close ends the exchange and any Read of its body. Any goroutine may call it,
 // once there is a response.
 func (x *exchange) close() {
-	x.cancel(nil)
+	if x.cancel != nil {
+		x.cancel()
+	}
 	if x.body != nil && !x.closed.Swap(true) {
 		_ = x.body.Close()
 	}

@@ -75,13 +75,20 @@ func (p *peeker) messages(msgs []message) (_ []message, batch, ok bool) {
 	return msgs, batch, false
 }
 
+// usualStart is the first member of nearly every message.
+const usualStart = `"jsonrpc":"2.0"`
+
 func (p *peeker) object(m *message, level int) bool {
 	if !p.take('{') {
 		return false
 	}
 	m.start = p.offset() - 1
 	p.depth = max(p.depth, level)
-	for first := true; !p.take('}'); first = false {
+	first := true
+	if rest := p.buf[p.pos:]; len(rest) >= len(usualStart) && string(rest[:len(usualStart)]) == usualStart {
+		m.isRPC, first, p.pos = true, false, p.pos+len(usualStart)
+	}
+	for ; !p.take('}'); first = false {
 		if !first && !p.take(',') || !p.member(m, level) {
 			return false
 		}
@@ -147,7 +154,7 @@ func (p *peeker) key() int {
 	}
 	p.holding, p.held = true, p.offset()
 	p.pos++
-	ok := p.skipString()
+	ok := p.skipPlain() || p.skipString()
 	p.holding = false
 	if !ok {
 		return keyInvalid
@@ -188,28 +195,51 @@ func (p *peeker) since(offset int) []byte { return p.buf[offset-p.base : p.pos] 
 
 // skip steps over the value at pos, which lies inside level containers.
 func (p *peeker) skip(level int) bool {
-	for depth, start := level, p.offset(); p.pos < len(p.buf) || p.fill(); {
-		c := p.buf[p.pos]
-		if depth == level && (c == ',' || c == '}' || c == ']' || c <= ' ') {
+	switch p.next() {
+	case '"':
+		p.pos++
+		return p.skipPlain() || p.skipString()
+	case '{', '[':
+		return p.skipContainer(level)
+	}
+	for start := p.offset(); p.pos < len(p.buf) || p.fill(); p.pos++ {
+		if c := p.buf[p.pos]; c == ',' || c == '}' || c == ']' || c <= ' ' {
 			return p.offset() > start // the end of a number or a literal
 		}
+	}
+	return false
+}
+
+func (p *peeker) skipContainer(level int) bool {
+	for depth := level; p.pos < len(p.buf) || p.fill(); {
+		c := p.buf[p.pos]
 		p.pos++
 		switch c {
 		case '"':
-			if !p.skipString() {
+			if !p.skipPlain() && !p.skipString() {
 				return false
 			}
 		case '{', '[':
 			depth++
 			p.depth = max(p.depth, depth)
-			continue
 		case '}', ']':
-			depth--
-		default:
-			continue
+			if depth--; depth == level {
+				return true
+			}
 		}
-		if depth == level {
+	}
+	return false
+}
+
+// skipPlain is a quicker skipString for most strings: short ones with no escape.
+// It leaves any other alone.
+func (p *peeker) skipPlain() bool {
+	for i, c := range p.buf[p.pos:min(p.pos+24, len(p.buf))] {
+		if c == '"' {
+			p.pos += i + 1
 			return true
+		} else if c == '\\' {
+			break
 		}
 	}
 	return false

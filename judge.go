@@ -83,15 +83,15 @@ func contextError(ctx context.Context) error {
 }
 
 // judgeError judges an error from the base transport.
-func judgeError(ctx context.Context, x *exchange, p *progress, err error) *failure {
+func judgeError(x *exchange, p *progress, err error) *failure {
 	var f *failure
 	reason, permanent := describeNetworkError(err)
 	switch {
-	case contextError(ctx) != nil:
-		f = aborted(contextError(ctx))
-	case errors.Is(context.Cause(x.ctx), errAttemptTimeout):
+	case contextError(x.ctx) != nil:
+		f = aborted(contextError(x.ctx))
+	case x.expiredWith(errAttemptTimeout):
 		f = &failure{cause: causeNetwork, reason: errAttemptTimeout.Error(), err: errAttemptTimeout}
-	case errors.Is(context.Cause(x.ctx), errNoReplay):
+	case x.expiredWith(errNoReplay):
 		return silentStream()
 	case errors.Is(err, errPrivateAddress):
 		f = aborted(err)

@@ -131,7 +131,7 @@ func (l *listener) connect(ctx context.Context, gen *generation) *failure {
 	if x.finite {
 		return nil
 	}
-	if errors.Is(context.Cause(x.ctx), errNoReplay) {
+	if x.expiredWith(errNoReplay) {
 		f = silentStream()
 		f.final = true
 	}

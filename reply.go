@@ -2,7 +2,6 @@ package resilientmcp
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -228,10 +227,10 @@ func (c *call) broken(x *exchange, flaw error) *failure {
 	case errors.Is(flaw, errTooDeep):
 		f.final = true
 	case x.readErr == nil || errors.Is(x.readErr, io.EOF):
-	case errors.Is(context.Cause(x.ctx), errAttemptTimeout):
+	case x.expiredWith(errAttemptTimeout):
 		f.err, f.reason = errAttemptTimeout, errAttemptTimeout.Error()
 		return f
-	case errors.Is(context.Cause(x.ctx), errNoReplay):
+	case x.expiredWith(errNoReplay):
 		return silentStream()
 	case contextError(x.ctx) != nil && x.stray == nil:
 		return aborted(contextError(x.ctx))

@@ -66,12 +66,13 @@ func (b *uncheckedBody) Close() error {
 // Read does the work, from checking an event to resending the request.
 type streamBody struct {
 	c       *call
-	ctx     context.Context
-	cancel  context.CancelFunc
 	current atomic.Pointer[exchange] // nil between exchanges
+	closed  atomic.Bool
+	cancel  atomic.Pointer[context.CancelFunc]
 
-	mu      sync.Mutex // held by Read
-	failure *failure   // of the last exchange
+	mu      sync.Mutex      // held by Read
+	ctx     context.Context // see context
+	failure *failure        // of the last exchange
 	pending []byte
 	err     error // once set, the call has ended
 }
@@ -80,7 +81,6 @@ type streamBody struct {
 func newStreamBody(c *call, x *exchange, f *failure) *streamBody {
 	c.streaming = true
 	b := &streamBody{c: c, failure: f}
-	b.ctx, b.cancel = context.WithCancel(c.req.Context())
 	if x != nil {
 		b.pending = x.ready
 		b.current.Store(x)
@@ -116,17 +116,18 @@ func (b *streamBody) carryOn() {
 		b.finish(io.EOF)
 		return
 	}
-	if err := contextError(b.ctx); err != nil {
+	ctx := b.context()
+	if err := contextError(ctx); err != nil {
 		b.failure = aborted(err)
 	}
-	x, f := c.send(b.ctx, b.failure)
+	x, f := c.send(ctx, b.failure)
 	if f == nil {
 		b.pending = x.ready
 		b.current.Store(x)
 		return
 	}
 	c.report(f)
-	if err := contextError(b.ctx); err != nil {
+	if err := contextError(ctx); err != nil {
 		b.finish(err)
 		return
 	}
@@ -134,16 +135,35 @@ func (b *streamBody) carryOn() {
 	b.finish(io.EOF)
 }
 
+// context returns one that Close cancels. A healthy reply never needs it.
+func (b *streamBody) context() context.Context {
+	if b.ctx == nil {
+		ctx, cancel := context.WithCancel(b.c.req.Context())
+		b.ctx = ctx
+		if b.cancel.Store(&cancel); b.closed.Load() {
+			cancel()
+		}
+	}
+	return b.ctx
+}
+
+func (b *streamBody) interrupt() {
+	b.closed.Store(true)
+	if cancel := b.cancel.Load(); cancel != nil {
+		(*cancel)()
+	}
+}
+
 func (b *streamBody) finish(err error) {
 	if b.err == nil {
-		b.cancel()
+		b.interrupt()
 		b.c.end()
 	}
 	b.err = err
 }
 
 func (b *streamBody) Close() error {
-	b.cancel()
+	b.interrupt()
 	if x := b.current.Load(); x != nil {
 		x.close()
 	}

@@ -64,10 +64,16 @@ func (c *call) readCopy(read func(io.Reader)) bool {
 	_ = body.Close()
 
 	// Some GetBody, such as go-retryablehttp's, rewinds the very reader in Body.
-	if body, err = c.req.GetBody(); err == nil {
-		_ = body.Close()
+	if sameBody(body, c.req.Body) {
+		_, _ = c.req.GetBody()
 	}
 	return true
+}
+
+// sameBody is ==, but false for types on which that panics.
+func sameBody(a, b io.ReadCloser) (same bool) {
+	defer func() { _ = recover() }()
+	return a == b
 }
 
 // makeReplayable gives the request a GetBody. A body past the size limit stays

@@ -21,7 +21,8 @@ type Transport struct {
 }
 
 // NewTransport returns a Transport that sends its requests through base.
-// A nil base means [http.DefaultTransport].
+// A nil base means [http.DefaultTransport]. Closing one of base's response
+// bodies must end a Read of it, as it does in net/http.
 func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
 	t := &Transport{base: base}
 	for _, opt := range opts {
