@@ -43,6 +43,7 @@ type call struct {
 	retry      *retryState // nil until an attempt fails
 	streaming  bool        // the client is reading the reply as SSE
 	acked      bool        // the client has its subscription's acknowledgement
+	decodes    bool        // the client has offered to undo a content coding
 	asked      bool        // the server has sent a request of its own
 	result     *result     // for an own call
 	tracker    *tracker

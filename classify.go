@@ -123,7 +123,7 @@ func (c *call) classifyPOST() (kind, error) {
 	if c.req.Body == nil || c.req.Body == http.NoBody {
 		return kindOther, nil
 	}
-	contentType, marked := mediaType(h), hasMCPHeaders(h)
+	contentType, marked := mediaType(first(h, "Content-Type")), hasMCPHeaders(h)
 	if contentType == typeForm && !marked {
 		return c.classifyForm()
 	}

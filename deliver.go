@@ -24,7 +24,8 @@ func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
 	if c.end(); x.whole {
 		x.keepAlive()
 		x.close()
-		resp.Body = &wholeBody{x: x}
+		x.delivered.x = x
+		resp.Body = &x.delivered
 	} else {
 		resp.Body = newUncheckedBody(x)
 	}
@@ -45,11 +46,10 @@ func (c *call) adopt(x *exchange) *http.Response {
 	if x.framed {
 		contentType, length = typeSSE, -1
 	}
-	// The SDKs differ on letter case in the type, and on statuses other than 200.
-	if x.label != contentType || !strings.HasPrefix(first(resp.Header, "Content-Type"), contentType) {
+	if x.label != contentType || !x.plainLabel {
 		resp.Header.Set("Content-Type", contentType)
 	}
-	if resp.StatusCode != http.StatusOK {
+	if resp.StatusCode != http.StatusOK { // the SDKs differ on the others
 		resp.StatusCode, resp.Status = http.StatusOK, "200 OK"
 	}
 	if resp.ContentLength >= 0 && resp.ContentLength != length {

@@ -39,11 +39,7 @@ func endpointDigest(req *http.Request) digest {
 	if host == u.Host {
 		host = ""
 	}
-	b := make([]byte, 0, 128)
-	for _, part := range [...]string{u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery} {
-		b = append(append(b, part...), 0)
-	}
-	return digest(maphash.Bytes(digestSeed, b))
+	return digest(maphash.Comparable(digestSeed, [...]string{u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery}))
 }
 
 func credentialDigest(h http.Header) (sum digest) {

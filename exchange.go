@@ -31,6 +31,7 @@ type exchange struct {
 	resumed bool // it asks for the rest of a reply
 
 	reply
+	delivered wholeBody // here to save an allocation
 }
 
 // Read reads the response's body. Its first error sticks.

@@ -24,9 +24,8 @@ func first(h http.Header, name string) string {
 	return ""
 }
 
-// mediaType returns the Content-Type in lower case, without parameters.
-func mediaType(h http.Header) string {
-	value := first(h, "Content-Type")
+// mediaType returns a Content-Type in lower case, without parameters.
+func mediaType(value string) string {
 	if value == typeJSON || value == typeSSE {
 		return value
 	}

@@ -44,31 +44,6 @@ func parseMessages(data []byte, msgs []message) (_ []message, batch bool, err er
 	return msgs, batch, err
 }
 
-// usualResult reads a result in the form that the Go and Python SDKs write, in one
-// pass: if all between "result": and the last brace is one value, no member hides there.
-func usualResult(data []byte) (m message, ok bool) {
-	const beforeID, afterID = "{" + usualStart + `,"id":`, `,"result":`
-	id := span{len(beforeID), len(beforeID)}
-	if len(data) <= id.end || string(data[:id.end]) != beforeID || data[id.end] == '0' {
-		return m, false
-	}
-	for id.end < len(data) && '0' <= data[id.end] && data[id.end] <= '9' {
-		id.end++
-	}
-	result := span{id.end + len(afterID), len(data) - 1}
-	if data[result.end] == '\n' {
-		result.end--
-	}
-	if id.end == id.start || result.start >= result.end || string(data[id.end:result.start]) != afterID ||
-		data[result.start] != '{' || data[result.end-1] != '}' || data[result.end] != '}' {
-		return m, false
-	}
-	value := result.in(data)
-	shallow := len(value) < maxDepth || bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) < maxDepth
-	m = message{span: span{0, result.end + 1}, id: string(id.in(data)), idAt: id, result: result, isRPC: true}
-	return m, shallow && gjson.ValidBytes(value)
-}
-
 // An rpcError is the error member of a JSON-RPC response.
 type rpcError struct {
 	Code    int64           `json:"code"`

@@ -75,25 +75,22 @@ func (p *peeker) messages(msgs []message) (_ []message, batch, ok bool) {
 	return msgs, batch, false
 }
 
-// usualStart is the first member of nearly every message.
-const usualStart = `"jsonrpc":"2.0"`
-
 func (p *peeker) object(m *message, level int) bool {
-	if !p.take('{') {
+	if p.next() != '{' {
 		return false
 	}
-	m.start = p.offset() - 1
 	p.depth = max(p.depth, level)
-	first := true
-	if rest := p.buf[p.pos:]; len(rest) >= len(usualStart) && string(rest[:len(usualStart)]) == usualStart {
-		m.isRPC, first, p.pos = true, false, p.pos+len(usualStart)
+	m.start = p.offset()
+	first := !p.usualStart(m)
+	if first {
+		p.pos++
 	}
 	for ; !p.take('}'); first = false {
-		if !first && !p.take(',') || !p.member(m, level) {
-			return false
-		}
 		if p.hasty && m.isRPC && m.id != "" && (m.hasMethod || m.result.exists() || m.err.exists()) {
 			return true
+		}
+		if !first && !p.take(',') || !p.member(m, level) {
+			return false
 		}
 	}
 	m.end = p.offset()

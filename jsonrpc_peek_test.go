@@ -44,6 +44,9 @@ func FuzzPeek(f *testing.F) {
 		` { "result" : [1,{"a":"}\\"}] , "error":null, "id" : "\"" , "jsonrpc" : "2.0" } `,
 		`{"json\u0072pc":"2\u002e0","\u0069d":-1e3,"method":"tools\/lis\u0074","id":null}`,
 		`[{"jsonrpc":"2.0","method":"é\ud800"},{"id":0,"error":{"code":1}}]`,
+		`{"jsonrpc":"2.0","id":12,"result":{"a":[{}]}}` + "\n", `{"jsonrpc":"2.0","id":1,"result":{},"error":{}}`,
+		`{"jsonrpc":"2.0","id":01,"result":{}}`, `{"jsonrpc":"2.0","id":1,"method":"pin\u0067","method":"é"}`,
+		`{"jsonrpc":"2.0","id":1,"result":{"a":` + strings.Repeat("[", maxDepth-1) + strings.Repeat("]", maxDepth-1) + `}}`,
 		`{"jsonrpc":2.0,"ID":1,"method":7,"redirect_uris":[]}`,
 		`{"jsonrpc":"2.0","id":1,"result":tru}`, `{"a":"\\\\\""}`, `[{},1]`, `{"id"}`, `[]`, `null`, ``,
 		`{"a":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + `}`,
@@ -58,7 +61,8 @@ func FuzzPeek(f *testing.F) {
 		again, batchAgain, okAgain := windowed.messages(nil)
 		require.Equal(t, []any{msgs, batch, ok}, []any{again, batchAgain, okAgain}, "chunking matters")
 
-		_, _, err := parseMessages(data, nil)
+		parsed, _, err := parseMessages(data, nil)
+		require.Equal(t, msgs, parsed, "the shortcut matters")
 		if !json.Valid(data) {
 			require.Error(t, err)
 			return

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -29,17 +30,20 @@ type reply struct {
 	stray  *failure // why an event was not the response, should none follow
 	repair string   // the first thing that was wrong
 
-	reported bool // repair has been
-	isSSE    bool // the body has proved to be
-	whole    bool // nothing follows ready
-	framed   bool // the client gets SSE
-	finite   bool // the client expects this GET stream to end
+	plainLabel bool // the header has label in lower case, as some SDKs need
+	reported   bool // repair has been
+	isSSE      bool // the body has proved to be
+	whole      bool // nothing follows ready
+	framed     bool // the client gets SSE
+	finite     bool // the client expects this GET stream to end
 }
 
 // readReply checks a 2xx response as far as it must before the client sees
 // its headers. If x then is neither whole nor framed, it is not ours to read.
 func (c *call) readReply(x *exchange) *failure {
-	x.label = mediaType(x.resp.Header)
+	contentType := first(x.resp.Header, "Content-Type")
+	x.label = mediaType(contentType)
+	x.plainLabel = strings.HasPrefix(contentType, x.label)
 	switch {
 	case c.kind == kindOAuth:
 		return c.readOAuthReply(x)
@@ -47,7 +51,7 @@ func (c *call) readReply(x *exchange) *failure {
 		return c.checkListening(x)
 	case len(c.wants) == 0:
 		return c.readAcknowledgement(x)
-	case encoded(x.resp.Header, "Content-Encoding") && encoded(c.req.Header, "Accept-Encoding") && !c.own && !c.streaming && !c.renamed():
+	case c.decodes && encoded(x.resp.Header, "Content-Encoding") && !c.own && !c.streaming && !c.renamed():
 		return nil // the client has asked for it, and only the client can decode it
 	}
 
@@ -145,6 +149,9 @@ func (x *exchange) fill() { _ = sse.Fill(&x.buf.Buffer, x) }
 func (x *exchange) sniff(labelledSSE bool, limit int) (shape string, flaw error) {
 	for blank := 0; ; x.fill() {
 		body := x.buf.Bytes()
+		if hasPrefix(body, "{") {
+			return typeJSON, nil
+		}
 		if len(body) < len(sse.BOM) && x.readErr == nil && sse.BOM[:len(body)] == string(body) {
 			continue
 		}

@@ -74,7 +74,7 @@ type streamBody struct {
 	ctx     context.Context // see context
 	failure *failure        // of the last exchange
 	pending []byte
-	err     error // once set, the call has ended
+	err     error // once set, the call has ended and c is gone
 }
 
 // newStreamBody goes on from an exchange, or from the failure of one.
@@ -158,6 +158,7 @@ func (b *streamBody) finish(err error) {
 	if b.err == nil {
 		b.interrupt()
 		b.c.end()
+		b.c.recycle()
 	}
 	b.err = err
 }

@@ -100,7 +100,7 @@ func (c *call) translateHeader(req *http.Request) {
 		set(headerVersion, "")
 	}
 	// We must read the reply. Without this header net/http asks for gzip, and undoes it.
-	if encoded(req.Header, "Accept-Encoding") {
+	if c.decodes = encoded(req.Header, "Accept-Encoding"); c.decodes {
 		set("Accept-Encoding", "")
 	}
 	if len(c.cookies) > 0 {
