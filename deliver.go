@@ -13,7 +13,7 @@ import (
 func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
 	if f != nil {
 		defer c.end()
-		c.report(f)
+		c.giveUp(f)
 		return c.deliverFailure(f)
 	}
 	resp := c.adopt(x)
@@ -31,6 +31,18 @@ func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
 	}
 	c.recycle()
 	return resp, nil
+}
+
+// giveUp ends the wait for responses, and tells the caller and the observers why.
+func (c *call) giveUp(f *failure) {
+	c.tracker.failed(f)
+	if f.cause != causeAborted {
+		c.open = 0 // an error answers them
+	}
+	// The client caused an abort, and a verdict is part of the protocol.
+	if f.cause != causeAborted && f.cause != causeVerdict && !f.moot {
+		c.emit(lossKind(c), f, 0)
+	}
 }
 
 // adopt returns the server's response with a head that fits what the client

@@ -65,7 +65,7 @@ func (c *call) probe() (*http.Response, error) {
 	case last.cause == causeReply && last.err == nil:
 		// Some legacy servers answer so. An error in band lets the client fall back.
 		defer c.end()
-		c.report(f)
+		c.giveUp(f)
 		return c.newReply(http.StatusOK, c.errorResponses(last)[0]), nil
 	case last.cause == causeVerdict && !isChallenge(last.status, last.header):
 		c.forgetFailedProbes()

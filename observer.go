@@ -97,18 +97,6 @@ func (e Event) attrs() (attrs []slog.Attr) {
 	return attrs
 }
 
-// report tells the caller and the observers that the call has failed for good.
-func (c *call) report(f *failure) {
-	c.tracker.failed(f)
-	if f.cause != causeAborted {
-		c.open = 0 // an error answers them
-	}
-	// The client caused an abort, and a verdict is part of the protocol.
-	if f.cause != causeAborted && f.cause != causeVerdict && !f.moot {
-		c.emit(lossKind(c), f, 0)
-	}
-}
-
 func lossKind(c *call) EventKind {
 	if c.kind == kindMessage && len(c.wants) == 0 {
 		return EventNotificationLost

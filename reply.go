@@ -207,7 +207,7 @@ func (c *call) acceptJSON(x *exchange, body []byte) *failure {
 		if f == nil {
 			f = c.broken(x, errNoReply)
 		}
-		c.report(c.stamp(f))
+		c.giveUp(c.stamp(f))
 		msgs, intact = append(msgs, c.errorResponses(f)...), false
 	}
 	switch x.whole = true; {

@@ -126,7 +126,7 @@ func (b *streamBody) carryOn() {
 		b.current.Store(x)
 		return
 	}
-	c.report(f)
+	c.giveUp(f)
 	if err := contextError(ctx); err != nil {
 		b.finish(err)
 		return

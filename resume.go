@@ -33,9 +33,9 @@ func (c *call) resuming() bool {
 	return first(c.req.Header, headerVersion) < firstStatelessVersion && !c.t.isPOSTOnly(c.req.URL)
 }
 
-// prepareResume is prepareResend for a reply that has event ids. If the server
-// will not resume it, prepareResume forgets them and returns a broken reply.
-func (c *call) prepareResume(ctx context.Context, f *failure) *failure {
+// keepsResuming notes that f has ended a try at a reply that has event ids, and
+// reports whether the rest is worth asking for.
+func (c *call) keepsResuming(f *failure) bool {
 	r := c.retry
 	if errors.Is(f.flaw, errNoReplay) {
 		r.silences++
@@ -46,21 +46,29 @@ func (c *call) prepareResume(ctx context.Context, f *failure) *failure {
 		}
 		c.progressed = false
 	}
+	return mayResumeAfter(f) && r.fruitless <= maxFruitless
+}
+
+// stopResuming forgets the event ids, and returns f as the broken reply that it leaves.
+func (c *call) stopResuming(f *failure) *failure {
+	c.cursor, c.retry.fruitless = cursor{}, 0
+	if f.cause == causeReply {
+		return f
+	}
+	refused := *f
+	refused.cause, refused.rpc, refused.notRun, refused.final = causeReply, nil, false, false
+	refused.reason = "its reply was cut and could not be resumed: " + f.reason
+	return &refused
+}
+
+// prepareResume is prepareResend for the GET that asks for the rest of a reply.
+func (c *call) prepareResume(ctx context.Context, f *failure) *failure {
 	wait := max(c.serverRetry, f.retryAfter)
 	switch {
-	case !mayResumeAfter(f) || r.fruitless > maxFruitless:
-		c.cursor, r.fruitless = cursor{}, 0
-		if f.cause == causeReply {
-			return f
-		}
-		refused := *f
-		refused.cause, refused.rpc, refused.notRun, refused.final = causeReply, nil, false, false
-		refused.reason = "its reply was cut and could not be resumed: " + f.reason
-		return &refused
 	case wait > maxResumeWait || !fits(ctx, wait):
 		f.retryAfter = wait
 		return f
-	case f.cut && r.fruitless == 0:
+	case f.cut && c.retry.fruitless == 0:
 		// Servers may end a stream on purpose, so this is no retry.
 		wait = max(wait, minResumeWait)
 		c.emit(EventReconnect, f, wait)

@@ -77,9 +77,10 @@ func (c *call) prepareResend(ctx context.Context, f *failure) *failure {
 	c.enterLedger()
 
 	if c.resuming() {
-		if f = c.prepareResume(ctx, f); f == nil || f.cause == causeAborted || c.resuming() {
-			return f
+		if c.keepsResuming(f) {
+			return c.prepareResume(ctx, f)
 		}
+		f = c.stopResuming(f)
 	}
 	if f.final || !c.replayable() || c.open < len(c.wants) || c.mayHaveRun && !c.repeatable() {
 		return f

@@ -32,7 +32,7 @@ func (c *call) keepSubscribed(fd *feed) {
 		c.stamp(f)
 		// A new token can only come from the client.
 		if isChallenge(f.status, f.header) || !c.acked && (f.final || !c.isTransient(fd.ctx, f)) {
-			c.report(f)
+			c.giveUp(f)
 			resp, err := c.deliverFailure(f)
 			if !fd.offer(head{resp, err}) {
 				fd.write(asEvents(c.errorResponses(f)...))
