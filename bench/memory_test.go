@@ -66,9 +66,13 @@ func post(b *testing.B, client *http.Client, body []byte, header ...string) int 
 }
 
 func inMemory(b *testing.B, request []byte, base *canned) {
-	forEachContender(b, func(b *testing.B, wrap wrapper) {
+	batch := 50 // so that each turn is mostly run with warm caches
+	if len(base.reply) >= 1<<20 {
+		batch = 2
+	}
+	inTurns(b, batch, func(wrap wrapper) func() {
 		client := &http.Client{Transport: wrap(base)}
-		for b.Loop() {
+		return func() {
 			if post(b, client, request) != len(base.reply) {
 				b.Fatal("the reply changed")
 			}

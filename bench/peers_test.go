@@ -2,7 +2,10 @@
 package bench
 
 import (
+	"math/rand/v2"
 	"net/http"
+	"runtime"
+	"slices"
 	"testing"
 	"time"
 
@@ -41,5 +44,38 @@ func forEachContender(b *testing.B, run func(*testing.B, wrapper)) {
 			b.ReportAllocs()
 			run(b, c.wrap)
 		})
+	}
+}
+
+// inTurns reports each contender's median time and mean allocation for an operation.
+// They take turns of batch operations, for a machine's drift can exceed their differences.
+func inTurns(b *testing.B, batch int, prepare func(wrapper) func()) {
+	var ops []func()
+	for _, c := range contenders {
+		ops = append(ops, prepare(c.wrap))
+	}
+	times := make([][]time.Duration, len(ops))
+	for b.Loop() {
+		for _, i := range rand.Perm(len(ops)) {
+			start := time.Now()
+			for range batch {
+				ops[i]()
+			}
+			times[i] = append(times[i], time.Since(start))
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for i, c := range contenders {
+		slices.Sort(times[i])
+		b.ReportMetric(float64(times[i][len(times[i])/2])/float64(batch), c.name+"-ns")
+
+		runs := min(b.N*batch, 100)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for range runs {
+			ops[i]()
+		}
+		runtime.ReadMemStats(&after)
+		b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/float64(runs), c.name+"-B")
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,32 +48,21 @@ func connect(b *testing.B, url string, wrap wrapper) *mcp.ClientSession {
 	return session
 }
 
-// BenchmarkSDKCall reports the median time of a go-sdk call over loopback. The
-// differences are smaller than the machine's drift and than those between
-// connections, so the contenders take turns, each over several sessions.
+// BenchmarkSDKCall is a go-sdk call over loopback. Connections differ in speed, so
+// each contender has several sessions.
 func BenchmarkSDKCall(b *testing.B) {
-	const sessionsEach = 8
 	_, url := serve(b, func(string) {})
-	sessions := make([][]*mcp.ClientSession, len(contenders))
-	for range sessionsEach {
-		for i, c := range contenders {
-			sessions[i] = append(sessions[i], connect(b, url, c.wrap))
+	inTurns(b, 1, func(wrap wrapper) func() {
+		var sessions [8]*mcp.ClientSession
+		for i := range sessions {
+			sessions[i] = connect(b, url, wrap)
 		}
-	}
-	times := make([][]time.Duration, len(contenders))
-	for b.Loop() {
-		for _, i := range rand.Perm(len(contenders)) {
-			start := time.Now()
-			if _, err := sessions[i][rand.IntN(sessionsEach)].CallTool(context.Background(), &mcp.CallToolParams{Name: "work"}); err != nil {
+		return func() {
+			if _, err := sessions[rand.IntN(len(sessions))].CallTool(context.Background(), &mcp.CallToolParams{Name: "work"}); err != nil {
 				b.Fatal(err)
 			}
-			times[i] = append(times[i], time.Since(start))
 		}
-	}
-	for i, c := range contenders {
-		slices.Sort(times[i])
-		b.ReportMetric(float64(times[i][len(times[i])/2]), c.name+"-ns")
-	}
+	})
 }
 
 // BenchmarkGoodput makes 1,000 lists and 1,000 tool calls on one session, 32 at a
