@@ -154,8 +154,8 @@ func WithProtocolVersion(version string, match func(endpoint *url.URL) bool) Opt
 }
 
 // WithProtocolFallback lets a client go on to initialize after server/discover
-// has failed with a 5xx, a 429 or a network error. By default that initialize
-// fails too, so that an outage cannot silently downgrade the protocol.
+// has failed with a 5xx, a 408, a 429 or a network error. By default that
+// initialize fails too, so that an outage cannot silently downgrade the protocol.
 func WithProtocolFallback() Option {
 	return Option{func(c *config) { c.allowFallback = true }}
 }
