@@ -36,11 +36,13 @@ func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
 // giveUp ends the wait for responses, and tells the caller and the observers why.
 func (c *call) giveUp(f *failure) {
 	c.tracker.failed(f)
-	if f.cause != causeAborted {
-		c.open = 0 // an error answers them
+	if f.cause == causeAborted {
+		return // the client caused it
 	}
-	// The client caused an abort, and a verdict is part of the protocol.
-	if f.cause != causeAborted && f.cause != causeVerdict && !f.moot {
+	c.open = 0 // an error answers them
+
+	// A verdict is part of the protocol.
+	if f.cause != causeVerdict && !f.moot {
 		c.emit(lossKind(c), f, 0)
 	}
 }

@@ -151,7 +151,7 @@ func (p *peeker) key() int {
 	}
 	p.holding, p.held = true, p.offset()
 	p.pos++
-	ok := p.skipPlain() || p.skipString()
+	ok := p.skipString()
 	p.holding = false
 	if !ok {
 		return keyInvalid
@@ -195,7 +195,7 @@ func (p *peeker) skip(level int) bool {
 	switch p.next() {
 	case '"':
 		p.pos++
-		return p.skipPlain() || p.skipString()
+		return p.skipString()
 	case '{', '[':
 		return p.skipContainer(level)
 	}
@@ -213,7 +213,7 @@ func (p *peeker) skipContainer(level int) bool {
 		p.pos++
 		switch c {
 		case '"':
-			if !p.skipPlain() && !p.skipString() {
+			if !p.skipString() {
 				return false
 			}
 		case '{', '[':
@@ -228,9 +228,9 @@ func (p *peeker) skipContainer(level int) bool {
 	return false
 }
 
-// skipPlain is a quicker skipString for most strings: short ones with no escape.
-// It leaves any other alone.
-func (p *peeker) skipPlain() bool {
+// skipString steps over the rest of a string, from after its opening quote.
+func (p *peeker) skipString() bool {
+	// Most strings are short and have no escape, and for those a loop beats IndexByte.
 	for i, c := range p.buf[p.pos:min(p.pos+24, len(p.buf))] {
 		if c == '"' {
 			p.pos += i + 1
@@ -239,11 +239,6 @@ func (p *peeker) skipPlain() bool {
 			break
 		}
 	}
-	return false
-}
-
-// skipString steps over the rest of a string, from after its opening quote.
-func (p *peeker) skipString() bool {
 	escaped := false // by a backslash before pos
 	for p.pos < len(p.buf) || p.fill() {
 		if escaped {

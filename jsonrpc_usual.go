@@ -15,7 +15,7 @@ import (
 func (p *peeker) usualStart(m *message) bool {
 	const beforeID, beforeMethod = `{"jsonrpc":"2.0","id":`, `,"method":"`
 	b := p.buf[p.pos:]
-	if !hasPrefix(b, beforeID) {
+	if !bytes.HasPrefix(b, []byte(beforeID)) {
 		return false
 	}
 	end := len(beforeID)
@@ -29,7 +29,7 @@ func (p *peeker) usualStart(m *message) bool {
 	m.idAt = span{p.offset() + len(beforeID), p.offset() + end}
 	p.pos += end
 
-	if hasPrefix(b[end:], beforeMethod) {
+	if bytes.HasPrefix(b[end:], []byte(beforeMethod)) {
 		name := b[end+len(beforeMethod):]
 		for i, c := range name {
 			if c == '"' {
@@ -50,7 +50,7 @@ func usualResult(data []byte) (m message, ok bool) {
 	const beforeResult, end = `,"result":`, "}}"
 	p := peeker{buf: bytes.TrimSuffix(data, []byte("\n"))}
 	if !p.usualStart(&m) || m.hasMethod || m.id[0] == '0' ||
-		!hasPrefix(p.buf[p.pos:], beforeResult+"{") || !bytes.HasSuffix(p.buf, []byte(end)) {
+		!bytes.HasPrefix(p.buf[p.pos:], []byte(beforeResult+"{")) || !bytes.HasSuffix(p.buf, []byte(end)) {
 		return m, false
 	}
 	m.end = len(p.buf)
@@ -58,8 +58,4 @@ func usualResult(data []byte) (m message, ok bool) {
 	value := m.result.in(data)
 	shallow := len(value) < maxDepth || bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) < maxDepth
 	return m, shallow && gjson.ValidBytes(value)
-}
-
-func hasPrefix(b []byte, prefix string) bool {
-	return len(b) >= len(prefix) && string(b[:len(prefix)]) == prefix
 }

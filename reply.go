@@ -149,7 +149,7 @@ func (x *exchange) fill() { _ = sse.Fill(&x.buf.Buffer, x) }
 func (x *exchange) sniff(labelledSSE bool, limit int) (shape string, flaw error) {
 	for blank := 0; ; x.fill() {
 		body := x.buf.Bytes()
-		if hasPrefix(body, "{") {
+		if bytes.HasPrefix(body, []byte("{")) {
 			return typeJSON, nil
 		}
 		if len(body) < len(sse.BOM) && x.readErr == nil && sse.BOM[:len(body)] == string(body) {
