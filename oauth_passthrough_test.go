@@ -96,10 +96,9 @@ func TestAnOAuthURLWithAQueryFailsAsAResponse(t *testing.T) {
 func TestAnOAuthErrorDoesNotQuoteTheFormsSecrets(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.Always("/token", respond(400, mcptest.JSON, `{"error":"invalid_grant","error_description":"bad token: `+mcptest.Secret+`"}`))
-		c := r.client().at(origin+"/token").with("Accept", "").with("Content-Type", "application/x-www-form-urlencoded")
 		for _, field := range []string{"refresh_token", "code", "client_secret"} {
 			assert.JSONEq(t, `{"error":"invalid_grant","error_description":"bad token: [redacted]"}`,
-				c.post("grant_type=any&"+field+"="+mcptest.Secret).body)
+				r.form("grant_type=any&"+field+"="+mcptest.Secret).body)
 		}
 	})
 }

@@ -80,9 +80,9 @@ func (g generator) chunks(body string, err error) io.ReadCloser {
 }
 
 func (r *rig) replyWith(contentType string, body io.ReadCloser) reply {
-	r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(*http.Request) (*http.Response, error) {
+	r.setBase(func(*http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}, nil
-	}))
+	})
 	return r.client().write()
 }
 

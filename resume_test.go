@@ -93,7 +93,7 @@ func TestAClientMayResumeAReplyThatItLeft(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.Next("tools/list", page(502), stream("id: e1\n"+event(progress)).Then(hang))
 		c := r.connect()
-		left := c.within(time.Second).open(c.within(time.Second).request(http.MethodPost, request("7", "tools/list", "{}")))
+		left := c.open(c.within(time.Second).request(http.MethodPost, request("7", "tools/list", "{}")))
 		elapse(time.Second)
 		assert.False(t, left.isOpen())
 

@@ -94,9 +94,9 @@ func TestAWriteIsNotResentWithoutProof(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.network.Down()
 		base := r.network.Transport()
-		r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		r.setBase(func(req *http.Request) (*http.Response, error) {
 			return base.RoundTrip(req.WithContext(context.Background())) // it fires no trace hook
-		}))
+		})
 		data := r.client().write().failed().Get("data")
 		assert.True(t, data.Get("mayHaveRun").Bool())
 		assert.EqualValues(t, 1, data.Get("attempts").Int())
@@ -144,7 +144,7 @@ func TestOptingIn(t *testing.T) {
 		assert.False(t, other.resent("read"))
 
 		c.listen()
-		r.server.Push(event(notification("notifications/tools/list_changed", "{}")))
+		r.server.Push(news("notifications/tools/list_changed"))
 		elapse(0)
 		assert.False(t, c.resent("read"))
 	}, resilientmcp.WithTrustedToolHints())

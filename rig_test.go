@@ -137,6 +137,9 @@ func (r *rig) last(name string) *mcptest.Request {
 	return seen[len(seen)-1]
 }
 
+// setBase puts a new transport, with no options, over base.
+func (r *rig) setBase(base roundTripperFunc) { r.http.Transport = resilientmcp.NewTransport(base) }
+
 // outage makes the gateway answer all requests with f for 3 s, which the defaults ride out.
 func (r *rig) outage(f mcptest.Fault) {
 	r.Always(mcptest.Any, f)

@@ -169,10 +169,10 @@ func TestClientTimeoutEndsACall(t *testing.T) {
 func TestAnErrorOfTheBaseIsReturnedAsItIs(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		noToken, calls := errors.New("no token"), 0
-		r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(*http.Request) (*http.Response, error) {
+		r.setBase(func(*http.Request) (*http.Response, error) {
 			calls++
 			return nil, noToken
-		}))
+		})
 		require.ErrorIs(t, r.client().list().err, noToken)
 		assert.Equal(t, 1, calls)
 	})

@@ -168,9 +168,12 @@ func TestSoak(t *testing.T) {
 							r.server.Forget()
 							r.network.Up()
 						}
-						write := n%2 == 0
+						write, failures := n%2 == 0, &failedReads
+						if write {
+							failures = &failedWrites
+						}
 						if !clients[n/2%sessions].checkCall(strconv.FormatInt(n, 10), write) {
-							map[bool]*atomic.Int64{false: &failedReads, true: &failedWrites}[write].Add(1)
+							failures.Add(1)
 						}
 					}
 				})
@@ -196,7 +199,7 @@ func TestSoak(t *testing.T) {
 func TestSessionsThatAreNeverDeletedAreBounded(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		network := r.network.Transport()
-		r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		r.setBase(func(req *http.Request) (*http.Response, error) {
 			id := req.Header.Get("Test-Session")
 			if id == "" {
 				return network.RoundTrip(req)
@@ -205,7 +208,7 @@ func TestSessionsThatAreNeverDeletedAreBounded(t *testing.T) {
 			w.Header().Set("Mcp-Session-Id", id)
 			_, _ = w.WriteString(`{"jsonrpc":"2.0","id":1,"result":{}}`)
 			return w.Result(), req.Body.Close()
-		}))
+		})
 		idle, calling, listening := r.connect(), r.connect(), r.connect()
 		listening.listen()
 

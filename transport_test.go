@@ -154,11 +154,11 @@ func TestErrorsHoldNoTokenThatTheBaseAdded(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		const token = "token-0123456789"
 		network := r.network.Transport()
-		r.http.Transport = resilientmcp.NewTransport(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		r.setBase(func(req *http.Request) (*http.Response, error) {
 			req = req.Clone(req.Context())
 			req.Header.Set("Authorization", "Bearer "+token)
 			return network.RoundTrip(req)
-		}))
+		})
 		r.Next("tools/call", rpcError(500, "$id", -32603, "bad "+token))
 		assert.Equal(t, "bad [redacted]", r.connect().write().failed().Get("data.serverError.message").Str)
 	})
