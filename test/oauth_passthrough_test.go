@@ -1,4 +1,4 @@
-package resilientmcp_test
+package test
 
 import (
 	"net/http"

@@ -1,4 +1,4 @@
-package resilientmcp_test
+package test
 
 import (
 	"bufio"
@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -102,10 +103,13 @@ func elapse(d time.Duration) {
 	synctest.Wait()
 }
 
+// transportFrame matches a method of the library in a stack trace.
+var transportFrame = regexp.MustCompile(`/resilientmcp(/internal/(endpoint|reply|request|send|session|stream))?\.\(`)
+
 func transportGoroutines() []string {
 	buf := make([]byte, 1<<20)
 	stacks := strings.Split(string(buf[:runtime.Stack(buf, true)]), "\n\n")
-	return slices.DeleteFunc(stacks, func(s string) bool { return !strings.Contains(s, "/resilientmcp.(") })
+	return slices.DeleteFunc(stacks, func(s string) bool { return !transportFrame.MatchString(s) })
 }
 
 func (r *rig) observe(_ context.Context, e resilientmcp.Event) {
