@@ -1,0 +1,73 @@
+package fault
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
+
+// Code is that of the JSON-RPC error which a request gets when it fails for good.
+const Code = -31000
+
+const (
+	bodyPrefixSize   = 1 << 10
+	maxQuotedMessage = 500 // runes of a server's error message that go into ours
+)
+
+// BodyPrefix returns a copy of as much of a body as an error keeps.
+func BodyPrefix(body []byte) []byte { return bytes.Clone(body[:min(len(body), bodyPrefixSize)]) }
+
+// Summary is the start of every error's sentence.
+func (f *Failure) Summary() string {
+	text := f.Call.Subject + " failed"
+	if f.Call.Attempts > 1 {
+		text += fmt.Sprintf(" after %d attempts", f.Call.Attempts)
+	}
+	text += ": " + f.Reason
+	if f.RetryAfter > 0 {
+		text += fmt.Sprintf(", and asked to retry after %d s", f.RetryAfterSeconds())
+	}
+	return text
+}
+
+type errorData struct {
+	Method            string         `json:"method,omitempty"`
+	HTTPStatus        int            `json:"httpStatus,omitempty"`
+	Attempts          int            `json:"attempts"`
+	RetryAfterSeconds int64          `json:"retryAfterSeconds"`
+	MayHaveRun        bool           `json:"mayHaveRun"`
+	ServerError       *jsonrpc.Error `json:"serverError,omitempty"`
+}
+
+// ErrorMember returns f as the error member of a response. A server's own error
+// stands if it came with a 4xx. With a 5xx it is wrapped, so that mayHaveRun
+// survives and no framework resends the call because of its code.
+func (f *Failure) ErrorMember(secrets Secrets) []byte {
+	own := secrets.RedactError(f.RPC)
+	if own != nil && (f.Status < 500 || f.Cause == CauseVerdict) {
+		return jsonrpc.Encode(own)
+	}
+	if f.Call.Method == mcp.Discover || f.Call.Method == mcp.Initialize {
+		own = nil
+	}
+
+	// mcp-go keeps only the message, and a model may read it.
+	text := f.Summary()
+	if own != nil {
+		text += fmt.Sprintf(" (%.*s)", maxQuotedMessage, strings.Join(strings.Fields(own.Message), " "))
+	}
+	switch {
+	case f.Call.IsRead:
+		// Frameworks list tools after a call, and pass this message off as the call's.
+		text += "."
+	case f.Call.MayHaveRun:
+		text += "; it may have run."
+	default:
+		text += "; it did not run."
+	}
+	data := errorData{f.Call.Method, f.Status, f.Call.Attempts, f.RetryAfterSeconds(), f.Call.MayHaveRun, own}
+	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: text, Data: jsonrpc.Encode(data)})
+}

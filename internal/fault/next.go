@@ -1,0 +1,100 @@
+package fault
+
+import (
+	"errors"
+	"net/http"
+)
+
+// A Step is what a call does after a failure.
+type Step uint8
+
+// The steps.
+const (
+	GiveUp       Step = iota
+	CheckSession      // Find out whether the session is lost, and then decide anew.
+	Resume            // Ask for the rest of the reply.
+	ResendNow
+	BackOff // Resend after a wait, if the retry policy and the endpoint's queue agree.
+)
+
+// A Standing is what [Next] needs to know of the call that has failed.
+type Standing struct {
+	// Single is true of a call whose caller decides on any further attempt.
+	Single bool
+
+	// Checks is true of a call that may have its session checked and recovered.
+	Checks bool
+
+	// SeeksReplica is true while a known refusal only means the wrong replica.
+	SeeksReplica bool
+
+	Resumable  bool // The reply has event ids, and a GET can ask for the rest.
+	Resendable bool // The body can be had again, and no part of it has been answered.
+	Hurries    bool // The call has resends left that need not wait.
+	MayHaveRun bool // An earlier attempt may have run.
+
+	// Repeatable reports whether running the request twice does no harm.
+	Repeatable func() bool
+}
+
+// Next says what follows from a failure. It is the one place that lets a request
+// be sent again, and so the one that keeps a side effect from happening twice.
+func Next(f *Failure, s Standing) Step {
+	switch {
+	case f.Cause == CauseAborted:
+		return GiveUp
+	case f.Suspicion == KnownRefusal && s.SeeksReplica && s.Resendable:
+		return ResendNow
+	case s.Single:
+		return GiveUp
+	case s.Resumable:
+		return Resume
+	case f.Suspicion != NoSuspicion && s.Checks:
+		return CheckSession
+	case f.Outlook == Final, !s.Resendable, f.Cause == CauseLost && f.Outlook == AskPolicy, f.Cause == CauseResponse:
+		return GiveUp
+	case (s.MayHaveRun || !f.NotRun) && !s.Repeatable():
+		return GiveUp
+	case f.Outlook == Immediate && s.Hurries:
+		return ResendNow
+	}
+	return BackOff
+}
+
+// RefusesResume reports whether a failure leaves no hope for the rest of a reply.
+func (f *Failure) RefusesResume() bool {
+	switch {
+	case f.Outlook == Final, errors.Is(f.Err, ErrAttemptTimeout), errors.Is(f.Err, ErrResumeTimeout):
+		return true
+	case f.Cause == CauseStatus:
+		// A 500 is Python's word for an unknown event id.
+		return f.Status <= http.StatusNotImplemented && !f.IsBusy()
+	}
+	return !f.Cut && f.Cause != CauseNetwork
+}
+
+// IsOutage reports whether a failure says that the whole endpoint is out of reach,
+// and not that one method or one caller is in trouble.
+func (f *Failure) IsOutage() bool {
+	return f.Cause == CauseNetwork || f.Status > http.StatusNotImplemented || f.IsPlainNotFound()
+}
+
+// OfRecovery returns what the failure of a step of recovery means for a request
+// that waited for it.
+func OfRecovery(step *Failure) *Failure {
+	f := step.With(AskPolicy)
+	f.RPC, f.NotRun = nil, true
+	f.Reason = "the session was lost and could not be recovered: " + f.Reason
+	switch {
+	case f.Cause == CauseAborted, step.Cause == CauseVerdict && f.IsChallenge():
+		f.Outlook = Final
+	case f.Cause == CauseLost, f.Status == http.StatusNotFound:
+		// A proxy's 404 looks like a lost session, and passes.
+		f.Cause, f.Outlook = CauseStatus, Transient
+	case f.Cause == CauseVerdict, f.Cause == CauseResponse:
+		f.Cause, f.Outlook = CauseStatus, Final
+	case step.Outlook != Immediate:
+		f.Outlook = step.Outlook
+	}
+	return f
+}

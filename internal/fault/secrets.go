@@ -1,0 +1,85 @@
+package fault
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
+
+const (
+	minSecretSize = 8 // Shorter strings occur in any text.
+	redacted      = "[redacted]"
+)
+
+// Secrets are the strings of a request that no error may quote, as servers like to.
+type Secrets []string
+
+// WithRequest adds the secrets in a request's URL and headers.
+func (s Secrets) WithRequest(req *http.Request) Secrets {
+	password, _ := req.URL.User.Password()
+	_, basic, _ := req.BasicAuth()
+	s = append(s, req.URL.RawQuery, req.URL.User.String(), password, basic)
+	for _, values := range req.URL.Query() {
+		s = append(s, values...)
+	}
+	isSeparator := func(r rune) bool { return r == ' ' || r == ';' || r == '=' }
+	for name, values := range req.Header {
+		if mcp.IsCredential(name) {
+			s = append(s, strings.FieldsFunc(strings.Join(values, " "), isSeparator)...)
+		}
+	}
+	return s
+}
+
+// Redact returns text without the secrets, however JSON has escaped them.
+func (s Secrets) Redact(text string) string {
+	for _, secret := range s {
+		if len(secret) < minSecretSize {
+			continue
+		}
+		text = strings.ReplaceAll(text, secret, redacted)
+		if !strings.Contains(text, `\`) {
+			continue
+		}
+		if escaped, err := regexp.Compile(escapedForms(secret)); err == nil {
+			text = escaped.ReplaceAllLiteralString(text, redacted)
+		}
+	}
+	return text
+}
+
+// escapedForms returns a pattern for secret inside a JSON string, or inside JSON
+// that is itself quoted in one.
+func escapedForms(secret string) string {
+	var pattern strings.Builder
+	for _, r := range secret {
+		pattern.WriteString("(?:")
+		if strings.ContainsRune(`"\/`, r) {
+			pattern.WriteString(`\\*`)
+		}
+		pattern.WriteString(regexp.QuoteMeta(string(r)) + "|")
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&pattern, `\\+u(?i:%04x)`, unit)
+		}
+		pattern.WriteString(")")
+	}
+	return pattern.String()
+}
+
+// RedactError returns a copy of e without the secrets.
+func (s Secrets) RedactError(e *jsonrpc.Error) *jsonrpc.Error {
+	if e == nil {
+		return nil
+	}
+	clean := jsonrpc.Error{Code: e.Code, Message: s.Redact(e.Message)}
+	if data := s.Redact(string(e.Data)); json.Valid([]byte(data)) {
+		clean.Data = json.RawMessage(data)
+	}
+	return &clean
+}
