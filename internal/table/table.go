@@ -16,7 +16,8 @@ const Limit = 16384
 const sweepSize = Limit / 8
 
 // A Table is a concurrent map that forgets its least recently used entries when
-// it is full. A value with a Busy method stays for as long as that reports true.
+// it is full. A value with a Busy method stays for as long as that reports true,
+// and one with a Cheap method goes before all others while that does.
 // The zero Table is empty and ready.
 type Table[K comparable, V any] struct {
 	entries sync.Map     // K to *entry[V]
@@ -98,9 +99,13 @@ func (t *Table[K, V]) sweep() {
 		e := found.(*entry[V])
 		if v, ok := any(e.value).(interface{ Busy() bool }); ok && v.Busy() {
 			e.used.Store(t.clock.Load())
-		} else {
-			idle = append(idle, candidate{key, e.used.Load()})
+			continue
 		}
+		used := e.used.Load()
+		if v, ok := any(e.value).(interface{ Cheap() bool }); ok && v.Cheap() {
+			used -= t.clock.Load()
+		}
+		idle = append(idle, candidate{key, used})
 	}
 	slices.SortFunc(idle, func(a, b candidate) int { return cmp.Compare(a.used, b.used) })
 	for _, c := range idle[:min(len(idle), t.size-(Limit-sweepSize))] {

@@ -1,0 +1,149 @@
+package endpoint
+
+import (
+	"context"
+	"time"
+)
+
+// A Ticket is one call's membership of a queue, from its first failure to its end.
+// One goroutine at a time uses it.
+type Ticket struct {
+	queue *queue
+
+	// These are the counts of answers when the call joined.
+	laneAnswers, endpointAnswers int
+
+	// These describe the wait for one resend.
+	stalls int // It is the queue's count when the wait began.
+	moves  int // So is this.
+	latest time.Time
+	turn   chan Verdict
+
+	// These describe the resend that is out.
+	sentAt time.Time // It is zero if there is none.
+	round  int
+}
+
+// A Refusal is a failed attempt, as far as a queue cares.
+type Refusal struct {
+	Wait    time.Duration // Wait is the call's own, with any Retry-After.
+	Backoff time.Duration // Backoff is that wait without Retry-After.
+	Window  time.Duration
+
+	Limited     bool // It is a rate limit, and so about one credential.
+	Outage      bool // It says that the whole endpoint is out of reach.
+	OwnSchedule bool // The user has set the waits, so the queue adds no pause of its own.
+}
+
+// A Verdict ends a ticket's wait.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Admitted Verdict = iota
+	Stalled          // A whole window has passed with no resend taken.
+	TooLate          // The resend could not go in time, or the context has ended.
+)
+
+// Refused notes that the call's attempt has failed, and that it means to resend. It
+// reports whether that has stalled the queue.
+func (t *Ticket) Refused(r Refusal) (stalled bool) {
+	q := t.queue
+	q.admission.mu.Lock()
+	defer q.admission.mu.Unlock()
+	now := time.Now()
+
+	movedAt := q.movedAt(t, now)
+	t.stalls, t.moves = q.stalls, q.moves
+	if t.sentAt.IsZero() {
+		q.limited = q.limited || r.Limited
+		return false
+	}
+	t.sentAt = time.Time{}
+	q.refuse(t, r, now)
+	stalled = now.Add(r.Backoff).Sub(movedAt) > r.Window
+	if stalled {
+		q.stall(now)
+		t.stalls = q.stalls
+	}
+	if stalled && !r.OwnSchedule {
+		t.giveUp(r, now)
+	}
+	q.dispatch()
+	return stalled
+}
+
+// Exhausted notes that the call has used up its resends. If others were answered
+// meanwhile, the fault is that call's alone.
+func (t *Ticket) Exhausted(r Refusal) {
+	q := t.queue
+	q.admission.mu.Lock()
+	defer q.admission.mu.Unlock()
+	if t.laneAnswers == q.answers {
+		t.giveUp(r, time.Now())
+	}
+}
+
+func (t *Ticket) giveUp(r Refusal, now time.Time) {
+	q, a := t.queue, t.queue.admission
+	q.givenUp, q.givenUpAnswers, q.limited = mark{true, now}, a.answers, r.Limited
+	if r.Outage && t.endpointAnswers == a.answers {
+		a.outage = mark{true, now}
+	}
+}
+
+// Wait waits for the call's turn, unless that cannot come by latest. A zero time
+// is no bound. It also reports whether the queue has moved since the refusal.
+func (t *Ticket) Wait(ctx context.Context, latest time.Time) (_ Verdict, moved bool) {
+	if deadline, ok := ctx.Deadline(); !latest.IsZero() && (!ok || latest.Before(deadline)) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, latest)
+		defer cancel()
+	}
+	t.enqueue(latest)
+	verdict := TooLate
+	select {
+	case verdict = <-t.turn:
+	case <-ctx.Done():
+	}
+
+	q := t.queue
+	q.admission.mu.Lock()
+	defer q.admission.mu.Unlock()
+	t.stalls = q.stalls
+	return verdict, t.moves != q.moves
+}
+
+func (t *Ticket) enqueue(latest time.Time) {
+	q := t.queue
+	q.admission.mu.Lock()
+	defer q.admission.mu.Unlock()
+	t.latest, t.turn = latest, make(chan Verdict, 1)
+	switch {
+	case t.stalls != q.stalls:
+		t.turn <- Stalled
+	case q.outlasts(t):
+		t.turn <- TooLate
+	default:
+		q.waiting = append(q.waiting, t)
+		q.dispatch()
+	}
+}
+
+// Leave ends the membership, and says whether the call was answered.
+func (t *Ticket) Leave(answered bool) {
+	q, a := t.queue, t.queue.admission
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if answered {
+		a.noteAnswer()
+		q.answered()
+		q.take(t)
+	}
+	remove(&q.waiting, t)
+	remove(&q.sent, t)
+	remove(&q.running, t)
+	q.members--
+	q.dispatch()
+	a.drop(q)
+}
