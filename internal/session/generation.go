@@ -1,0 +1,70 @@
+package session
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+)
+
+// A Generation is one session on the server. The client's own is number zero.
+type Generation struct {
+	N  int
+	ID string
+
+	StreamRefused atomic.Bool // It has no listening stream.
+	CheckAnswered atomic.Bool // It has answered the session's check method.
+
+	mu      sync.Mutex
+	cookies Jar
+	checks  [2]*Check // There may be one under way for each kind of suspicion.
+}
+
+// NewGeneration returns a generation for which the server has set cookies.
+func NewGeneration(n int, id string, cookies Jar) *Generation {
+	return &Generation{N: n, ID: id, cookies: cookies}
+}
+
+// Cookies returns those that the server has set for g.
+func (g *Generation) Cookies() Jar {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.cookies
+}
+
+func (g *Generation) keepCookies(newer Jar) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.cookies = g.cookies.with(newer)
+}
+
+// A Check asks the server whether it knows a generation, for all calls that wonder.
+type Check struct {
+	// Results has a failure for each request of the check, or nil for an answer. It
+	// is set before Done is closed.
+	Results []*fault.Failure
+	Done    chan struct{}
+
+	slot int
+}
+
+// JoinCheck returns the check that is under way for a suspicion. If there was none,
+// the caller leads it, and must call EndCheck.
+func (g *Generation) JoinCheck(suspicion fault.Suspicion) (c *Check, leads bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	slot := int(suspicion - fault.Doubt)
+	leads = g.checks[slot] == nil
+	if leads {
+		g.checks[slot] = &Check{Done: make(chan struct{}), slot: slot}
+	}
+	return g.checks[slot], leads
+}
+
+// EndCheck hands the results to all who wait.
+func (g *Generation) EndCheck(c *Check, results []*fault.Failure) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.checks[c.slot], c.Results = nil, results
+	close(c.Done)
+}

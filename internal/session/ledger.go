@@ -1,0 +1,166 @@
+package session
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxAbandoned = 256
+	maxHints     = 4096
+)
+
+// A ledger is what one client's later requests may need to know of its earlier
+// ones. Healthy calls in a client's first session never enter it.
+type ledger struct {
+	mu   sync.Mutex
+	open map[string]sentRequest // The key is the client's id.
+
+	// A client first stops waiting for a request, and then cancels or resumes it.
+	abandoned []sentRequest
+
+	// asking has the calls in progress on whose streams the server has put a question.
+	asking map[*Tie]*Generation
+
+	hints map[string]struct{} // It has the tools that the server calls safe to repeat.
+}
+
+// A sentRequest records how a request last went to the server.
+type sentRequest struct {
+	id, wireID string
+	method     string
+	generation int
+	cursor     Cursor // It is where the client left the reply.
+	cancelled  bool
+}
+
+// Busy keeps a ledger with requests in progress in its table.
+func (l *ledger) Busy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.open) > 0
+}
+
+// record notes requests as they are about to be sent, or last were.
+func (l *ledger) record(requests []request.PendingRequest, method string, generation int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open == nil {
+		l.open = map[string]sentRequest{}
+	}
+	for _, req := range requests {
+		l.open[req.ID] = sentRequest{
+			id: req.ID, wireID: req.WireID, method: method, generation: generation, cancelled: l.open[req.ID].cancelled,
+		}
+	}
+}
+
+// settle keeps of an ended call what the client may yet ask about.
+func (l *ledger) settle(t *Tie, requests []request.PendingRequest, at Cursor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.asking, t)
+	for _, req := range requests {
+		sent := l.open[req.ID]
+		delete(l.open, req.ID)
+		sent.cursor = at
+		if !req.Answered && (sent.wireID != sent.id || sent.generation > 0 || at.ID != "") {
+			l.abandoned = append(l.abandoned, sent)
+		}
+	}
+	l.abandoned = slices.Delete(l.abandoned, 0, max(0, len(l.abandoned)-maxAbandoned))
+}
+
+// cancel notes that the client has cancelled a request, and returns its record.
+func (l *ledger) cancel(id string) (sentRequest, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if sent, ok := l.open[id]; ok {
+		sent.cancelled = true
+		l.open[id] = sent
+		return sent, true
+	}
+	for _, sent := range slices.Backward(l.abandoned) {
+		if sent.id == id {
+			return sent, true
+		}
+	}
+	return sentRequest{}, false
+}
+
+func (l *ledger) isCancelled(id string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.open[id].cancelled
+}
+
+// noteQuestion records that g awaits the client's answer before it ends t's call.
+func (l *ledger) noteQuestion(t *Tie, g *Generation) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.asking == nil {
+		l.asking = map[*Tie]*Generation{}
+	}
+	l.asking[t] = g
+}
+
+// asker returns generation n if a call in progress has had a question from it.
+func (l *ledger) asker(n int) *Generation {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, g := range l.asking {
+		if g.N == n {
+			return g
+		}
+	}
+	return nil
+}
+
+// takeAbandoned removes and returns the requests whose reply was left at a cursor.
+func (l *ledger) takeAbandoned(at Cursor) (taken []sentRequest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.abandoned = slices.DeleteFunc(l.abandoned, func(sent sentRequest) bool {
+		if sent.cursor == at {
+			taken = append(taken, sent)
+		}
+		return sent.cursor == at
+	})
+	return taken
+}
+
+// learnHints reads one page of a tools/list result.
+func (l *ledger) learnHints(result []byte, firstPage bool) {
+	tools := gjson.GetBytes(result, "tools").Array()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if firstPage || l.hints == nil {
+		l.hints = map[string]struct{}{}
+	}
+	for _, tool := range tools {
+		name := strings.Clone(tool.Get("name").Str) // A substring would hold the whole list.
+		safe := tool.Get("annotations.readOnlyHint").Type == gjson.True ||
+			tool.Get("annotations.idempotentHint").Type == gjson.True
+		delete(l.hints, name)
+		if safe && len(l.hints) < maxHints {
+			l.hints[name] = struct{}{}
+		}
+	}
+}
+
+func (l *ledger) isHinted(tool string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, ok := l.hints[tool]
+	return ok
+}
+
+func (l *ledger) forgetHints() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hints = nil
+}

@@ -1,0 +1,171 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+// maxOutbox bounds what is kept for a client that does not listen.
+const maxOutbox = 16
+
+// Listening is where a session and its listening stream meet. The zero value is
+// ready, and safe for concurrent use.
+type Listening struct {
+	mu      sync.Mutex
+	memory  *StreamMemory // It is nil until the client's first GET.
+	changed context.Context
+	change  context.CancelFunc
+
+	listener *func() // It is called when the outbox fills, and is nil while nobody listens.
+	outbox   [][]byte
+
+	tried      *Generation // It is the last that the listener has tried to connect to.
+	nextTry    signal
+	nextAnswer signal
+}
+
+// StreamMemory is what a client's listening streams hand on to each other, for
+// http.Client.Timeout ends each of them.
+type StreamMemory struct {
+	Worked      bool          // The server has served a stream.
+	NeedsCursor bool          // It refuses any GET but a resumed one.
+	Retry       time.Duration // Retry is its latest retry field.
+	Failures    int           // So many connections in a row have been of no use.
+	NotBefore   time.Time
+}
+
+// A signal is closed when something next happens. It is nil while nobody waits.
+type signal chan struct{}
+
+func (s *signal) wait() <-chan struct{} {
+	if *s == nil {
+		*s = make(signal)
+	}
+	return *s
+}
+
+func (s *signal) fire() {
+	if *s != nil {
+		close(*s)
+		*s = nil
+	}
+}
+
+// Recall returns what earlier streams found, and whether there were any.
+func (l *Listening) Recall() (StreamMemory, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.memory == nil {
+		l.memory = new(StreamMemory)
+		return StreamMemory{}, false
+	}
+	return *l.memory, true
+}
+
+// Remember keeps m for the next stream.
+func (l *Listening) Remember(m StreamMemory) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.memory = &m
+}
+
+// Attach makes the caller the listener, until it calls detach. When there is
+// something in the outbox, deliver is called on a goroutine of its own.
+func (l *Listening) Attach(deliver func()) (detach func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.listener = &deliver
+	if len(l.outbox) > 0 {
+		go deliver()
+	}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.listener == &deliver {
+			l.listener = nil
+			l.nextTry.fire()
+		}
+	}
+}
+
+// Post puts messages for the client into the outbox, unless they are there already.
+func (l *Listening) Post(msgs ...[]byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, msg := range msgs {
+		isCopy := func(queued []byte) bool { return bytes.Equal(queued, msg) }
+		if len(l.outbox) < maxOutbox && !slices.ContainsFunc(l.outbox, isCopy) {
+			l.outbox = append(l.outbox, msg)
+		}
+	}
+	if l.listener != nil && len(l.outbox) > 0 {
+		go (*l.listener)()
+	}
+}
+
+// TakeOutbox returns the messages that the client is owed.
+func (l *Listening) TakeOutbox() (msgs [][]byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	msgs, l.outbox = l.outbox, nil
+	return msgs
+}
+
+// Tried notes that the listener has connected to g, or has found that it cannot.
+func (l *Listening) Tried(g *Generation) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.tried = g
+	l.nextTry.fire()
+}
+
+// AwaitTry returns once the listener has tried g, or there is none, or ctx has ended.
+func (l *Listening) AwaitTry(ctx context.Context, g *Generation) {
+	for ctx.Err() == nil {
+		l.mu.Lock()
+		done, next := l.listener == nil || l.tried == g, l.nextTry.wait()
+		l.mu.Unlock()
+		if done {
+			return
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// NextAnswer returns a channel that is closed when the server next answers a request.
+func (l *Listening) NextAnswer() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.nextAnswer.wait()
+}
+
+func (l *Listening) noteAnswer() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.nextAnswer.fire()
+}
+
+// watch returns a context that the next interrupt ends.
+func (l *Listening) watch() context.Context {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.changed == nil {
+		l.changed, l.change = context.WithCancel(context.Background())
+	}
+	return l.changed
+}
+
+func (l *Listening) interrupt() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.changed != nil {
+		l.change()
+		l.changed, l.change = nil, nil
+	}
+}

@@ -1,0 +1,143 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+)
+
+// This file holds a Session's transitions into and out of recovery.
+
+// A Recovery is one try at opening the next generation, shared by all who wait for it.
+type Recovery struct {
+	// Credentials are those of the call that leads it.
+	Credentials endpoint.Digest
+
+	// Failure is set before Done is closed. It is nil after a success.
+	Failure *fault.Failure
+	Done    chan struct{}
+
+	motive Motive
+	cancel context.CancelFunc
+	staged *Generation // The Session's lock guards it.
+}
+
+// A Motive is why a session is recovered.
+type Motive uint8
+
+// The motives. Each has a brake of its own, so that an idle client's listening
+// stream cannot use up the recoveries that its next request needs.
+const (
+	ForRequest Motive = iota
+	ForListening
+)
+
+// NewRecovery returns a Recovery whose work cancel ends.
+func NewRecovery(motive Motive, credentials endpoint.Digest, cancel context.CancelFunc) *Recovery {
+	return &Recovery{Credentials: credentials, Done: make(chan struct{}), motive: motive, cancel: cancel}
+}
+
+// A brake keeps recoveries that help no request from filling a server with sessions.
+type brake struct {
+	fruitless int
+	until     time.Time
+}
+
+const (
+	maxFruitless = 5
+	brakeTime    = 30 * time.Second
+)
+
+// ErrBraked says why no recovery may start now.
+var ErrBraked = errors.New("five new sessions in a row answered no request, so none is opened for 30 s")
+
+// Lose notes that the server no longer knows g, and returns the recovery to wait
+// for. That is r if the caller is to lead it, and nil if g is already gone.
+func (s *Session) Lose(g *Generation, r *Recovery) (*Recovery, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed || s.current != g:
+		return nil, nil
+	case s.recovery != nil:
+	case time.Now().Before(s.brakes[r.motive].until):
+		return nil, ErrBraked
+	default:
+		s.recovery = r
+	}
+	return s.recovery, nil
+}
+
+// Stage makes the session that recovery has just opened the one to listen to. A
+// server may ask a question as soon as it is initialized, and wait for the answer.
+func (s *Session) Stage(id string, cookies Jar) *Generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := &s.brakes[s.recovery.motive]
+	b.fruitless++
+	if b.fruitless >= maxFruitless {
+		b.until = time.Now().Add(brakeTime)
+	}
+	s.opened++
+	s.recovery.staged = NewGeneration(s.opened, id, cookies)
+	s.Listening.interrupt()
+	return s.recovery.staged
+}
+
+// Finish ends the recovery, which has failed unless f is nil. It reports whether
+// the staged generation has become the current one.
+func (s *Session) Finish(f *fault.Failure) (adopted bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.recovery
+	s.recovery, r.Failure = nil, f
+	if f == nil && !s.closed {
+		s.current = r.staged
+		s.ledger.forgetHints() // The new server's tools may differ.
+		return true
+	}
+	if r.staged != nil {
+		s.Listening.interrupt()
+	}
+	return false
+}
+
+// Listen returns the generation to listen to, or nil if the session is closed. The
+// context ends when the listener should ask again.
+func (s *Session) Listen() (*Generation, context.Context) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+		return nil, nil
+	case s.recovery != nil && s.recovery.staged != nil:
+		return s.recovery.staged, s.Listening.watch()
+	}
+	return s.current, s.Listening.watch()
+}
+
+// state returns the current generation, and the recovery that is replacing it, if any.
+func (s *Session) state() (current, staged *Generation, r *Recovery) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.recovery != nil {
+		staged = s.recovery.staged
+	}
+	return s.current, staged, s.recovery
+}
+
+// lossReported returns the latest generation of whose loss of state a call has been told.
+func (s *Session) lossReported() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reported
+}
+
+func (s *Session) reportLoss(g *Generation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reported = max(s.reported, g.N)
+}

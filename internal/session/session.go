@@ -1,0 +1,145 @@
+// Package session owns a client's session across the server's sessions that stand
+// in for it: its states and generations, its cookies, the ledger of requests that
+// the client may yet ask about, and the translation of ids between the two sides.
+// It does no I/O, and does not decide whether a session is lost.
+//
+//	           Lose                        Close
+//	live ───────────────▶ recovering ───────────────▶ closed
+//	  ▲                        │                        ▲
+//	  └────────────────────────┘                        │
+//	  │   Finish: with the next generation,             │
+//	  │   or with the same one if recovery failed       │
+//	  └─────────────────────────────────────────────────┘
+//	                           Close
+package session
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unique"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+)
+
+// A Session is one client's session. It is safe for concurrent use.
+type Session struct {
+	Handshake Handshake
+	Endpoint  *endpoint.Endpoint // It lives as long as the session, even if its table forgets it.
+	Listening Listening
+
+	key       key
+	ledger    ledger
+	calls     atomic.Int32 // It counts those in progress, listening streams included.
+	scattered atomic.Bool
+
+	mu       sync.Mutex
+	current  *Generation
+	recovery *Recovery // It is not nil while recovering.
+	opened   int       // It counts the generations, those that were never used too.
+	brakes   [2]brake  // There is one for each Motive.
+	closed   bool
+
+	// reported is the latest generation of whose loss of state a call has been told.
+	reported int
+
+	// Recovery restores these.
+	level         string
+	subscriptions map[string]struct{}
+}
+
+// A Handshake is what the client's initialize said and got.
+type Handshake struct {
+	Params      unique.Handle[string] // Most clients send the same.
+	Version     string
+	CheckMethod string
+}
+
+// Busy keeps a session with calls in progress in its table.
+func (s *Session) Busy() bool { return s.calls.Load() > 0 }
+
+// Current returns the generation that requests go to.
+func (s *Session) Current() *Generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
+
+// IsClosed reports whether the session has ended for good.
+func (s *Session) IsClosed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.closed
+}
+
+// IsScattered reports whether a balancer spreads the session's requests over
+// replicas, of which only one knows it. It may be called on a nil Session.
+func (s *Session) IsScattered() bool { return s != nil && s.scattered.Load() }
+
+// MarkScattered notes that the session is scattered, and reports whether that is news.
+func (s *Session) MarkScattered() bool {
+	if s.scattered.Swap(true) {
+		return false
+	}
+	// The wrong replica may have refused the listening stream.
+	if s.Current().StreamRefused.Swap(false) {
+		s.Listening.interrupt()
+	}
+	return true
+}
+
+// IsReplaced reports whether g has a successor, or is about to get one.
+func (s *Session) IsReplaced(g *Generation) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current != g || s.recovery != nil
+}
+
+// Answered notes that the server has answered one of the client's requests.
+func (s *Session) Answered() {
+	s.mu.Lock()
+	s.brakes = [2]brake{}
+	s.mu.Unlock()
+	s.Listening.noteAnswer()
+}
+
+// close ends the session for good, and returns its last generation.
+func (s *Session) close() *Generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	if s.recovery != nil {
+		s.recovery.cancel()
+	}
+	s.Listening.interrupt()
+	return s.current
+}
+
+// SetLevel notes the log level that the client has set.
+func (s *Session) SetLevel(level string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.level = level
+}
+
+// SetSubscribed notes whether the client is subscribed to a resource.
+func (s *Session) SetSubscribed(uri string, subscribed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !subscribed {
+		delete(s.subscriptions, uri)
+		return
+	}
+	if s.subscriptions == nil {
+		s.subscriptions = map[string]struct{}{}
+	}
+	s.subscriptions[uri] = struct{}{}
+}
+
+// Settings returns what the client has asked of the session since its handshake.
+func (s *Session) Settings() (level string, subscriptions []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.level, slices.Sorted(maps.Keys(s.subscriptions))
+}

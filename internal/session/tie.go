@@ -1,0 +1,189 @@
+package session
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+)
+
+// A Tie binds one request to its session, if it has one: it knows which generation
+// the request goes to, and where its reply has got to. One goroutine at a time uses
+// it, and it must not be copied once bound.
+type Tie struct {
+	Session    *Session    // Session is nil if there is none, or it is unknown.
+	Generation *Generation // Generation is nil until one is picked.
+	Cursor     Cursor
+
+	store    *Store
+	req      *request.Request
+	own      bool    // The request is the transport's, so no client will ask about it.
+	entered  *ledger // It is set once a ledger knows the request.
+	cookies  Jar     // It has those that this request's own exchanges have set.
+	reported int     // It is the session's last reported loss when the request began.
+}
+
+// Bind ties a client's request to s, which may be nil. Release must follow.
+func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
+	*t = Tie{Session: s, store: store, req: req}
+	if s != nil {
+		s.calls.Add(1)
+		t.reported = s.lossReported()
+	}
+}
+
+// BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
+func (t *Tie) BindOwn(s *Session, g *Generation, req *request.Request) {
+	*t = Tie{Session: s, Generation: g, req: req, own: true}
+}
+
+// Release keeps of the ended request what the client may yet ask about.
+func (t *Tie) Release() {
+	if t.Cursor.ID != "" {
+		t.Record()
+	}
+	if t.entered != nil {
+		t.entered.settle(t, t.req.Pending.All, t.Cursor)
+	}
+	if t.Session != nil && !t.own {
+		t.Session.calls.Add(-1)
+	}
+}
+
+// ClientID returns the session id that the client sent.
+func (t *Tie) ClientID() string { return mcp.Header(t.req.HTTP.Header, mcp.HeaderSession) }
+
+// ServerID returns the session id that the server is sent.
+func (t *Tie) ServerID() string {
+	if t.Generation != nil {
+		return t.Generation.ID
+	}
+	return t.ClientID()
+}
+
+// N returns the number of the request's generation.
+func (t *Tie) N() int {
+	if t.Generation == nil {
+		return 0
+	}
+	return t.Generation.N
+}
+
+// Pick chooses the generation for the next attempt. If that is being replaced, it
+// returns the recovery, which is worth waiting for.
+func (t *Tie) Pick() *Recovery {
+	current, staged, recovery := t.Session.state()
+	t.Generation = current
+	if t.req.IsResponse() {
+		// A session that is not, or not yet, the current one may wait for this answer.
+		n, _ := untagRequestID(t.req.Messages[0].ID)
+		asker := t.Session.ledger.asker(n)
+		if staged != nil && staged.N == n {
+			asker = staged
+		}
+		if asker != nil {
+			t.Generation = asker
+			return nil
+		}
+	}
+	if recovery != nil {
+		if t.req.Method() == mcp.Cancelled { // It is in time to stop its request's resend.
+			t.Session.ledger.cancel(t.req.Param(0, "requestId").Raw)
+		}
+		t.Record()
+	}
+	return recovery
+}
+
+// MissedLoss reports whether the request began before any call was told that the
+// session's state had been lost.
+func (t *Tie) MissedLoss() bool { return t.N() > t.reported }
+
+// ReportLoss notes that the request's caller is being told of that loss.
+func (t *Tie) ReportLoss() { t.Session.reportLoss(t.Generation) }
+
+func (t *Tie) ledger() *ledger {
+	switch {
+	case t.entered != nil:
+		return t.entered
+	case t.Session != nil:
+		return &t.Session.ledger
+	}
+	return t.store.ledgers.Ensure(endpoint.CallerOf(t.req.HTTP))
+}
+
+// Record enters the request in the ledger, so that a cancellation can find it.
+func (t *Tie) Record() {
+	if t.own || t.req.Pending.Open() == 0 || t.req.Kind == request.Handshake {
+		return
+	}
+	t.entered = t.ledger()
+	t.entered.record(t.req.Pending.All, t.req.Method(), t.N())
+}
+
+// IsCancelled reports whether the client has cancelled its only request. Without a
+// session, the cancellation may have been another client's.
+func (t *Tie) IsCancelled() bool {
+	requests := t.req.Pending.All
+	return t.entered != nil && t.Session != nil && len(requests) == 1 && t.entered.isCancelled(requests[0].ID)
+}
+
+// AdoptAbandoned makes a GET the continuation of the reply that the client left at
+// its cursor, and reports whether there is one.
+func (t *Tie) AdoptAbandoned() bool {
+	if t.Cursor.ID == "" {
+		return false
+	}
+	left := t.ledger().takeAbandoned(t.Cursor)
+	for _, sent := range left {
+		t.req.Kind, t.req.Batch = request.Resume, len(left) > 1
+		t.req.Messages = []jsonrpc.Message{{Method: sent.method}}
+		t.req.Pending.Add(request.PendingRequest{ID: sent.id, WireID: sent.wireID})
+	}
+	return len(left) > 0
+}
+
+// LearnHints reads which tools one page of a tools/list result calls safe to repeat.
+func (t *Tie) LearnHints(result []byte, firstPage bool) { t.ledger().learnHints(result, firstPage) }
+
+// ForgetHints is for when the server's tools have changed.
+func (t *Tie) ForgetHints() { t.ledger().forgetHints() }
+
+// IsHinted reports whether the server has called a tool safe to repeat.
+func (t *Tie) IsHinted(tool string) bool { return t.ledger().isHinted(tool) }
+
+// KeepCookies takes the cookies of a response, which is hidden if the client will
+// not see it.
+func (t *Tie) KeepCookies(h http.Header, hidden bool) {
+	lines := h["Set-Cookie"]
+	if len(lines) == 0 {
+		return
+	}
+	set := parseCookies(t.req.HTTP, lines, hidden || t.own)
+	t.cookies = t.cookies.with(set)
+	if t.Generation != nil {
+		t.Generation.keepCookies(set)
+	}
+}
+
+// Cookies returns those that go with the next attempt.
+func (t *Tie) Cookies() Jar {
+	if t.Generation != nil {
+		return t.Generation.Cookies()
+	}
+	return t.cookies
+}
+
+// ShowClient gives the header of a response the client's own session id, and the
+// cookies that were set behind its back.
+func (t *Tie) ShowClient(h http.Header) {
+	if t.ServerID() != t.ClientID() && mcp.Header(h, mcp.HeaderSession) != "" {
+		h.Set(mcp.HeaderSession, t.ClientID())
+	}
+	if unseen := t.Cookies().unseen(t.req.HTTP.Header); len(unseen) > 0 {
+		h["Set-Cookie"] = slices.Concat(unseen, h["Set-Cookie"])
+	}
+}
