@@ -1,61 +1,39 @@
 package resilientmcp
 
 import (
-	"cmp"
-	"errors"
 	"net/http"
-	"net/url"
-	"strings"
+	"slices"
+
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
 
-const maxRedirects = 10
-
-var (
-	errRedirectLoop   = errors.New("resilientmcp: stopped after 10 redirects")
-	errRedirectOrigin = errors.New("resilientmcp: refused a redirect to another origin")
-	errRedirectMethod = errors.New("resilientmcp: refused a redirect that changes the request's method")
-)
+// NewClient returns the client to give an MCP SDK. It sends through a new
+// [Transport] around base. A nil base means [NewBaseTransport].
+//
+// The client follows only redirects that keep the origin and the method: a token or
+// a session id must not travel to another host.
+//
+// Given a request's GetBody, net/http may send the request a second time by itself.
+// So wherever that could run a tool twice, base gets no GetBody. A base that needs
+// one, to sign the body, belongs under [NewTransport] or [WrapClient].
+func NewClient(base http.RoundTripper, opts ...Option) *http.Client {
+	if base == nil {
+		base = NewBaseTransport()
+	}
+	ownsBase := Option{set: func(p *policy) { p.OwnsBase = true }}
+	return &http.Client{Transport: NewTransport(base, append(slices.Clip(opts), ownsBase)...), CheckRedirect: netguard.SameOrigin}
+}
 
 // WrapClient returns a copy of c, with its timeout, cookie jar and redirect
 // policy, that sends through a new [Transport] around c's own.
 //
-// If c is nil, the client follows only redirects that keep the origin and the
-// method, as the SDKs' default clients do: a session id must not travel to
-// another host.
+// If c is nil, the client has the redirect policy of [NewClient], and sends through
+// [http.DefaultTransport].
 func WrapClient(c *http.Client, opts ...Option) *http.Client {
-	wrapped := http.Client{CheckRedirect: sameOriginOnly}
+	wrapped := http.Client{CheckRedirect: netguard.SameOrigin}
 	if c != nil {
 		wrapped = *c
 	}
 	wrapped.Transport = NewTransport(wrapped.Transport, opts...)
 	return &wrapped
-}
-
-func sameOriginOnly(req *http.Request, via []*http.Request) error {
-	switch {
-	case len(via) >= maxRedirects:
-		return errRedirectLoop
-	case !sameOrigin(via[len(via)-1].URL, req.URL):
-		return errRedirectOrigin
-	case req.Method != via[0].Method:
-		return errRedirectMethod
-	}
-	return nil
-}
-
-// sameOrigin also allows the upgrade from http to https on the default ports.
-func sameOrigin(from, to *url.URL) bool {
-	if !strings.EqualFold(from.Hostname(), to.Hostname()) || to.User != nil && to.User.String() != from.User.String() {
-		return false
-	}
-	a, b := schemeAndPort(from), schemeAndPort(to)
-	return a == b || a == "http:80" && b == "https:443"
-}
-
-func schemeAndPort(u *url.URL) string {
-	port := "80"
-	if u.Scheme == "https" {
-		port = "443"
-	}
-	return u.Scheme + ":" + cmp.Or(u.Port(), port)
 }

@@ -1,69 +1,88 @@
 package resilientmcp
 
 import (
-	"bytes"
 	"io"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+	"github.com/resilientmcp/resilientmcp/internal/stream"
 )
 
-// deliver turns the end of the retry loop into what RoundTrip returns.
-func (c *call) deliver(x *exchange, f *failure) (*http.Response, error) {
+// A delivery turns what becomes of one call into what RoundTrip returns.
+type delivery struct {
+	call   *send.Call
+	origin *http.Request // It is the client's own.
+}
+
+// serve takes any call but a handshake to its response.
+func (d delivery) serve() (*http.Response, error) {
+	c, r := d.call, d.call.Request
+	switch r.Kind {
+	case request.Listen:
+		c.Tie.Cursor = session.ParseCursor(mcp.Header(r.HTTP.Header, mcp.HeaderLastEvent))
+		if rest := c.ResumeAbandoned(); rest != nil {
+			return d.NewStream(rest), nil
+		}
+		return stream.Listen(c, d)
+	case request.Subscribe:
+		if _, ok := r.Load(); ok {
+			return stream.Subscribe(c, d)
+		}
+		r.Kind = request.Message // It can be sent only once.
+	case request.Delete:
+		return d.endSession(), nil
+	}
+	return d.deliver(c.Send(r.HTTP.Context()))
+}
+
+// deliver returns the response for the end of the retry loop.
+func (d delivery) deliver(x *send.Exchange, f *fault.Failure) (*http.Response, error) {
 	if f != nil {
-		defer c.end()
-		c.giveUp(f)
-		return c.deliverFailure(f)
+		defer d.call.End()
+		d.call.GiveUp(f)
+		return d.Fail(f)
 	}
-	resp := c.adopt(x)
-	if x.framed {
-		resp.Body = newStreamBody(c, x, nil)
-		return resp, nil
-	}
-	if c.end(); x.whole {
-		x.keepAlive()
-		x.close()
-		x.delivered.x = x
-		resp.Body = &x.delivered
-	} else {
-		resp.Body = newUncheckedBody(x)
-	}
-	c.recycle()
+	resp := d.Adopt(x)
+	resp.Body = x.Body()
 	return resp, nil
 }
 
-// giveUp ends the wait for responses, and tells the caller and the observers why.
-func (c *call) giveUp(f *failure) {
-	c.tracker.failed(f)
-	if f.cause == causeAborted {
-		return // the client caused it
+// endSession serves the client's DELETE, which must not fail its Close.
+func (d delivery) endSession() *http.Response {
+	defer d.call.End()
+	x := d.call.EndSession()
+	if x == nil {
+		return d.newReply(http.StatusNoContent, nil)
 	}
-	c.open = 0 // an error answers them
-
-	// A verdict is part of the protocol.
-	if f.cause != causeVerdict && !f.moot {
-		c.emit(lossKind(c), f, 0)
-	}
+	defer x.Release()
+	return send.WithoutBody(d.Adopt(x))
 }
 
-// adopt returns the server's response with a head that fits what the client
-// will read. The caller replaces its body.
-func (c *call) adopt(x *exchange) *http.Response {
-	resp := x.resp
-	resp.Request = c.origin
-	c.finishHeader(resp.Header)
-	if c.kind == kindOAuth || !x.whole && !x.framed {
+// Adopt returns the server's response with a head that fits what the client will
+// read. The caller replaces its body.
+func (d delivery) Adopt(x *send.Exchange) *http.Response {
+	resp := x.Response
+	resp.Request = d.origin
+	d.call.Tie.ShowClient(resp.Header)
+	if d.call.Request.Kind == request.OAuth || !x.Whole && !x.Framed {
 		return resp
 	}
-	contentType, length := typeJSON, int64(len(x.ready))
-	if x.framed {
-		contentType, length = typeSSE, -1
+	mediaType, length := mcp.JSON, int64(len(x.Ready))
+	if x.Framed {
+		mediaType, length = mcp.SSE, -1
 	}
-	if x.label != contentType || !x.plainLabel {
-		resp.Header.Set("Content-Type", contentType)
+	// Some SDKs need the type in lower case, and they differ on statuses other than 200.
+	if mcp.MediaType(resp.Header) != mediaType || !strings.HasPrefix(mcp.Header(resp.Header, "Content-Type"), mediaType) {
+		resp.Header.Set("Content-Type", mediaType)
 	}
-	if resp.StatusCode != http.StatusOK { // the SDKs differ on the others
+	if resp.StatusCode != http.StatusOK {
 		resp.StatusCode, resp.Status = http.StatusOK, "200 OK"
 	}
 	if resp.ContentLength >= 0 && resp.ContentLength != length {
@@ -73,129 +92,105 @@ func (c *call) adopt(x *exchange) *http.Response {
 	return resp
 }
 
-// finishHeader gives the client its own session id, and the cookies that were
-// set behind its back.
-func (c *call) finishHeader(h http.Header) {
-	if c.gen != nil && c.gen.id != c.sessionID && first(h, headerSession) != "" {
-		h.Set(headerSession, c.sessionID)
-	}
-	if len(c.cookies) > 0 {
-		h["Set-Cookie"] = slices.Clone(c.cookies)
-		if c.gen != nil && c.kind != kindListen { // whose head may come too late for the client
-			c.gen.undelivered.Store(nil)
-		}
-	}
-}
-
-// deliverFailure is the one place where a failure becomes what the client sees.
-func (c *call) deliverFailure(f *failure) (*http.Response, error) {
+// Fail gives each kind of request the failure that its client handles well.
+func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
+	r := d.call.Request
 	switch {
-	case f.cause == causeAborted:
-		return nil, f.err
-	case c.keepsStatus(f):
-		return c.newVerdict(f), nil
-	case c.kind == kindHandshake || c.kind == kindOAuth:
-		return c.asHTTPError(f)
-	case len(c.wants) == 0:
-		return c.newReply(http.StatusAccepted, nil), nil
+	case f.Cause == fault.CauseAborted:
+		return nil, f.Err
+	case d.keepsStatus(f):
+		return d.newVerdict(f), nil
+	case r.Kind == request.Handshake || r.Kind == request.OAuth:
+		return d.asHTTPError(f)
+	case len(r.Pending.All) == 0:
+		return d.newReply(http.StatusAccepted, nil), nil
 	}
-	return c.newReply(http.StatusOK, joinMessages(c.errorResponses(f), c.batch)), nil
+	return d.newReply(http.StatusOK, d.errorResponses(f)), nil
 }
 
 // keepsStatus reports whether the client acts on the status of f.
-func (c *call) keepsStatus(f *failure) bool {
+func (d delivery) keepsStatus(f *fault.Failure) bool {
+	kind := d.call.Request.Kind
 	switch {
-	case f.cause == causeLost:
-		return !c.recoverable()
-	case f.status == http.StatusRequestTimeout:
-		return c.kind == kindHandshake || c.kind == kindOAuth
+	case f.Cause == fault.CauseLost:
+		return !d.call.IsRecoverable()
+	case f.Status/100 == 4 && f.Status != http.StatusTooManyRequests && (kind == request.Handshake || kind == request.OAuth):
+		return true
 	}
-	return f.cause == causeVerdict
+	return f.Cause == fault.CauseVerdict
 }
 
-// errorResponses returns an error for each request that is still unanswered.
-func (c *call) errorResponses(f *failure) (responses [][]byte) {
-	value := c.asRPCError(f)
-	for _, w := range c.wants {
-		if !w.answered {
-			responses = append(responses, newResponse(w.id, "error", value))
-		}
-	}
-	return responses
+func (d delivery) errorResponses(f *fault.Failure) []byte {
+	return jsonrpc.Join(d.call.ErrorResponses(f), d.call.Request.Batch)
 }
 
 // newVerdict returns the server's status and headers, with only as much of its
 // body as a client acts on.
-func (c *call) newVerdict(f *failure) *http.Response {
+func (d delivery) newVerdict(f *fault.Failure) *http.Response {
+	r, secrets := d.call.Request, d.call.Secrets()
 	var body []byte
-	contentType := typeJSON
-	switch challenge := isChallenge(f.status, f.header); {
-	case challenge && len(c.wants) > 0:
+	mediaType := mcp.JSON
+	switch {
+	case f.IsChallenge() && r.Pending.Open() > 0:
 		// This keeps go-sdk's session open when logging in cannot help.
-		body = joinMessages(c.errorResponses(f), c.batch)
-	case challenge && c.kind == kindMessage:
-		body = newResponse(`"notification"`, "error", c.asRPCError(f)) // go-sdk needs some id
-	case f.rpc != nil && c.kind != kindOAuth:
-		id := f.rpcID
-		if w := c.findWant(id); w != nil {
-			id = w.id
+		body = d.errorResponses(f)
+	case f.IsChallenge() && r.Kind == request.Message:
+		body = jsonrpc.NewError(`"notification"`, f.ErrorMember(secrets)) // go-sdk needs some id.
+	case f.RPC != nil && r.Kind != request.OAuth:
+		id := f.RPCID
+		if req := r.Pending.Find(id); req != nil {
+			id = req.ID
 		}
-		body = newResponse(id, "error", encode(c.redactRPCError(f.rpc)))
+		body = jsonrpc.NewError(id, jsonrpc.Encode(secrets.RedactError(f.RPC)))
 	default:
-		body, contentType = c.oauthErrorFields(f.body)
+		body, mediaType = oauthErrorBody(f.Body, secrets)
 	}
-	h := f.header.Clone()
+	h := f.Header.Clone()
 	if h == nil {
 		h = http.Header{}
 	}
 	h.Del("Content-Encoding")
 	h.Set("Content-Length", strconv.Itoa(len(body)))
-	setOrDelete(h, "Content-Type", contentType)
-	c.finishHeader(h)
-	return c.newResponse(f.status, h, io.NopCloser(bytes.NewReader(body)), len(body))
+	mcp.SetHeader(h, "Content-Type", mediaType)
+	h.Del("Set-Cookie") // The call has kept them.
+	d.call.Tie.ShowClient(h)
+	return send.NewResponse(d.origin, f.Status, h, body)
 }
 
 // asHTTPError fails a handshake or an OAuth request. http.Client puts the URL
 // around every error, so a URL that may hold secrets gets a response instead.
-func (c *call) asHTTPError(f *failure) (*http.Response, error) {
-	if u := c.req.URL; f.status == 0 || u.RawQuery == "" && u.User == nil {
-		return nil, f.asError()
+func (d delivery) asHTTPError(f *fault.Failure) (*http.Response, error) {
+	r := d.call.Request
+	if u := r.HTTP.URL; f.Status == 0 || u.RawQuery == "" && u.User == nil {
+		return nil, asError(f)
 	}
-	status, body := f.status, oauthFailureBody(f)
-	if c.kind == kindHandshake {
-		body = newResponse(c.wants[0].id, "error", c.asRPCError(f))
-	}
-	if f.cause == causeReply && c.kind == kindOAuth {
+	status, body := f.Status, oauthFailureBody(f)
+	if r.Kind == request.Handshake {
+		body = d.errorResponses(f)
+	} else if f.Cause == fault.CauseReply {
 		status = http.StatusBadGateway
 	}
-	// No cookies: they could make the initialize after a probe look like another user's.
-	h := http.Header{"Content-Type": {typeJSON}}
-	if f.retryAfter > 0 {
-		h.Set("Retry-After", strconv.FormatInt(f.retryAfterSeconds(), 10))
+	// It has no cookies: they could make the initialize after a probe look like another user's.
+	h := http.Header{"Content-Type": {mcp.JSON}}
+	if f.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.FormatInt(f.RetryAfterSeconds(), 10))
 	}
-	return c.newResponse(status, h, io.NopCloser(bytes.NewReader(body)), len(body)), nil
+	return send.NewResponse(d.origin, status, h, body), nil
 }
 
-// newReply returns a response of our own, with a JSON body or none.
-func (c *call) newReply(status int, body []byte) *http.Response {
+// newReply returns a response of the transport's own, with a JSON body or none.
+func (d delivery) newReply(status int, body []byte) *http.Response {
 	h := http.Header{}
-	c.finishHeader(h)
-	if body == nil {
-		return c.newResponse(status, h, http.NoBody, 0)
+	d.call.Tie.ShowClient(h)
+	if body != nil {
+		h.Set("Content-Type", mcp.JSON)
 	}
-	h.Set("Content-Type", typeJSON)
-	return c.newResponse(status, h, io.NopCloser(bytes.NewReader(body)), len(body))
+	return send.NewResponse(d.origin, status, h, body)
 }
 
-// newStream returns an event stream of our own.
-func (c *call) newStream(body io.ReadCloser) *http.Response {
-	return c.newResponse(http.StatusOK, http.Header{"Content-Type": {typeSSE}, "Cache-Control": {"no-cache"}}, body, -1)
-}
-
-func (c *call) newResponse(status int, h http.Header, body io.ReadCloser, length int) *http.Response {
-	return &http.Response{
-		Status: strings.TrimPrefix(statusText(status), "HTTP "), StatusCode: status,
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: h, Body: body, ContentLength: int64(length), Request: c.origin,
-	}
+// NewStream returns an event stream of the transport's own.
+func (d delivery) NewStream(body io.ReadCloser) *http.Response {
+	resp := send.NewResponse(d.origin, http.StatusOK, http.Header{"Content-Type": {mcp.SSE}, "Cache-Control": {"no-cache"}}, nil)
+	resp.Body, resp.ContentLength = body, -1
+	return resp
 }

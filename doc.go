@@ -2,7 +2,7 @@
 // to its server fails. It is an [net/http.RoundTripper] that knows the wire
 // protocol, so it fits under any SDK:
 //
-//	client := resilientmcp.WrapClient(nil) // or wrap a client of your own
+//	client := resilientmcp.NewClient(nil)
 //
 // It promises that:
 //
@@ -11,8 +11,8 @@
 //  3. A side effect happens at most once, unless you say that a tool is safe to
 //     repeat. See [WithRepeatableTools].
 //  4. Errors hold no error page, token, session id, URL query or userinfo.
-//  5. Healthy traffic arrives byte for byte and without delay, and traffic that
-//     is neither MCP nor OAuth is not touched.
+//  5. It is never worse than no wrapper. Healthy traffic arrives byte for byte,
+//     and traffic that is neither MCP nor OAuth is not touched.
 //
 // # What the client sees
 //

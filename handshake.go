@@ -2,179 +2,130 @@ package resilientmcp
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"hash/maphash"
 	"net/http"
 	"slices"
-	"sync"
-	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/tidwall/gjson"
 )
 
-// probeMemory is how long a failed probe waits for its initialize, which the SDKs
-// send at once.
-const probeMemory = 5 * time.Second
+// A handshake is a call of server/discover, the probe, or of initialize. Both Go
+// SDKs follow any failed probe with initialize, which would let a passing fault
+// downgrade the protocol for the whole session.
+type handshake struct {
+	delivery
+	policy *policy
+	probes *endpoint.Probes
+}
 
-// handshake sends server/discover or initialize.
-func (c *call) handshake() (*http.Response, error) {
-	version := c.t.pinnedVersion(c.req.URL)
-	if c.method() == methodDiscover {
-		if version != "" {
-			return c.refuseProbe(), nil
-		}
-		return c.probe()
+func (h handshake) serve() (*http.Response, error) {
+	switch {
+	case h.call.Request.Method() == mcp.Initialize:
+		return h.initialize()
+	case h.policy.pinnedVersion != "":
+		return h.refuseProbe(), nil
 	}
-	if f := c.takeFailedProbe(); f != nil {
-		defer c.end()
-		c.tracker.failed(f) // the observers have heard of it
-		return c.deliverFailure(f)
-	}
-	if offered := c.param(0, "protocolVersion"); version != "" && offered.Exists() {
-		c.setBody(withValue(c.msgs[0].in(c.body), offered, string(encode(version))))
-		c.req.Header = c.req.Header.Clone()
-		c.req.Header.Del(headerVersion)
-	}
-	return c.deliver(c.send(c.req.Context(), nil))
+	return h.probe()
 }
 
 // refuseProbe answers as a server from before server/discover would.
-func (c *call) refuseProbe() *http.Response {
-	defer c.end()
+func (h handshake) refuseProbe() *http.Response {
+	defer h.call.End()
+	r := h.call.Request
 	status := http.StatusOK
-	if !accepts(c.req.Header, typeSSE) {
-		status = http.StatusNotFound // an HTTP+SSE client reads no body
+	if !mcp.Accepts(r.HTTP.Header, mcp.SSE) {
+		status = http.StatusNotFound // An HTTP+SSE client reads no body.
 	}
-	refusal := encode(&rpcError{Code: codeMethodNotFound, Message: "Method not found"})
-	return c.newReply(status, newResponse(c.wants[0].id, "error", refusal))
+	refusal := jsonrpc.Encode(jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "Method not found"})
+	return h.newReply(status, jsonrpc.NewError(r.Pending.Fail()[0], refusal))
 }
 
-// probe sends server/discover. Both SDKs follow any failure of it with
-// initialize, so a failure that says nothing of the server's era is remembered.
-func (c *call) probe() (*http.Response, error) {
-	x, f := c.send(c.req.Context(), nil)
+// probe sends server/discover, and remembers a failure that says nothing of the
+// server's protocol version.
+func (h handshake) probe() (*http.Response, error) {
+	c := h.call
+	x, f := c.Send(c.Request.HTTP.Context())
 	if f == nil {
-		return c.deliver(x, nil)
+		isStateless := func(version gjson.Result) bool { return version.Str >= mcp.FirstStatelessVersion }
+		if !slices.ContainsFunc(gjson.GetBytes(c.HandshakeResult(), "supportedVersions").Array(), isStateless) {
+			h.probes.Forget(h.prober())
+		}
+		return h.deliver(x, nil)
 	}
+
+	// If time has ended its resends, the fault that began them is what went wrong.
 	last := f
-	if errors.Is(f.err, context.DeadlineExceeded) && f.cause == causeAborted && c.retry.last != nil {
-		last = c.retry.last // the deadline ended its retries
+	if earlier := c.LastFault(); earlier != nil && errors.Is(f.Err, fault.ErrResendsOver) {
+		f, last = earlier, earlier
+	} else if earlier != nil && f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
+		last = earlier
 	}
 	switch {
-	case last.cause == causeReply && last.err == nil:
-		// Some legacy servers answer so. An error in band lets the client fall back.
-		defer c.end()
-		c.giveUp(f)
-		return c.newReply(http.StatusOK, c.errorResponses(last)[0]), nil
-	case last.cause == causeVerdict && !isChallenge(last.status, last.header):
-		c.forgetFailedProbes()
-	case last.cause == causeVerdict, last.cause == causeAborted, errors.Is(last.err, errAttemptTimeout):
-		// Some legacy servers never answer, and a login may change the answer.
-	case !c.t.allowFallback:
-		last.reason += " (no fallback to initialize without WithProtocolFallback)"
-		c.rememberFailedProbe(last)
+	case last.IsChallenge(): // A login may change the answer.
+	case last.Cause == fault.CauseVerdict && !last.IsBotChallenge():
+		h.probes.Forget(h.prober())
+	case h.policy.allowsFallback, mayBeLegacyServer(last):
+		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *last})
+	default:
+		last.Reason += " (no fallback to initialize without WithProtocolFallback)"
+		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *last, Blocks: true})
 	}
-	return c.deliver(nil, f)
+	if last.IsUnusableReply() {
+		// An error in band lets the client fall back.
+		defer c.End()
+		c.GiveUp(f)
+		return h.newReply(http.StatusOK, h.errorResponses(last)), nil
+	}
+	return h.deliver(nil, f)
 }
 
-// A probeKey tells one client's probe from those of other users and programs.
-type probeKey struct {
-	callerKey
-	client digest
+// mayBeLegacyServer reports whether some servers fail every probe so: with a 2xx
+// that has no response, a firewall's 403, or no answer at all.
+func mayBeLegacyServer(f *fault.Failure) bool {
+	return f.IsUnusableReply() || f.IsBotChallenge() || f.Cause == fault.CauseAborted || errors.Is(f.Err, fault.ErrAttemptTimeout)
 }
 
-// failedProbes counts the initialize requests that are to fail unsent.
-type failedProbes struct {
-	mu      sync.Mutex
-	count   int
-	failure failure
-	expires time.Time
+func (h handshake) initialize() (*http.Response, error) {
+	c, r := h.call, h.call.Request
+	if probe, ok := h.takeFailedProbe(); ok && probe.Blocks {
+		defer c.End()
+		c.Conclude(&probe.Failure) // The observers have heard of it.
+		return h.Fail(&probe.Failure)
+	} else if ok {
+		c.Emit(send.EventFallback, &probe.Failure, 0)
+	}
+
+	offered := r.Param(0, "protocolVersion")
+	if version := h.policy.pinnedVersion; version != "" && offered.Exists() && !r.IsSigned() {
+		body, _ := r.Load()
+		r.SetMessage(jsonrpc.Replace(r.Messages[0].In(body), offered, jsonrpc.Quote(version)))
+		r.HTTP = r.HTTP.Clone(r.HTTP.Context())
+		r.HTTP.Header.Del(mcp.HeaderVersion)
+	}
+	return h.deliver(c.Send(r.HTTP.Context()))
 }
 
-func (c *call) probeKey(clientInfo gjson.Result) probeKey {
-	name := [...]string{clientInfo.Get("name").Str, clientInfo.Get("version").Str}
-	return probeKey{c.caller(), digest(maphash.Comparable(digestSeed, name))}
+// takeFailedProbe returns the probe that an initialize follows, if that failed.
+func (h handshake) takeFailedProbe() (endpoint.FailedProbe, bool) {
+	probe, ok := h.probes.Take(h.proberNamed(h.call.Request.Param(0, "clientInfo")))
+	if !ok { // A probe need not carry clientInfo.
+		return h.probes.Take(h.proberNamed(gjson.Result{}))
+	}
+	return probe, true
 }
 
-func (c *call) ownProbeKey() probeKey {
-	return c.probeKey(c.param(0, `_meta.io\.modelcontextprotocol/clientInfo`))
+func (h handshake) prober() endpoint.Prober {
+	return h.proberNamed(h.call.Request.Param(0, `_meta.io\.modelcontextprotocol/clientInfo`))
 }
 
-func (c *call) rememberFailedProbe(f *failure) {
-	p := c.t.failedProbes.Ensure(c.ownProbeKey())
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Now().After(p.expires) {
-		p.count = 0
+func (h handshake) proberNamed(clientInfo gjson.Result) endpoint.Prober {
+	return endpoint.Prober{
+		Caller: endpoint.CallerOf(h.call.Request.HTTP),
+		Client: endpoint.DigestOf(clientInfo.Get("name").Str, clientInfo.Get("version").Str),
 	}
-	p.count++
-	p.failure, p.expires = *f, time.Now().Add(probeMemory)
-	p.failure.header, p.failure.rpc, p.failure.body = nil, nil, bodyPrefix(f.body)
-}
-
-// forgetFailedProbes is for when the server has since said that it needs initialize.
-func (c *call) forgetFailedProbes() {
-	key := c.ownProbeKey()
-	if p := c.t.failedProbes.Get(key); p != nil {
-		c.t.failedProbes.Delete(key, p)
-	}
-}
-
-// takeFailedProbe returns the failure of the probe that c, an initialize, follows.
-func (c *call) takeFailedProbe() *failure {
-	// A probe need not carry clientInfo.
-	for _, clientInfo := range []gjson.Result{c.param(0, "clientInfo"), {}} {
-		if p := c.t.failedProbes.Get(c.probeKey(clientInfo)); p != nil {
-			if f := p.take(); f != nil {
-				return f
-			}
-		}
-	}
-	return nil
-}
-
-func (p *failedProbes) take() *failure {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.count == 0 || time.Now().After(p.expires) {
-		return nil
-	}
-	p.count--
-	f := p.failure
-	return &f
-}
-
-// isHTTPSSEAcknowledgement reports whether a handshake's 2xx lacks the response
-// because that comes on the client's GET stream, as it did in 2024-11-05.
-func (c *call) isHTTPSSEAcknowledgement(x *exchange, f *failure) bool {
-	if c.kind != kindHandshake || x.framed || accepts(c.req.Header, typeSSE) {
-		return false
-	}
-	return errors.Is(f.flaw, errNoReply) || errors.Is(f.flaw, errEmpty) || errors.Is(f.flaw, errText) || errors.Is(f.flaw, errNotRPC)
-}
-
-// completeHandshake notes what the answer to a client's handshake has established.
-func (c *call) completeHandshake(x *exchange, result []byte, rpc *rpcError) {
-	stateless := func(version gjson.Result) bool { return version.Str >= firstStatelessVersion }
-	if c.method() == methodDiscover && !slices.ContainsFunc(gjson.GetBytes(result, "supportedVersions").Array(), stateless) {
-		c.forgetFailedProbes()
-	}
-	if rpc != nil {
-		return
-	}
-	c.ensureEndpoint().protocol.Store(protocolStreamable)
-	serverID := first(x.resp.Header, headerSession)
-	if serverID == "" || c.method() != methodInitialize || !c.loadBody() {
-		return
-	}
-	key := sessionKey{c.endpointKey, serverID}
-	if old := c.t.sessions.Get(key); old != nil && old.serverID() != serverID && !c.streaming {
-		// A server that numbers its sessions has restarted, and has handed out an id
-		// that another client still goes by.
-		key.id = "resilientmcp-" + rand.Text()
-		x.resp.Header.Set(headerSession, key.id)
-	}
-	params := gjson.GetBytes(c.body, "params").Raw
-	c.t.sessions.Put(key, newSession(serverID, params, gjson.GetBytes(result, "protocolVersion").Str))
 }

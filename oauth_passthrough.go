@@ -1,14 +1,14 @@
 package resilientmcp
 
 import (
-	"errors"
-	"io"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/resilientmcp/resilientmcp/internal/sse"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/tidwall/gjson"
 )
 
@@ -21,22 +21,30 @@ func isOAuthMetadata(u *url.URL) bool {
 	return name == "oauth-protected-resource" || name == "oauth-authorization-server" || name == "openid-configuration"
 }
 
-func (c *call) classifyForm() (kind, error) {
-	if c.req.ContentLength > maxOAuthBody {
-		return kindOther, nil
+// isRegistration reports whether a JSON body has a key that marks OAuth client metadata.
+func isRegistration(r *request.Request) bool {
+	found := gjson.GetManyBytes(r.Body.Head(), "redirect_uris", "grant_types", "token_endpoint_auth_method")
+	return slices.ContainsFunc(found, gjson.Result.Exists)
+}
+
+func classifyForm(r *request.Request, allOAuth bool) request.Kind {
+	if r.HTTP.ContentLength > maxForeignPeek || !r.Body.ReadUpTo(maxForeignPeek) {
+		return request.Other
 	}
-	var body []byte
-	err := c.inspectBody(func(r io.Reader) { body, _ = io.ReadAll(io.LimitReader(r, maxOAuthBody+1)) })
-	form, _ := url.ParseQuery(string(body))
-	if err != nil || len(body) > maxOAuthBody || !c.t.allOAuth && !isOAuthForm(form) {
-		return kindOther, err
+	r.Form, _ = url.ParseQuery(string(r.Body.Head()))
+	if !allOAuth && !isOAuthForm(r.Form) {
+		return request.Other
 	}
 	// A refresh is resent because the SDK would present the same token next time
 	// anyway, and mcp-go turns one failed refresh into a new login.
-	grant := form.Get("grant_type")
-	c.form = form
-	c.safeOAuth = grant == "client_credentials" || grant == "refresh_token"
-	return kindOAuth, c.makeReplayable()
+	grant := r.Form.Get("grant_type")
+	r.SafeOAuth = (grant == "client_credentials" || grant == "refresh_token") && !isSingleUse(r)
+	return request.OAuth
+}
+
+// isSingleUse reports whether a request has a proof that a server accepts only once.
+func isSingleUse(r *request.Request) bool {
+	return r.Form.Has("client_assertion") || r.HTTP.Header.Get("DPoP") != ""
 }
 
 // isOAuthForm recognises token, device authorization and revocation requests.
@@ -57,57 +65,22 @@ func isOAuthForm(form url.Values) bool {
 	return form.Has("client_id") || form.Has("token")
 }
 
-// readOAuthReply reads a 2xx to its end, so that a cut one can be resent.
-func (c *call) readOAuthReply(x *exchange) *failure {
-	x.readAll(c.t.sizeLimit())
-	buf := x.buffer()
-	var f *failure
-	switch {
-	case buf.Len() > c.t.sizeLimit():
-		f = c.broken(x, sse.ErrTooLarge)
-	case !errors.Is(x.readErr, io.EOF):
-		f = c.broken(x, errCut)
-	default:
-		x.ready, x.whole = buf.Bytes(), true
-		c.creditEndpoint()
-		return nil
+// oauthErrorBody returns OAuth's standard error fields from a body, in the same
+// encoding. It returns nothing if the body has none.
+func oauthErrorBody(body []byte, secrets fault.Secrets) (_ []byte, mediaType string) {
+	fields, mediaType := fault.OAuthError(body)
+	form := url.Values{}
+	for name, value := range fields {
+		fields[name] = secrets.Redact(value)
+		form.Set(name, fields[name])
 	}
-	f.body = nil // it may be half a token
-	return f
-}
-
-// oauthSecrets are the form fields that a server's error must not quote.
-var oauthSecrets = []string{
-	"code", "code_verifier", "device_code", "password", "assertion", "client_secret", "client_assertion",
-	"token", "refresh_token", "subject_token", "actor_token",
-}
-
-var oauthErrorCode = regexp.MustCompile(`^[\w.:/ -]{1,100}$`)
-
-// oauthErrorFields returns OAuth's standard error fields from a body, in the
-// same encoding. It returns nothing if the body has none.
-func (c *call) oauthErrorFields(body []byte) (_ []byte, contentType string) {
-	form, _ := url.ParseQuery(strings.TrimSpace(string(body)))
-	get, contentType := form.Get, typeForm
-	if doc := strings.TrimSpace(string(body)); strings.HasPrefix(doc, "{") {
-		get, contentType = func(name string) string { return gjson.Get(doc, name).Str }, typeJSON
+	if mediaType == mcp.JSON {
+		return jsonrpc.Encode(fields), mediaType
 	}
-	if !oauthErrorCode.MatchString(get("error")) {
-		return nil, ""
-	}
-	fields, kept := map[string]string{"error": get("error")}, url.Values{"error": {get("error")}}
-	for _, name := range []string{"error_description", "error_uri"} {
-		if value := redact(get(name), c.secrets()); value != "" {
-			fields[name], kept[name] = value, []string{value}
-		}
-	}
-	if contentType == typeForm {
-		return []byte(kept.Encode()), contentType
-	}
-	return encode(fields), contentType
+	return []byte(form.Encode()), mediaType
 }
 
 // oauthFailureBody describes f in the words of an OAuth error.
-func oauthFailureBody(f *failure) []byte {
-	return encode(map[string]string{"error": "temporarily_unavailable", "error_description": f.summary()})
+func oauthFailureBody(f *fault.Failure) []byte {
+	return jsonrpc.Encode(map[string]string{"error": "temporarily_unavailable", "error_description": f.Summary()})
 }

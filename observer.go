@@ -1,6 +1,7 @@
 package resilientmcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -20,11 +21,14 @@ const (
 	EventReconnect        EventKind = "reconnect"         // a stream will be opened again after Wait
 	EventSessionRecovered EventKind = "session_recovered" // a new session stands in for a lost one, without its state
 	EventBudgetSpent      EventKind = "budget_spent"      // a resend was withheld, to spare an endpoint in trouble
+	EventFallback         EventKind = "protocol_fallback" // a client goes on to initialize, though a fault ended its server/discover
+	EventNoAffinity       EventKind = "no_affinity"       // a load balancer sends one session's requests to several replicas
 )
 
 // An Event is one thing that a [Transport] did about a fault. It holds no secret.
 type Event struct {
 	Kind       EventKind
+	Name       string        // from [WithName], or empty
 	Host       string        // of the request's URL, with any port
 	Method     string        // the MCP method; empty for a batch, a GET, a DELETE and OAuth
 	Tool       string        // the tool's name, for tools/call
@@ -37,27 +41,29 @@ type Event struct {
 	Err error
 }
 
+// Server returns the server's name: Name if there is one, and else Host.
+func (e Event) Server() string { return cmp.Or(e.Name, e.Host) }
+
 // WithObserver calls observe for each [Event], with a context that has the values
 // of the request's. Several uses add up, and nil adds nothing.
 //
 // It runs on the goroutine that is doing the work, and holds that work up: the one
 // in RoundTrip or in a Read of the response's body, or one of the Transport's own
-// for a listening stream or a recovery.
+// for a listening stream, a check of a session or a recovery.
 func WithObserver(observe func(context.Context, Event)) Option {
-	return Option{func(c *config) {
-		if observe != nil {
-			c.observers = append(c.observers, observe)
-		}
-	}}
+	if observe == nil {
+		return Option{}
+	}
+	return Option{set: func(p *policy) { p.observers = append(p.observers, observe) }}
 }
 
 // WithLogger logs each [Event] with the message "resilientmcp: " and its kind,
-// under the keys host, method, tool, status, attempt, wait and error. Keys whose
-// value is zero are left out. A nil logger, the default, logs nothing.
+// under the keys server, host, method, tool, status, attempt, wait, request_id and
+// error. Keys whose value is zero are left out, as server is without [WithName].
+// A nil logger, the default, logs nothing.
 //
-// Failures, lost notifications, spent budgets and recovered sessions are warnings.
 // Resends, repairs and reconnects are information. What healthy servers cause, a
-// neutralized stream or one that they end, is for debugging.
+// neutralized stream or one that they end, is for debugging. All else is a warning.
 func WithLogger(logger *slog.Logger) Option {
 	if logger == nil {
 		return Option{}
@@ -85,55 +91,19 @@ func (e Event) attrs() (attrs []slog.Attr) {
 			attrs = append(attrs, attr)
 		}
 	}
+	add(e.Name != "", slog.String("server", e.Name))
 	add(e.Host != "", slog.String("host", e.Host))
 	add(e.Method != "", slog.String("method", e.Method))
 	add(e.Tool != "", slog.String("tool", e.Tool))
 	add(e.StatusCode != 0, slog.Int("status", e.StatusCode))
 	add(e.Attempt != 0, slog.Int("attempt", e.Attempt))
 	add(e.Wait != 0, slog.Duration("wait", e.Wait))
+	var httpErr *HTTPError
+	if errors.As(e.Err, &httpErr) {
+		add(httpErr.RequestID != "", slog.String("request_id", httpErr.RequestID))
+	}
 	if e.Err != nil {
 		attrs = append(attrs, slog.String("error", e.Err.Error()))
 	}
 	return attrs
-}
-
-func lossKind(c *call) EventKind {
-	if c.kind == kindMessage && len(c.wants) == 0 {
-		return EventNotificationLost
-	}
-	return EventFailure
-}
-
-// emit tells the observers of something that f has caused.
-func (c *call) emit(kind EventKind, f *failure, wait time.Duration) {
-	if len(c.t.observers) == 0 {
-		return
-	}
-	e := Event{Kind: kind, StatusCode: f.status, Wait: wait}
-	orderly := kind == EventReconnect && f.cut && f.err == nil
-	if !orderly {
-		e.Err = f.ownError()
-	}
-	c.notify(e)
-}
-
-// ownError is asError, but never prints an error of the base transport's.
-func (f *failure) ownError() error {
-	if f.cause != causeAborted || errors.Is(f.err, context.Canceled) || errors.Is(f.err, context.DeadlineExceeded) {
-		return f.asError()
-	}
-	return &transportError{"resilientmcp: " + f.summary(), func() error { return f.err }}
-}
-
-func (c *call) notify(e Event) {
-	if len(c.t.observers) == 0 {
-		return
-	}
-	e.Host, e.Method, e.Attempt = c.req.URL.Host, c.method(), c.attempts
-	if e.Method == methodCallTool {
-		e.Tool = c.param(0, "name").Str
-	}
-	for _, observe := range c.t.observers {
-		observe(c.req.Context(), e)
-	}
 }

@@ -2,71 +2,36 @@ package resilientmcp
 
 import (
 	"context"
-	"math"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-retryablehttp"
+	"github.com/resilientmcp/resilientmcp/internal/send"
 )
 
-const defaultMaxMessageSize = 64 << 20
-
-// An Option changes a [Transport]'s defaults. The zero Option changes nothing.
-// A function given to an option may be called from many goroutines at once.
-type Option struct{ apply func(*config) }
-
-// The zero config holds the defaults.
-type config struct {
-	newBackOff     func() backoff.BackOff
-	checkRetry     retryablehttp.CheckRetry
-	attemptTimeout time.Duration
-	maxSize        int
-
-	repeatableTools []func(*url.URL, string) bool
-	trustHints      bool
-
-	postOnly      []urlMatch
-	pins          []pin
-	allowFallback bool
-
-	noRecovery    bool
-	statefulTools bool
-
-	observers []func(context.Context, Event)
-
-	allOAuth bool // the transport serves NewOAuthClient
+// An Option changes a [Transport]'s defaults. The zero Option changes nothing. Of
+// two that set the same thing, the later wins. A function given to an option may be
+// called from many goroutines at once.
+type Option struct {
+	match func(*url.URL) bool // Nil matches every URL.
+	set   func(*policy)
+	group []Option
 }
 
-// A nil urlMatch matches every URL.
-type urlMatch func(*url.URL) bool
-
-func (m urlMatch) matches(u *url.URL) bool { return m == nil || m(u) }
-
-type pin struct {
-	version string
-	urls    urlMatch
+// ForEndpoint applies opts only to the requests whose URL match picks, or to all if
+// match is nil. It takes any option, itself included. match is asked about every
+// request, MCP's or not, so it should be quick.
+func ForEndpoint(match func(endpoint *url.URL) bool, opts ...Option) Option {
+	return Option{match: match, group: slices.Clone(opts)}
 }
 
-func (c *config) sizeLimit() int {
-	if c.maxSize <= 0 {
-		return defaultMaxMessageSize
-	}
-	return min(c.maxSize, math.MaxInt/2) // sums with it must not overflow
-}
-
-func (c *config) isPOSTOnly(u *url.URL) bool {
-	return slices.ContainsFunc(c.postOnly, func(m urlMatch) bool { return m.matches(u) })
-}
-
-func (c *config) pinnedVersion(u *url.URL) string {
-	for _, p := range slices.Backward(c.pins) {
-		if p.urls.matches(u) {
-			return p.version
-		}
-	}
-	return ""
+// WithName names the server in events, logs, reports and metrics. The default is
+// the URL's host, which does not tell apart two servers behind one gateway.
+func WithName(name string) Option {
+	return Option{set: func(p *policy) { p.name = name }}
 }
 
 // WithRepeatableTools lets calls of the named tools be resent after a failure
@@ -80,11 +45,11 @@ func WithRepeatableTools(names ...string) Option {
 // WithRepeatableToolsFunc is like [WithRepeatableTools] for the tools for which
 // repeatable reports true. A nil function allows none.
 func WithRepeatableToolsFunc(repeatable func(endpoint *url.URL, tool string) bool) Option {
-	return Option{func(c *config) {
-		if repeatable != nil {
-			c.repeatableTools = append(c.repeatableTools, repeatable)
-		}
-	}}
+	if repeatable == nil {
+		return Option{}
+	}
+	allows := func(req *http.Request, tool string) bool { return repeatable(req.URL, tool) }
+	return Option{set: func(p *policy) { p.RepeatableTools = append(p.RepeatableTools, allows) }}
 }
 
 // WithTrustedToolHints is like [WithRepeatableTools] for the tools that
@@ -92,7 +57,7 @@ func WithRepeatableToolsFunc(repeatable func(endpoint *url.URL, tool string) boo
 // without sessions, under the same credentials. Use it only with servers that
 // you trust.
 func WithTrustedToolHints() Option {
-	return Option{func(c *config) { c.trustHints = true }}
+	return Option{set: func(p *policy) { p.TrustHints = true }}
 }
 
 type repeatableKey struct{}
@@ -103,15 +68,63 @@ func Repeatable(ctx context.Context) context.Context {
 	return context.WithValue(ctx, repeatableKey{}, true)
 }
 
+// A GatewayTest reports whether an error response proves that a gateway forwarded
+// nothing. body has up to 256 KiB, and is never a JSON-RPC response. Neither it nor
+// header may be modified.
+type GatewayTest func(status int, header http.Header, body []byte) bool
+
+// WithTrustedGateways lets any request be resent when a gateway says that it
+// forwarded nothing. It knows the words of Envoy, HAProxy and Traefik, and the
+// Proxy-Status header of RFC 9209. tests add others. Several uses add up.
+//
+// A gateway speaks only of its last try. So use this only if none on the path
+// retries a request that it has delivered, as Istio did by default before 1.24.
+func WithTrustedGateways(tests ...GatewayTest) Option {
+	tests = slices.Clone(tests)
+	return Option{set: func(p *policy) {
+		p.Gateways.Trusted = true
+		for _, test := range tests {
+			if test != nil {
+				p.Gateways.Tests = append(p.Gateways.Tests, test)
+			}
+		}
+	}}
+}
+
+// WithRetryWindow sets for how long a failed request is resent. The window opens at
+// the first failure, or when its Retry-After ends. Time in a queue of resends that
+// moves does not count. Zero or less means the default, 8 s.
+//
+// A Retry-After is obeyed up to 30 s, or up to d if that is longer.
+func WithRetryWindow(d time.Duration) Option {
+	return Option{set: func(p *policy) { p.RetryWindow = d }}
+}
+
+// ResendUntil returns a context whose requests are not resent after t. Unlike a
+// deadline, it lets an attempt that is under way finish. The one exception is a
+// resend of server/discover, which ends at t with the fault that caused it.
+//
+// It is for a program that relays requests, and cannot see its own client's deadline.
+func ResendUntil(ctx context.Context, t time.Time) context.Context {
+	return send.ResendUntil(ctx, t)
+}
+
+// WithResumeTimeout sets for how long a reply whose stream was cut may stay silent
+// before its request fails. Zero or less means the default: 10 min, or 60 s while the
+// server has shown no sign of being able to resume.
+func WithResumeTimeout(d time.Duration) Option {
+	return Option{set: func(p *policy) { p.ResumeTimeout = d }}
+}
+
 // WithBackOff sets the waits between a request's attempts, and by
 // [backoff.Stop] their number. newBackOff is called when a request first fails,
 // and must return a BackOff that no other request uses. A longer Retry-After
 // takes precedence, and a handshake's own waits are cut to under 2 s.
 //
-// The default, also for nil, grows from 150 ms to 1.2 s with 25% jitter, and
-// stops 8 s after the first failure.
+// The default, also for nil, grows from 150 ms to 1.2 s with 25% jitter, and stops
+// at the end of the window that [WithRetryWindow] sets. One of your own keeps its own end.
 func WithBackOff(newBackOff func() backoff.BackOff) Option {
-	return Option{func(c *config) { c.newBackOff = newBackOff }}
+	return Option{set: func(p *policy) { p.NewBackOff = newBackOff }}
 }
 
 // WithCheckRetry replaces the test that tells transient failures from permanent
@@ -121,28 +134,30 @@ func WithBackOff(newBackOff func() backoff.BackOff) Option {
 //
 // The default, also for nil, is [retryablehttp.DefaultRetryPolicy] and status 408.
 func WithCheckRetry(check retryablehttp.CheckRetry) Option {
-	return Option{func(c *config) { c.checkRetry = check }}
+	return Option{set: func(p *policy) { p.CheckRetry = check }}
 }
 
 // WithAttemptTimeout fails an attempt when the server has sent no JSON-RPC
 // message for d. Progress notifications restart the clock, and listening streams
 // are exempt once they are open. Zero or less, the default, means no timeout.
+//
+// The server is told to cancel the attempt, and later requests get another connection.
 func WithAttemptTimeout(d time.Duration) Option {
-	return Option{func(c *config) { c.attemptTimeout = d }}
+	return Option{set: func(p *policy) { p.AttemptTimeout = d }}
 }
 
 // WithMaxMessageSize sets the size in bytes past which a server's message fails
 // its request. It also bounds the buffer for a request body that has no GetBody.
 // Zero or less means the default, 64 MiB.
 func WithMaxMessageSize(bytes int) Option {
-	return Option{func(c *config) { c.maxSize = bytes }}
+	return Option{set: func(p *policy) { p.MaxMessageSize = bytes }}
 }
 
 // WithPOSTOnly sends no GET and no DELETE to the MCP endpoints that match picks,
 // or to any if match is nil. The client gets an idle listening stream, and its
 // Close succeeds. Several uses add up.
 func WithPOSTOnly(match func(endpoint *url.URL) bool) Option {
-	return Option{func(c *config) { c.postOnly = append(c.postOnly, match) }}
+	return Option{match: match, set: func(p *policy) { p.POSTOnly = true }}
 }
 
 // WithProtocolVersion pins the MCP endpoints that match picks, or all if match
@@ -150,25 +165,26 @@ func WithPOSTOnly(match func(endpoint *url.URL) bool) Option {
 // The Transport itself refuses server/discover, and offers version in
 // initialize. The last use that matches decides; an empty version pins nothing.
 func WithProtocolVersion(version string, match func(endpoint *url.URL) bool) Option {
-	return Option{func(c *config) { c.pins = append(c.pins, pin{version, match}) }}
+	return Option{match: match, set: func(p *policy) { p.pinnedVersion = version }}
 }
 
 // WithProtocolFallback lets a client go on to initialize after server/discover
 // has failed with a 5xx, a 408, a 429 or a network error. By default that
 // initialize fails too, so that an outage cannot silently downgrade the protocol.
 func WithProtocolFallback() Option {
-	return Option{func(c *config) { c.allowFallback = true }}
+	return Option{set: func(p *policy) { p.allowsFallback = true }}
 }
 
 // WithoutSessionRecovery hands the server's refusal of a lost session to the
 // client. By default the Transport opens a new session in its place.
 func WithoutSessionRecovery() Option {
-	return Option{func(c *config) { c.noRecovery = true }}
+	return Option{set: func(p *policy) { p.NoRecovery = true }}
 }
 
 // WithStatefulTools is for servers whose tools depend on state in the session,
 // which recovery cannot bring back. After a recovery, the first call that is not
-// safe to repeat fails unsent, with an error that says so.
+// safe to repeat fails unsent with [ErrStateLost], and so does each such call that
+// began before it failed.
 func WithStatefulTools() Option {
-	return Option{func(c *config) { c.statefulTools = true }}
+	return Option{set: func(p *policy) { p.StatefulTools = true }}
 }

@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// An Outcome is what became of a JSON-RPC request. The zero Outcome means that
-// none was sent.
+// An Outcome is what became of a JSON-RPC request. The zero Outcome means that no
+// [Transport] saw the request. It proves nothing, for the SDK may have used another
+// client: a request is known not to have run only if Err is set and MayHaveRun is not.
 type Outcome struct {
 	StatusCode int           // of the last attempt, or zero if it got none
 	Attempts   int           // how many times the request was sent
@@ -22,6 +23,9 @@ type Outcome struct {
 	// wraps the error of the network, the context or the base transport. It may
 	// also be nil if the caller left while an attempt was under way.
 	Err error
+
+	// RequestID is the gateway's for the last attempt, from X-Request-Id or the like.
+	RequestID string
 }
 
 // TrackOutcome returns a context for one call of an SDK, and a function that
@@ -41,7 +45,7 @@ func TrackOutcome(ctx context.Context) (context.Context, func() Outcome) {
 
 type trackerKey struct{}
 
-// A nil tracker records nothing.
+// A tracker holds the latest Outcome of the requests that share a context.
 type tracker struct {
 	mu      sync.Mutex
 	outcome Outcome
@@ -53,15 +57,7 @@ func trackerFrom(ctx context.Context) *tracker {
 }
 
 func (t *tracker) record(o Outcome) {
-	if t != nil {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.outcome = o
-	}
-}
-
-func (t *tracker) failed(f *failure) {
-	if t != nil {
-		t.record(Outcome{f.status, f.attempts, f.retryAfter, f.mayHaveRun, f.asError()})
-	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.outcome = o
 }

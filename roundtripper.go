@@ -2,7 +2,13 @@ package resilientmcp
 
 import (
 	"net/http"
+	"slices"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/resilientmcp/resilientmcp/internal/table"
 )
 
@@ -11,63 +17,90 @@ import (
 //
 // The zero Transport is the same as NewTransport(nil).
 type Transport struct {
-	base http.RoundTripper
-	config
+	base    base
+	options options
 
-	endpoints    table.Table[digest, endpoint]
-	sessions     table.Table[sessionKey, session]
-	ledgers      table.Table[callerKey, ledger] // for clients that have no session
-	failedProbes table.Table[probeKey, failedProbes]
+	own    memory
+	shared *memory // It is that of a Transport that was given as the base.
 }
 
-// NewTransport returns a Transport that sends its requests through base.
-// A nil base means [http.DefaultTransport]. Closing one of base's response
-// bodies must end a Read of it, as it does in net/http.
+// A memory is what a Transport has learned, within bounds.
+type memory struct {
+	endpoints table.Table[endpoint.Digest, endpoint.Endpoint]
+	sessions  session.Store
+	probes    endpoint.Probes
+}
+
+// NewTransport returns a Transport that sends its requests through base. Closing
+// one of base's response bodies must end a Read of it, as it does in net/http.
+//
+// A nil base means [http.DefaultTransport]. The result may itself be installed as
+// that, and then sends through the one that it has replaced.
+//
+// If base is a Transport, the result has its options, followed by opts. A Transport
+// that lies further beneath another leaves that one's requests alone.
+//
+// [NewClient] is the better start for most programs.
 func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
-	t := &Transport{base: base}
-	for _, opt := range opts {
-		if opt.apply != nil {
-			opt.apply(&t.config)
-		}
+	t := &Transport{}
+	t.base.given, t.base.replaced = base, http.DefaultTransport
+	if inner, ok := base.(*Transport); ok && inner != nil {
+		t.base.given, t.base.replaced, t.shared = inner.base.given, inner.base.replaced, inner.memory()
+		opts = slices.Concat(inner.options.all, opts)
 	}
+	t.options = newOptions(opts)
 	return t
 }
 
 // RoundTrip implements [http.RoundTripper]. The response to an MCP or OAuth
 // request may be one that the Transport made: see the package comment.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c, req, err := t.classify(req)
-	if err != nil {
+	next, looped := t.base.next(t, req)
+	if looped || req.URL == nil || req.Header == nil || send.IsAttempt(req) {
+		return next.RoundTrip(req)
+	}
+
+	mem, policy := t.memory(), t.options.resolve(req.URL)
+	key := endpoint.KeyOf(req)
+	s := mem.sessions.Find(key, mcp.Header(req.Header, mcp.HeaderSession))
+	var known *endpoint.Endpoint
+	if s != nil {
+		known = s.Endpoint
+	} else {
+		known = mem.endpoints.Get(key)
+	}
+
+	r := request.New(req, policy.MaxMessageSize)
+	r.Kind = classify(r, known.Protocol(), policy.allOAuth)
+	if err := r.Body.Err(); err != nil {
+		r.Body.Close()
 		return nil, err
 	}
-	if c == nil {
-		return t.next().RoundTrip(req)
+	if r.Kind == request.Other {
+		return next.RoundTrip(r.Body.Restore(req))
 	}
-	c.begin()
 
-	switch c.kind {
-	case kindHandshake:
-		return c.handshake()
-	case kindListen:
-		return c.listen()
-	case kindSubscribe:
-		return c.subscribe()
-	case kindDelete:
-		return c.endSession()
-	default:
-		return c.deliver(c.send(req.Context(), nil))
+	if known == nil {
+		known = mem.endpoints.Ensure(key)
 	}
+	if r.Kind == request.Handshake || r.Kind == request.OAuth {
+		s = nil
+	}
+	path := send.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Sessions: &mem.sessions, Endpoint: known, EndpointKey: key}
+	d := delivery{call: send.New(path, r, s), origin: req}
+	if r.Kind == request.Handshake {
+		return handshake{d, policy, &mem.probes}.serve()
+	}
+	return d.serve()
 }
 
 // CloseIdleConnections closes the idle connections of the base transport, if
 // it has such a method.
-func (t *Transport) CloseIdleConnections() {
-	(&http.Client{Transport: t.next()}).CloseIdleConnections()
-}
+func (t *Transport) CloseIdleConnections() { t.base.closeIdleConnections() }
 
-func (t *Transport) next() http.RoundTripper {
-	if t.base == nil {
-		return http.DefaultTransport
+func (t *Transport) memory() *memory {
+	if t.shared != nil {
+		return t.shared
 	}
-	return t.base
+	return &t.own
 }

@@ -1,5 +1,5 @@
 // Package sse reads and writes server-sent events, by the rules of the WHATWG
-// HTML standard.
+// HTML standard. It knows nothing of what an event's data means.
 package sse
 
 import (
@@ -39,24 +39,36 @@ type Event struct {
 // A Reader splits a stream into events, holding one at a time.
 type Reader struct {
 	event Event
-	src   io.Reader
+	src   Filler
 	buf   *bytes.Buffer
 	limit int
 	err   error
 
-	started bool // the BOM is behind us
-	afterCR bool // the last block ended in a CR, whose LF may yet come
-	largest int
+	started bool // The BOM has been looked for.
+	afterCR bool // The last block ended in a CR, whose LF may yet come.
 }
 
 // Reset makes r a Reader of the bytes in buf and then in src. It goes on using
 // buf. An event's data may have up to limit bytes.
 func (r *Reader) Reset(src io.Reader, buf *bytes.Buffer, limit int) {
+	r.ResetFiller(readerFiller{src, buf}, buf, limit)
+}
+
+// A Filler appends the next bytes of a stream to a Reader's buffer. It may move
+// the buffer's content to other memory.
+type Filler interface{ Fill() error }
+
+// ResetFiller is like [Reader.Reset] for a caller that manages buf's memory.
+func (r *Reader) ResetFiller(src Filler, buf *bytes.Buffer, limit int) {
 	*r = Reader{src: src, buf: buf, limit: limit}
 }
 
-// Largest returns the size of the largest block so far.
-func (r *Reader) Largest() int { return r.largest }
+// Parse returns the fields of one block.
+func Parse(block []byte) *Event {
+	ev := &Event{Raw: completeCRs(block)}
+	ev.parse()
+	return ev
+}
 
 // Next returns the next event as soon as its last byte has arrived.
 //
@@ -72,11 +84,12 @@ func (r *Reader) Next() (*Event, error) {
 	}
 	ev := &r.event
 	ev.Raw, ev.Irregular = r.buf.Next(n), err != nil
-	r.largest, r.afterCR = max(r.largest, n), ev.Raw[n-1] == '\r'
+	r.afterCR = ev.Raw[n-1] == '\r'
 	if loneCR {
 		ev.Raw = completeCRs(ev.Raw)
 	}
-	if ev.parse(); len(ev.Data) > r.limit {
+	ev.parse()
+	if len(ev.Data) > r.limit {
 		return nil, ErrTooLarge
 	}
 	return ev, err
@@ -134,17 +147,21 @@ func (r *Reader) block() (n int, loneCR bool, err error) {
 // need reads until the buffer has n bytes, and reports whether it got them.
 func (r *Reader) need(n int) bool {
 	for r.buf.Len() < n && r.err == nil {
-		r.err = Fill(r.buf, r.src)
+		r.err = r.src.Fill()
 	}
 	return r.buf.Len() >= n
 }
 
-// Fill appends one Read of src to buf.
-func Fill(buf *bytes.Buffer, src io.Reader) error {
-	buf.Grow(bytes.MinRead)
-	spare := buf.AvailableBuffer()
-	n, err := src.Read(spare[:cap(spare)])
-	buf.Write(spare[:n])
+type readerFiller struct {
+	src io.Reader
+	buf *bytes.Buffer
+}
+
+func (f readerFiller) Fill() error {
+	f.buf.Grow(bytes.MinRead)
+	spare := f.buf.AvailableBuffer()
+	n, err := f.src.Read(spare[:cap(spare)])
+	f.buf.Write(spare[:n])
 	return err
 }
 
@@ -183,7 +200,8 @@ func completeCRs(raw []byte) []byte {
 func (ev *Event) parse() {
 	dataLines := 0
 	for line := range bytes.Lines(ev.Raw) {
-		if line = bytes.TrimRight(line, "\r\n"); len(line) == 0 {
+		line = bytes.TrimRight(line, "\r\n")
+		if len(line) == 0 {
 			continue
 		}
 		field, value, colon := bytes.Cut(line, []byte(":"))
@@ -194,7 +212,8 @@ func (ev *Event) parse() {
 		case "event":
 			ev.Name = string(value)
 		case "data":
-			if dataLines++; dataLines == 1 {
+			dataLines++
+			if dataLines == 1 {
 				ev.Data = value[:len(value):len(value)] // a second line makes append copy
 			} else {
 				ev.Data = append(append(ev.Data, '\n'), value...)

@@ -1,0 +1,59 @@
+package reply
+
+import (
+	"bytes"
+	"math/bits"
+	"sync"
+)
+
+// A buffer's memory comes in powers of two, from 8 KiB up. Those of up to 32 MiB are pooled.
+const (
+	minSizeBits   = 13
+	maxPooledBits = 25
+
+	// maxIdleSize is the most that a buffer keeps while it holds little.
+	maxIdleSize = 64 << 10
+)
+
+var pools [maxPooledBits + 1]sync.Pool
+
+// A buffer holds what has been read of a reply and not yet delivered. A message
+// must be whole before the client sees any of it, so each is copied once.
+//
+// Its size follows the bytes that it holds, and never those that were declared.
+type buffer struct {
+	bytes.Buffer
+	memory *[]byte
+}
+
+// makeRoom is for before each read. It invalidates earlier slices of the content.
+func (b *buffer) makeRoom() {
+	isOversized := b.Cap() > max(maxIdleSize, 8*b.Len())
+	if b.Available() >= bytes.MinRead && !isOversized {
+		return
+	}
+	memory := allocate(max(minSizeBits, bits.Len(uint(b.Len()+b.Len()/4))))
+	content := append((*memory)[:0], b.Bytes()...)
+	b.free()
+	b.Buffer, b.memory = *bytes.NewBuffer(content), memory
+}
+
+// free empties the buffer, and gives its memory back.
+func (b *buffer) free() {
+	if b.memory != nil {
+		if sizeBits := bits.Len(uint(cap(*b.memory))) - 1; sizeBits <= maxPooledBits {
+			pools[sizeBits].Put(b.memory)
+		}
+	}
+	*b = buffer{}
+}
+
+func allocate(sizeBits int) *[]byte {
+	if sizeBits <= maxPooledBits {
+		if memory, ok := pools[sizeBits].Get().(*[]byte); ok {
+			return memory
+		}
+	}
+	memory := make([]byte, 1<<sizeBits)
+	return &memory
+}

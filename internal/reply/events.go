@@ -1,0 +1,212 @@
+package reply
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// This file reads a reply that is a stream of events.
+
+// keepAliveEvent names the events of ours that have no data. Old versions of
+// go-sdk end the session over one that has no name either.
+const keepAliveEvent = "keepalive"
+
+// streamOver is the end of a stream that has answered every request. It is never
+// reported, and never modified.
+var streamOver = &fault.Failure{Cause: fault.CauseReply, Cut: true}
+
+func (r *Reader) startEvents() {
+	if r.label != mcp.SSE {
+		r.noteRepair("its content type was wrong")
+	}
+	r.events.ResetFiller((*eventSource)(r), &r.buf.Buffer, r.limit)
+	r.isSSE, r.Framed = true, true
+}
+
+// An eventSource feeds the SSE reader. To that, any end of the body is an orderly
+// one, so that it hands over an event that lacks its blank line.
+type eventSource Reader
+
+func (s *eventSource) Fill() error {
+	r := (*Reader)(s)
+	var complete func() bool
+	if r.buf.Len() > 0 && r.req.Pending.Open() == 1 {
+		complete = r.holdsLastResponse
+	}
+	r.fill(complete)
+	if r.Ended() {
+		return io.EOF
+	}
+	return nil
+}
+
+// holdsLastResponse reports whether the event that has begun to arrive already has
+// the response, so that there is no need to wait for its end.
+func (r *Reader) holdsLastResponse() bool {
+	for rest := sse.Parse(r.buf.Bytes()).Data; ; {
+		value := scanMessages(jsonrpc.Scanner{Data: rest}, nil)
+		if value.flaw != nil {
+			return false
+		}
+		if slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && r.awaits(m.ID) }) {
+			return true
+		}
+		rest = rest[value.end:]
+	}
+}
+
+// Advance reads one event of a framed reply into Ready, which stays empty if the
+// event is not for the client. The end of the stream is a failure.
+func (r *Reader) Advance() *fault.Failure {
+	r.Ready = nil
+	clear(r.messages.out[:]) // An idle stream must not hold on to its last message.
+	if !r.isSSE && !r.Whole {
+		f := r.readStart()
+		if f != nil || r.Whole {
+			return f
+		}
+	}
+	if r.Whole {
+		return r.end()
+	}
+	ev, err := r.events.Next()
+	switch {
+	case ev != nil:
+		return r.acceptEvent(ev, err == nil)
+	case errors.Is(err, sse.ErrTooLarge):
+		return r.broken(err)
+	case r.messages.orphan != nil:
+		return r.adoptOrphan()
+	}
+	return r.end()
+}
+
+// end returns the failure that the end of the stream is.
+func (r *Reader) end() *fault.Failure {
+	switch {
+	case r.req.Pending.Open() == 0 && r.req.Kind != request.Listen:
+		return streamOver
+	case r.messages.stray != nil:
+		return r.messages.stray
+	}
+	return r.broken(errEnded)
+}
+
+// adoptOrphan makes the error that named no request the answer, since no other came.
+func (r *Reader) adoptOrphan() *fault.Failure {
+	data := r.messages.orphan
+	r.messages.orphan, r.Whole = nil, true
+	got := r.accept(r.scan(data, nil), data)
+	r.Ready = AsEvents(got.msgs...)
+	r.reportRepair()
+	return got.failure
+}
+
+// acceptEvent makes r ready with what the client may have of ev.
+func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
+	got := r.acceptData(ev.Data)
+	if got.failure != nil {
+		return got.failure
+	}
+	intact := got.intact && !ev.Unknown && !ev.Irregular
+	named := ev.Name != "" && ev.Name != "message"
+	switch {
+	case len(got.msgs) > 0 && named:
+		r.noteRepair("a message came as another type of event")
+		ev.Name, intact = "", false
+	case len(got.msgs) > 0:
+	case !terminated:
+		return nil // It is half an event.
+	case named && ev.Name != "error" && got.flaw != nil && !errors.Is(got.flaw, jsonrpc.ErrTooDeep):
+		// Clients skip these. An endpoint event opens an HTTP+SSE stream.
+		r.Finite = r.Finite || ev.Name == "endpoint"
+		got.msgs, got.flaw, intact = [][]byte{ev.Data}, nil, !ev.Irregular
+	case errors.Is(got.flaw, jsonrpc.ErrTooDeep) && r.req.Pending.Open() > 0 && r.req.Kind != request.Subscribe:
+		return r.broken(got.flaw)
+	}
+	if got.flaw != nil {
+		r.noteRepair("it had an event that was not a message for the client")
+	}
+
+	if !terminated && !bytes.HasSuffix(ev.Raw, []byte("\n")) && !errors.Is(r.err, io.EOF) {
+		ev.HasID, ev.Retry = false, 0 // The cut may have shortened either.
+	}
+	if (ev.HasID || ev.Retry > 0) && r.hooks.Position(ev) {
+		intact = false
+	}
+	r.Ready = ev.Raw
+	if !intact {
+		r.Ready = EventsLike(ev, got.msgs)
+	}
+	r.reportRepair()
+	return nil
+}
+
+// acceptData accepts the messages in an event's data. It has more than one value
+// if a server has left out the blank line between two events.
+func (r *Reader) acceptData(data []byte) accepted {
+	if len(data) == 0 {
+		return accepted{intact: true}
+	}
+	value := r.scan(data, nil)
+	got := r.accept(value, data)
+	for value.flaw == nil && got.failure == nil {
+		data = bytes.TrimLeft(data[value.end:], whiteSpace)
+		if len(data) == 0 {
+			break
+		}
+		r.noteRepair("other text followed a message")
+		earlier := got.msgs
+		if len(earlier) <= len(r.messages.out) {
+			earlier = append([][]byte(nil), earlier...) // The next value reuses that memory.
+		}
+		value = r.scan(data, nil)
+		got = r.accept(value, data)
+		got.msgs, got.intact = append(earlier, got.msgs...), false
+	}
+	return got
+}
+
+// ReadAhead reads a stream up to its response, for the calls whose outcome must be
+// known before any header is delivered. It stops early once enough says so.
+func (r *Reader) ReadAhead(enough func(ahead []byte) bool) *fault.Failure {
+	ahead := bytes.Clone(r.Ready)
+	for r.req.Pending.Open() > 0 && !enough(ahead) {
+		if f := r.Advance(); f != nil {
+			return f
+		}
+		ahead = append(ahead, r.Ready...)
+	}
+	r.Ready = ahead
+	return nil
+}
+
+// AsEvents returns an event for each message.
+func AsEvents(msgs ...[]byte) []byte { return EventsLike(&sse.Event{}, msgs) }
+
+// EventsLike returns an event for each message, with the name of like. The last
+// also has its id and retry, which are kept even if there is no message.
+func EventsLike(like *sse.Event, msgs [][]byte) (events []byte) {
+	last := sse.Event{Name: cmp.Or(like.Name, "message"), ID: like.ID, HasID: like.HasID, Retry: like.Retry}
+	if len(msgs) == 0 {
+		if !last.HasID && last.Retry == 0 {
+			return nil
+		}
+		last.Name = keepAliveEvent
+		return sse.Append(nil, last)
+	}
+	for _, msg := range msgs[:len(msgs)-1] {
+		events = sse.Append(events, sse.Event{Name: last.Name, Data: msg})
+	}
+	last.Data = msgs[len(msgs)-1]
+	return sse.Append(events, last)
+}

@@ -1,0 +1,290 @@
+package reply
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+)
+
+// This file checks and repairs single messages, however they were framed.
+
+// strayGrace is how long a stream may take to bring the response after it has
+// brought something that looked like a wrong one.
+const strayGrace = time.Second
+
+var (
+	errForeignResult  = errors.New("a result for another request")
+	errForeignError   = errors.New("an error that names no request")
+	errBadError       = errors.New("a malformed JSON-RPC error")
+	errSecondResponse = errors.New("a second response")
+)
+
+// A messageState is what the messages of a reply so far mean for the rest.
+type messageState struct {
+	brought bool           // A sound message has come.
+	stray   *fault.Failure // It says why something was not the response, should none follow.
+	orphan  []byte         // It is an error without an id, which is the answer should none follow.
+
+	repair   string // It is the first thing that was wrong.
+	reported bool   // The hooks have been told of the repair.
+
+	// Most replies have one message, and then need no allocation for these.
+	in  [1]jsonrpc.Message
+	out [1][]byte
+}
+
+// A scanned is one JSON value of a reply.
+type scanned struct {
+	msgs  []jsonrpc.Message
+	batch bool
+	end   int
+	flaw  error
+
+	// folded is true if the keys make sense only in another letter case.
+	folded bool
+}
+
+func (r *Reader) scan(data []byte, source jsonrpc.Source) scanned {
+	return scanMessages(jsonrpc.Scanner{Data: data, Source: source}, r.messages.in[:0])
+}
+
+// scanMessages reads keys exactly, as go-sdk does. Only if that makes no sense does
+// it read them as mcp-go does.
+func scanMessages(s jsonrpc.Scanner, into []jsonrpc.Message) (v scanned) {
+	v.msgs, v.batch, v.flaw = s.Parse(into)
+	v.end = s.Offset()
+	isIncomplete := func(m jsonrpc.Message) bool {
+		return m.HasForeign && !m.HasMethod && (m.ID == "" || !m.Result.Exists() && !m.Error.Exists())
+	}
+	if v.flaw == nil && slices.ContainsFunc(v.msgs, isIncomplete) {
+		v.msgs, _, _ = (&jsonrpc.Scanner{Data: s.Data, FoldKeys: true}).Peek(into)
+		v.folded = true
+	}
+	return v
+}
+
+// isResponse reports whether m has the members of a response, whatever else it has.
+func isResponse(m jsonrpc.Message) bool {
+	return m.Result.Exists() || m.Error.Exists() || !m.HasMethod && m.ID != ""
+}
+
+func (r *Reader) awaits(id string) bool {
+	req := r.req.Pending.Find(id)
+	return req != nil && !req.Answered
+}
+
+// An accepted is what the client may have of one value.
+type accepted struct {
+	msgs    [][]byte
+	intact  bool           // The value can stand for msgs as it is.
+	flaw    error          // It is that of a message that was left out.
+	failure *fault.Failure // It ends the reply.
+}
+
+// accept repairs and translates the messages of a value, which lies in data, and
+// marks the requests that they answer.
+func (r *Reader) accept(v scanned, data []byte) accepted {
+	if v.flaw != nil {
+		if m := &v.msgs[len(v.msgs)-1]; !m.HasMethod && r.awaits(m.ID) {
+			r.suspect(r.broken(v.flaw))
+		}
+		return accepted{flaw: v.flaw}
+	}
+	got := accepted{msgs: r.messages.out[:0], intact: !v.batch || r.req.Batch}
+	if !got.intact {
+		r.noteRepair("it was wrapped in an array")
+	}
+	for i := range v.msgs {
+		m := &v.msgs[i]
+		var msg []byte
+		if r.answers(m, data) {
+			msg = r.acceptResponse(m, data, v.folded, &got)
+		} else {
+			msg = r.acceptRequest(m, data, v.folded, &got)
+		}
+		if msg != nil {
+			got.msgs = append(got.msgs, msg)
+		}
+		got.intact = got.intact && bytes.Equal(msg, m.In(data))
+	}
+	return got
+}
+
+// answers reports whether m is meant as a response. Some servers echo the method in
+// one, and some give their own requests a null result.
+func (r *Reader) answers(m *jsonrpc.Message, data []byte) bool {
+	if !m.HasMethod {
+		return true
+	}
+	hasOutcome := m.Error.Exists() || m.Result.Exists() && string(m.Result.In(data)) != "null"
+	return r.awaits(m.ID) && (hasOutcome || !r.Framed && !r.req.Batch)
+}
+
+// acceptRequest returns a server's request or notification as the client may have it.
+func (r *Reader) acceptRequest(m *jsonrpc.Message, data []byte, folded bool, got *accepted) []byte {
+	if m.Method == "" || m.ID != "" && !jsonrpc.ValidID(m.ID) {
+		got.flaw = jsonrpc.ErrNotRPC
+		return nil
+	}
+	if !r.Framed && !r.req.Batch {
+		return nil
+	}
+	if folded || !m.IsRPC {
+		r.noteRepair("a message had the wrong keys")
+		data = jsonrpc.NewRequest(m.ID, m.Method, string(m.Params.In(data)))
+		m = &scanMessages(jsonrpc.Scanner{Data: data}, nil).msgs[0]
+	}
+	r.noteMessage()
+	return r.hooks.Message(m, data)
+}
+
+// acceptResponse returns a response under the client's id for the request that it answers.
+func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte, folded bool, got *accepted) []byte {
+	if r.req.Kind == request.Listen && jsonrpc.ValidID(m.ID) && m.IsRPC && (m.Result.Exists() || m.Error.Exists()) {
+		r.Finite = true // The client is resuming a reply that the transport knows nothing of.
+		return m.In(data)
+	}
+	res, flaw := r.match(m, data)
+	if flaw != nil {
+		got.flaw = flaw
+		r.noteStray(res, flaw)
+		return nil
+	}
+	if m.ID == "" && r.isSSE && !r.Whole {
+		r.messages.orphan = bytes.Clone(m.In(data))
+		r.Limit(EndGrace, errGraceOver)
+		return nil
+	}
+	if !r.messages.brought && fault.SpeaksOfSession(res.rpc) {
+		got.failure = r.hooks.Doubt(r.doubt(res.rpc, m.ID))
+		if got.failure != nil {
+			return nil
+		}
+	}
+
+	r.req.Pending.Answer(res.req)
+	r.noteMessage()
+	value := r.hooks.Answer(res.req, res.value, res.rpc)
+	switch {
+	case value == nil:
+		return nil
+	case m.ID != res.req.WireID:
+		r.noteRepair("its id was wrong")
+	case folded:
+		r.noteRepair("its keys were in another letter case")
+	case !m.IsRPC:
+		r.noteRepair("it had no JSON-RPC version")
+	case m.MethodAt.Exists():
+		r.noteRepair("it had a method")
+	case !m.Result.Exists() && res.rpc == nil:
+		r.noteRepair("it had no result")
+	case res.req.WireID == res.req.ID && bytes.Equal(value, res.value):
+		return m.In(data)
+	}
+	if res.rpc != nil {
+		return jsonrpc.NewError(res.req.ID, value)
+	}
+	return jsonrpc.NewResult(res.req.ID, value)
+}
+
+// A response is a message that has been matched to a request.
+type response struct {
+	req   *request.PendingRequest
+	value []byte         // It is the result, or the error member.
+	rpc   *jsonrpc.Error // It is set for an error.
+}
+
+// match finds the open request that m answers, or the flaw for which it answers none.
+func (r *Reader) match(m *jsonrpc.Message, data []byte) (res response, flaw error) {
+	pending := &r.req.Pending
+	res = response{req: pending.Find(m.ID), value: m.Result.In(data)}
+	if m.Error.Exists() {
+		res.value = m.Error.In(data)
+		res.rpc = jsonrpc.ParseError(res.value)
+	}
+	if len(res.value) == 0 && res.req != nil && mcp.HasEmptyResult(r.req.Messages[res.req.Message].Method) {
+		res.value = []byte("{}")
+	}
+	switch {
+	case len(res.value) == 0, res.req == nil && !m.IsRPC:
+		return res, jsonrpc.ErrNotRPC
+	case m.Error.Exists() && res.rpc == nil:
+		return res, errBadError
+	case res.req != nil && res.req.Answered:
+		return response{}, errSecondResponse
+	case res.req != nil:
+	case res.rpc == nil:
+		return res, errForeignResult
+	case pending.Open() != 1 || len(pending.All) != 1:
+		return res, errForeignError
+	default:
+		res.req = &pending.All[0]
+	}
+	return res, nil
+}
+
+// noteStray notes a message that answers no request, unless it is mere junk.
+func (r *Reader) noteStray(res response, flaw error) {
+	if res.req == nil && errors.Is(flaw, jsonrpc.ErrNotRPC) || errors.Is(flaw, errSecondResponse) {
+		return
+	}
+	f := r.broken(flaw)
+	if res.rpc != nil { // It answers all that stay unanswered.
+		f.RPC, f.Outlook = res.rpc, fault.Final
+		if !r.messages.brought && fault.SpeaksOfSession(res.rpc) {
+			f = r.doubt(res.rpc, "")
+		}
+	}
+	r.suspect(f)
+}
+
+// doubt returns the failure for an error that may mean a lost session.
+func (r *Reader) doubt(rpc *jsonrpc.Error, id string) *fault.Failure {
+	return &fault.Failure{
+		Cause: fault.CauseResponse, Reason: "the server answered with an error about a session", Suspicion: fault.Doubt,
+		Status: r.resp.StatusCode, Header: r.resp.Header, RPC: rpc, RPCID: id,
+	}
+}
+
+// suspect notes what may have been the server's whole answer, so that a stream that
+// stays open after it cannot hang the call.
+func (r *Reader) suspect(f *fault.Failure) {
+	open := r.req.Pending.Open()
+	if open > 0 {
+		r.messages.stray = f
+	}
+	if open == 1 || open > 1 && !r.isSSE {
+		r.Limit(strayGrace, errGraceOver)
+	}
+}
+
+// noteMessage notes that the server has sent a sound message. The hook that is
+// told of it sets the next limit.
+func (r *Reader) noteMessage() {
+	r.Limit(0, nil)
+	r.messages.brought, r.messages.orphan = true, nil
+	if !r.req.Batch {
+		r.messages.stray = nil
+	}
+}
+
+// noteRepair remembers the first thing that had to be repaired.
+func (r *Reader) noteRepair(wrong string) {
+	if r.messages.repair == "" {
+		r.messages.repair = wrong
+	}
+}
+
+// reportRepair tells the hooks of a repair, once it has led to a response.
+func (r *Reader) reportRepair() {
+	if state := &r.messages; state.repair != "" && !state.reported && r.req.Pending.Open() == 0 {
+		state.reported = true
+		r.hooks.Repaired(state.repair)
+	}
+}

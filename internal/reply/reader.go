@@ -1,0 +1,210 @@
+package reply
+
+import (
+	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// These errors name what a server sent in place of a response.
+var (
+	ErrNotSSE = errors.New("a response that is not SSE")
+
+	errNoReply = errors.New("no response")
+	errEmpty   = errors.New("an empty body")
+	errHTML    = errors.New("HTML")
+	errText    = errors.New("a body that is neither JSON nor SSE")
+	errCut     = errors.New("a reply that was cut short")
+	errEnded   = errors.New("a stream that ended without the response")
+	errNotGzip = errors.New("a body that is not in its Content-Encoding (gzip)")
+)
+
+// IsAcknowledgement reports whether a 2xx that failed so could be the mere receipt
+// that an HTTP+SSE server gives.
+func IsAcknowledgement(f *fault.Failure) bool {
+	return errors.Is(f.Flaw, errNoReply) || errors.Is(f.Flaw, errEmpty) || errors.Is(f.Flaw, errText) || errors.Is(f.Flaw, jsonrpc.ErrNotRPC)
+}
+
+// Hooks is how a Reader tells its caller what it finds. Each runs on the reading
+// goroutine, while the clock stands still.
+type Hooks interface {
+	// Message gets a server's request or notification, which lies in data. It
+	// returns what the client may have of it, or nil.
+	Message(m *jsonrpc.Message, data []byte) []byte
+
+	// Doubt gets a first message that is an error about a session. It returns nil
+	// if that is the request's own answer, and else the failure that ends the reply.
+	Doubt(f *fault.Failure) *fault.Failure
+
+	// Answer gets the result, or the error member if rpc is set, of a request that
+	// is now answered. It returns what the client may have in its place, or nil.
+	Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte
+
+	// Position gets an event that has an id or a retry field, after its messages. It
+	// reports whether it has changed the id.
+	Position(ev *sse.Event) bool
+
+	// Repaired is told what was wrong with a reply that has been answered all the same.
+	Repaired(what string)
+}
+
+// A Reader reads a 2xx response. One goroutine at a time uses it.
+type Reader struct {
+	Upstream
+
+	// Ready has been checked, and is next for the client. It is valid until the next
+	// call of a method.
+	Ready []byte
+
+	Whole  bool // Nothing follows Ready.
+	Framed bool // The client gets SSE.
+	Finite bool // The client expects this GET stream to end.
+
+	// Unanswered says why a whole reply to a batch leaves some requests open.
+	Unanswered *fault.Failure
+
+	ctx   context.Context
+	resp  *http.Response
+	req   *request.Request
+	hooks Hooks
+	limit int
+	label string // It is the server's media type.
+
+	buf      buffer
+	events   sse.Reader
+	isSSE    bool // The body has proved to be SSE.
+	messages messageState
+}
+
+// Init readies r for the response whose body its Upstream has. A message may have
+// up to limit bytes.
+func (r *Reader) Init(ctx context.Context, resp *http.Response, req *request.Request, limit int, hooks Hooks) {
+	r.ctx, r.resp, r.req, r.limit, r.hooks = ctx, resp, req, limit, hooks
+	r.label = mcp.MediaType(resp.Header)
+}
+
+// ReadHead checks the reply to a request as far as it must before the client sees
+// the headers. If the client is already reading SSE, so must the reply be.
+func (r *Reader) ReadHead(streaming bool) *fault.Failure {
+	r.Framed = r.label == mcp.SSE || streaming
+	status := r.resp.StatusCode
+	hasNoBody := r.resp.ContentLength == 0 || r.label != mcp.JSON && r.label != mcp.SSE
+	switch {
+	case status == http.StatusNoContent, status == http.StatusAccepted && hasNoBody:
+		return r.broken(errNoReply)
+	case r.label == mcp.SSE:
+		return nil
+	}
+	return r.readStart()
+}
+
+// ReadListening is ReadHead for the listening stream.
+func (r *Reader) ReadListening() *fault.Failure {
+	r.Framed = r.label == mcp.SSE && r.resp.StatusCode != http.StatusNoContent
+	if !r.Framed {
+		return r.broken(ErrNotSSE)
+	}
+	return nil
+}
+
+// ReadReceipt checks that the 2xx to a notification is not the page of a gateway
+// that kept it. The type alone does not tell: Express calls any text HTML.
+func (r *Reader) ReadReceipt() *fault.Failure {
+	if r.label != "text/html" || r.resp.StatusCode != http.StatusOK {
+		return nil
+	}
+	body, _ := r.ReadBriefly()
+	r.buf.Write(body)
+	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) {
+		return r.broken(errHTML)
+	}
+	return nil
+}
+
+// ReadOpaque reads a body that is not MCP's to its end, so that a cut one can be resent.
+func (r *Reader) ReadOpaque() *fault.Failure {
+	for !r.Ended() && r.buf.Len() <= r.limit {
+		r.fill(nil)
+	}
+	var f *fault.Failure
+	switch {
+	case r.buf.Len() > r.limit:
+		f = r.broken(sse.ErrTooLarge)
+	case !errors.Is(r.err, io.EOF):
+		f = r.broken(errCut)
+	default:
+		r.Ready, r.Whole = r.buf.Bytes(), true
+		return nil
+	}
+	f.Body = nil // It may be half a token.
+	return f
+}
+
+// Unchecked returns the body from its start, for a reply that is neither whole nor framed.
+func (r *Reader) Unchecked() io.Reader {
+	defer r.buf.free()
+	r.Limit(0, nil)
+	return io.MultiReader(bytes.NewReader(bytes.Clone(r.buf.Bytes())), &r.Upstream)
+}
+
+// Release ends the exchange and gives back its memory. It invalidates Ready.
+func (r *Reader) Release() {
+	r.Close()
+	r.buf.free()
+	r.Ready = nil
+}
+
+// fill reads once into the buffer. Any error stays in r.err.
+func (r *Reader) fill(complete func() bool) {
+	r.buf.makeRoom()
+	spare := r.buf.AvailableBuffer()
+	n, _ := r.readUnlessComplete(spare[:cap(spare)], complete)
+	r.buf.Write(spare[:n])
+}
+
+var codingName = regexp.MustCompile(`^[\w, -]{1,40}$`)
+
+// broken returns the failure for a 2xx that brought flaw in place of the response.
+// Whatever ended the body early is the truer cause.
+func (r *Reader) broken(flaw error) *fault.Failure {
+	f := &fault.Failure{Cause: fault.CauseReply, Flaw: flaw, Status: r.resp.StatusCode, Header: r.resp.Header}
+	f.Body = fault.BodyPrefix(r.buf.Bytes())
+	var corrupt flate.CorruptInputError
+	coding, expired := r.resp.Header.Get("Content-Encoding"), r.Expired()
+
+	switch {
+	case errors.Is(flaw, sse.ErrTooLarge), errors.Is(expired, sse.ErrTooLarge):
+		f.Flaw, f.Outlook = fmt.Errorf("a message past the size limit of %d bytes", r.limit), fault.Final
+	case errors.Is(flaw, jsonrpc.ErrTooDeep):
+		f.Outlook = fault.Final
+	case errors.Is(r.err, gzip.ErrHeader), errors.As(r.err, &corrupt):
+		f.Flaw = errNotGzip
+	case errors.Is(flaw, errText) && mcp.HasCoding(r.resp.Header, "Content-Encoding") && codingName.MatchString(coding):
+		f.Flaw = fmt.Errorf("a body in a Content-Encoding that was not asked for (%s)", coding)
+	case r.err == nil, errors.Is(r.err, io.EOF), errors.Is(expired, errGraceOver):
+	case errors.Is(expired, fault.ErrSilent):
+		return fault.Expired(expired)
+	case expired != nil:
+		f.Err, f.Reason = expired, expired.Error()
+		return f
+	case fault.ContextError(r.ctx) != nil:
+		return fault.Aborted(fault.ContextError(r.ctx))
+	default:
+		f.Err, f.Flaw = r.err, errCut
+	}
+	f.Cut = r.Framed && (errors.Is(f.Flaw, errCut) || errors.Is(f.Flaw, errEnded) || errors.Is(f.Flaw, errEmpty))
+	f.Reason = fmt.Sprintf("the server sent %v with status %d", f.Flaw, f.Status)
+	return f
+}

@@ -1,0 +1,212 @@
+package send
+
+import (
+	"io"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
+)
+
+// The bodies here allow Close during a Read, as net/http's do and mcp-go needs.
+
+// Body returns what the client reads of x, which is the call's last exchange so
+// far. It ends the call when that is over.
+func (x *Exchange) Body() io.ReadCloser {
+	if x.Framed {
+		b := &streamBody{call: x.call, unread: x.Ready}
+		b.call.StartStreaming()
+		b.current.Store(x)
+		return b
+	}
+	x.call.End()
+	if x.Whole {
+		x.Close()
+		return &wholeBody{x: x}
+	}
+	if x.Response.Body == http.NoBody {
+		x.Release()
+		return http.NoBody
+	}
+	return &uncheckedBody{x.Unchecked(), x}
+}
+
+// ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
+// go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
+func (c *Call) ResumeAbandoned() io.ReadCloser {
+	if !c.Tie.AdoptAbandoned() {
+		return nil
+	}
+	c.record.Attempts = 1
+	c.server.running, c.server.generation = true, c.Tie.Cursor.Generation
+	c.StartStreaming()
+	return &streamBody{call: c, failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true}}
+}
+
+// A wholeBody is a reply that has been read to its end.
+type wholeBody struct {
+	mu sync.Mutex
+	x  *Exchange // It is nil once closed.
+}
+
+func (b *wholeBody) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.x == nil {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n := copy(p, b.x.Ready)
+	b.x.Ready = b.x.Ready[n:]
+	if len(b.x.Ready) > 0 {
+		return n, nil
+	}
+	b.x.Release()
+	return n, io.EOF
+}
+
+func (b *wholeBody) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.x != nil {
+		b.x.Release()
+		b.x = nil
+	}
+	return nil
+}
+
+// An uncheckedBody is the server's own, with any bytes that were read ahead.
+type uncheckedBody struct {
+	io.Reader
+	x *Exchange
+}
+
+func (b *uncheckedBody) Close() error {
+	b.x.Close()
+	return nil
+}
+
+// A streamBody is a reply that the client reads as SSE. It has no goroutine: Read
+// does the work, from checking an event to resending the request.
+type streamBody struct {
+	call    *Call
+	current atomic.Pointer[Exchange] // It is nil between exchanges.
+	closed  atomic.Bool
+
+	mu       sync.Mutex     // Read holds it.
+	failure  *fault.Failure // It ended the last exchange.
+	unread   []byte
+	lastRead time.Time // It is kept only while the reply is being resumed.
+	err      error     // Once it is set, the call has ended.
+}
+
+func (b *streamBody) Read(p []byte) (int, error) {
+	if b.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	resumer := &b.call.resumer
+	if !b.lastRead.IsZero() && !resumer.silentSince.IsZero() {
+		resumer.discount(time.Since(b.lastRead))
+	}
+	for len(b.unread) == 0 && b.err == nil && len(p) > 0 {
+		b.advance()
+	}
+	if !resumer.silentSince.IsZero() {
+		b.lastRead = time.Now()
+	}
+
+	if len(b.unread) == 0 {
+		return 0, b.err
+	}
+	n := copy(p, b.unread)
+	b.unread = b.unread[n:]
+	return n, nil
+}
+
+// advance reads the next event, or finds the exchange that follows an ended one.
+func (b *streamBody) advance() {
+	b.unread = nil
+	x := b.current.Load()
+	if x == nil {
+		b.carryOn()
+		return
+	}
+	b.failure = x.Advance()
+	if b.failure == nil {
+		b.unread = x.Ready
+		return
+	}
+	b.current.Store(nil)
+	if b.call.Request.Pending.Open() == 0 {
+		x.Release()
+		b.finish(io.EOF)
+	} else {
+		x.fail(b.failure)
+	}
+}
+
+func (b *streamBody) carryOn() {
+	c := b.call
+	ctx := c.halt.context(c.Request.HTTP.Context())
+	if err := fault.ContextError(ctx); err != nil {
+		b.failure = fault.Aborted(err)
+	}
+	x, f := c.loop(ctx, b.failure, false)
+	if f == nil {
+		b.unread = x.Ready
+		b.current.Store(x)
+		return
+	}
+	c.GiveUp(f)
+	if err := fault.ContextError(ctx); err != nil {
+		b.finish(err)
+		return
+	}
+	b.unread = reply.AsEvents(c.ErrorResponses(f)...)
+	b.finish(io.EOF)
+}
+
+func (b *streamBody) finish(err error) {
+	if b.err == nil {
+		b.call.End()
+	}
+	b.err = err
+}
+
+func (b *streamBody) Close() error {
+	if b.closed.Swap(true) {
+		return nil
+	}
+	x := b.current.Load()
+	if x != nil && x.answered.Load() {
+		// The stream is about to end, which saves the connection. Nobody need wait for that.
+		grace := time.AfterFunc(reply.EndGrace, x.Close)
+		go func() {
+			defer grace.Stop()
+			b.release((*Exchange).Drain)
+		}()
+		return nil
+	}
+	b.call.halt.stop()
+	if x != nil {
+		x.Close()
+	}
+	b.release((*Exchange).Close)
+	return nil
+}
+
+// release ends the call, once any Read has returned. It first gives end any open exchange.
+func (b *streamBody) release(end func(*Exchange)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if x := b.current.Swap(nil); x != nil {
+		end(x)
+		x.Release()
+	}
+	b.unread = nil
+	b.finish(http.ErrBodyReadAfterClose)
+}

@@ -1,0 +1,109 @@
+package send
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
+)
+
+// This file holds the contexts that a call's requests carry.
+
+// newContext returns the context for the base. Close ends it if it is cancellable.
+func (x *Exchange) newContext(cancellable bool, guard replayGuard) context.Context {
+	c, ctx := x.call, x.ctx
+	var cancel context.CancelFunc
+	switch {
+	case ctx.Done() != nil && c.Request.Pending.Open() > 0 && c.Stream == nil && c.Endpoint.HTTPVersion() != endpoint.HTTP2:
+		ctx, cancel = detach(ctx, x.answered.Load)
+	case cancellable:
+		ctx, cancel = context.WithCancel(ctx)
+	}
+	if cancel != nil {
+		x.OnClose(cancel)
+	}
+	ctx = httptrace.WithClientTrace(ctx, x.trace.start(guard, cancel))
+	return context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
+}
+
+// detach returns a context that ends with parent, but a moment later if the request
+// has been answered. Callers cancel as soon as they have the response, and over
+// HTTP/1 that would close a connection whose stream is about to end.
+func detach(parent context.Context, isAnswered func() bool) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(keepDeadline{context.WithoutCancel(parent), parent})
+	stop := context.AfterFunc(parent, func() {
+		if isAnswered() {
+			_ = Sleep(ctx, reply.EndGrace)
+		}
+		cancel(context.Cause(parent))
+	})
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// keepDeadline shows the base a deadline that context.WithoutCancel hides.
+type keepDeadline struct {
+	context.Context
+	parent context.Context
+}
+
+func (k keepDeadline) Deadline() (time.Time, bool) { return k.parent.Deadline() }
+
+type attemptKey struct{}
+
+// IsAttempt reports whether req is an attempt of a transport further up. A request
+// that a base makes with the same context, such as one for a token, is not.
+func IsAttempt(req *http.Request) bool {
+	u, ok := req.Context().Value(attemptKey{}).(*url.URL)
+	return ok && u.Host == req.URL.Host && u.Path == req.URL.Path
+}
+
+// A halt lets the client's Close end the waits of a call whose reply it is reading.
+// It is the one part of a Call that is safe for concurrent use.
+type halt struct {
+	mu      sync.Mutex
+	ctx     context.Context // It is nil until needed, which for a healthy reply is never.
+	cancel  context.CancelFunc
+	stopped bool
+}
+
+// context returns a child of parent that stop cancels.
+func (h *halt) context(parent context.Context) context.Context {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx == nil {
+		h.ctx, h.cancel = context.WithCancel(parent)
+	}
+	if h.stopped {
+		h.cancel()
+	}
+	return h.ctx
+}
+
+func (h *halt) stop() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stopped = true
+	if h.cancel != nil {
+		h.cancel()
+	}
+}
+
+// Sleep returns the context's error if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

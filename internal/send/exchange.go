@@ -1,0 +1,305 @@
+package send
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+)
+
+// maxReadAhead bounds what is held back of a handshake's stream before its response.
+const maxReadAhead = 64 << 10
+
+var errNoResponse = errors.New("resilientmcp: the base transport returned neither a response nor an error")
+
+// An Exchange is one request to the base transport, and its response. If its
+// Reader is neither whole nor framed, the body is not the transport's to read.
+type Exchange struct {
+	reply.Reader
+	Response *http.Response
+
+	call     *Call
+	ctx      context.Context
+	began    time.Time
+	resumed  bool // It asks for the rest of a reply.
+	decodes  bool // The client has offered to undo a content coding.
+	asked    bool // The server has sent a request of its own.
+	trace    connTrace
+	answered atomic.Bool // Every request has its response. See detach.
+}
+
+// run gets x a reply, or a redirect for the client.
+func (x *Exchange) run(ctx context.Context) *fault.Failure {
+	c := x.call
+	x.ctx, x.began = ctx, time.Now()
+	if err := ctx.Err(); err != nil {
+		return fault.Interrupted(err)
+	}
+	req, f := x.newRequest()
+	if f != nil {
+		return f
+	}
+	c.record.sending(c, x.resumed)
+	if !x.resumed {
+		c.server.sending(c)
+	}
+	if f := x.roundTrip(req); f != nil {
+		return f
+	}
+
+	resp := x.Response
+	c.sent = resp.Request
+	c.record.received(resp)
+	c.Endpoint.NoteResponse(resp)
+	c.Tie.KeepCookies(resp.Header, false)
+	switch {
+	case resp.StatusCode/100 == 2:
+		return x.readHead()
+	case !mcp.IsRedirect(resp) || c.role != forClient || c.streaming:
+		return x.Judge()
+	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
+		c.Endpoint.SetProtocol(endpoint.Elsewhere)
+	}
+	c.record.ended = true // The client's next request goes on with it.
+	return nil
+}
+
+// newRequest returns the request as the server must get it.
+func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
+	c := x.call
+	guard := c.replayGuard(x.resumed)
+	ctx := x.newContext(x.resetClock() || guard.stopsReplays, guard)
+	if x.resumed {
+		req := c.Request.Template().WithContext(ctx)
+		req.Method = http.MethodGet
+		req.Header.Set("Accept", mcp.SSE)
+		x.translateHeader(req)
+		return req, nil
+	}
+
+	req := c.Request.HTTP.WithContext(ctx)
+	x.translateHeader(req)
+	body, f := c.Tie.OutboundBody()
+	if f != nil {
+		return nil, f
+	}
+	if body != nil {
+		request.SetBody(req, body)
+	} else if err := c.Request.Body.Attach(req); err != nil {
+		return nil, fault.Interrupted(err)
+	}
+	guard.apply(req, &x.trace)
+	return req, nil
+}
+
+// translateHeader gives req a header of its own if it needs a different one.
+func (x *Exchange) translateHeader(req *http.Request) {
+	shared := true
+	set := func(name, value string) {
+		if mcp.Header(req.Header, name) == value {
+			return
+		}
+		if shared {
+			req.Header, shared = req.Header.Clone(), false
+		}
+		mcp.SetHeader(req.Header, name, value)
+	}
+	x.call.Tie.OutboundHeader(req.Method, set)
+
+	// The reply must be read. Without this header net/http asks for gzip, and undoes it.
+	x.decodes = mcp.HasCoding(req.Header, "Accept-Encoding")
+	if x.decodes {
+		set("Accept-Encoding", "")
+	}
+}
+
+// resetClock bounds the wait for the server's next message, and reports whether
+// there is a bound.
+func (x *Exchange) resetClock() bool {
+	c := x.call
+	var limit time.Duration
+	var cause error
+	switch {
+	case x.resumed:
+		limit, cause = c.resumer.limit(c.Policy)
+	case c.Stream != nil && c.Stream.SilenceLimit() > 0:
+		limit, cause = c.Stream.SilenceLimit(), fault.ErrSilent
+	case c.Policy.AttemptTimeout > 0:
+		limit, cause = c.Policy.AttemptTimeout, fault.ErrAttemptTimeout
+	}
+	// A client that tires of its probe falls back, so it must hear of the fault first.
+	if c.record.lastFault != nil && c.Request.Method() == mcp.Discover {
+		if until := c.resendsUntil(); !until.IsZero() && (cause == nil || time.Until(until) < limit) {
+			limit, cause = time.Until(until), fault.ErrResendsOver
+		}
+	}
+	x.Limit(limit, cause)
+	return cause != nil
+}
+
+func (x *Exchange) roundTrip(req *http.Request) *fault.Failure {
+	var err error
+	x.Await(func() io.ReadCloser {
+		x.Response, err = x.call.Base.RoundTrip(req)
+		if err != nil || x.Response == nil {
+			x.Response = nil
+			return nil
+		}
+		if x.Response.Body == nil {
+			x.Response.Body = http.NoBody
+		}
+		return x.Response.Body
+	})
+	if x.Response != nil {
+		if x.Response.Header == nil {
+			x.Response.Header = http.Header{}
+		}
+		return nil
+	}
+
+	var ended *fault.Failure
+	if ctxErr := fault.ContextError(x.ctx); ctxErr != nil {
+		ended = fault.Aborted(ctxErr)
+	} else if cause := x.Expired(); cause != nil {
+		ended = fault.Expired(cause)
+	}
+	trace, stopped := x.trace.result()
+	if stopped {
+		err = fault.ErrReplay
+	}
+	return fault.JudgeError(cmp.Or(err, errNoResponse), ended, trace)
+}
+
+// Judge reads the start of a response that the client will not get, and says what it proves.
+func (x *Exchange) Judge() *fault.Failure {
+	c, kind := x.call, x.call.Request.Kind
+	body, whole := x.ReadBriefly()
+	protocol := c.Endpoint.Protocol()
+	negotiates := kind == request.Handshake || kind == request.OAuth
+	return fault.Judge(fault.Question{
+		Method:      c.Request.Method(),
+		IsOAuth:     kind == request.OAuth,
+		Negotiates:  negotiates,
+		HasSession:  !negotiates && c.Tie.ServerID() != "" && (c.Tie.Session != nil || protocol != endpoint.Elsewhere),
+		Established: protocol == endpoint.Streamable || c.role != forClient || c.Tie.ClientID() != "",
+		IsOwnID:     c.Request.Pending.Has,
+		Gateways:    c.Policy.Gateways,
+	}, fault.Answer{Status: x.Response.StatusCode, Header: x.Response.Header, Body: body, Truncated: !whole, Received: time.Now()})
+}
+
+// readHead checks a 2xx as far as it must before the client sees its headers.
+func (x *Exchange) readHead() *fault.Failure {
+	c, req := x.call, x.call.Request
+	x.Init(x.ctx, x.Response, req, c.Policy.MaxMessageSize, (*hooks)(x))
+	var f *fault.Failure
+	switch {
+	case req.Kind == request.Listen:
+		return x.ReadListening()
+	case req.Kind == request.OAuth:
+		f = x.ReadOpaque()
+	case len(req.Pending.All) == 0:
+		f = x.ReadReceipt()
+	case x.decodes && mcp.HasCoding(x.Response.Header, "Content-Encoding") && c.role == forClient && !c.streaming && !req.Pending.Renamed():
+		// The client has asked for it, and only the client can decode it.
+	default:
+		return x.readResponse()
+	}
+	if f == nil {
+		x.noteAnswered()
+	}
+	return f
+}
+
+func (x *Exchange) readResponse() *fault.Failure {
+	c, req := x.call, x.call.Request
+	if x.resumed {
+		c.resumer.promised = true
+		x.resetClock()
+	}
+	f := x.ReadHead(c.streaming)
+	if f == nil && x.Framed && (c.role != forClient || req.Kind == request.Handshake) {
+		f = x.ReadAhead(func(ahead []byte) bool { return c.role == forClient && (x.asked || len(ahead) > maxReadAhead) })
+	}
+	switch {
+	case f != nil && x.isHTTPSSEReceipt(f):
+		c.Endpoint.SetProtocol(endpoint.HTTPSSE)
+		x.noteAnswered()
+		return nil
+	case f == nil:
+		x.failUnanswered()
+	}
+	return f
+}
+
+// isHTTPSSEReceipt reports whether a 2xx lacks the response because that comes on
+// the client's GET stream, as it did in 2024-11-05. A handshake shows that, or a
+// later request to an endpoint that has been forgotten.
+func (x *Exchange) isHTTPSSEReceipt(f *fault.Failure) bool {
+	c := x.call
+	forgotten := c.Endpoint.Protocol() == endpoint.Unknown && f.Status == http.StatusAccepted
+	return (c.Request.Kind == request.Handshake || forgotten) && !x.Framed &&
+		!mcp.Accepts(c.Request.HTTP.Header, mcp.SSE) && reply.IsAcknowledgement(f)
+}
+
+// Advance is the Reader's, with an error for each request that a whole reply leaves open.
+func (x *Exchange) Advance() *fault.Failure {
+	f := x.Reader.Advance()
+	if f == nil {
+		x.failUnanswered()
+	}
+	return f
+}
+
+func (x *Exchange) failUnanswered() {
+	if c, f := x.call, x.Unanswered; f != nil && c.Request.Pending.Open() > 0 {
+		c.GiveUp(c.Describe(f))
+		x.Append(c.ErrorResponses(f))
+	}
+}
+
+// noteAnswered is for when the server has answered all that the call asked.
+func (x *Exchange) noteAnswered() {
+	c := x.call
+	x.answered.Store(true)
+	c.resumer.retrier.leave(true)
+	c.retrier.answered(c)
+	c.record.answered(c)
+}
+
+// fail releases an exchange that has ended in f, and undoes what it leaves behind.
+func (x *Exchange) fail(f *fault.Failure) {
+	c := x.call
+	x.Release()
+	if x.Response != nil {
+		c.Tie.KeepCookies(x.Response.Header, true)
+	}
+	timedOut := errors.Is(f.Err, fault.ErrAttemptTimeout) && c.Request.Kind != request.Listen
+	if timedOut && !f.NotRun || f.Status == http.StatusMisdirectedRequest {
+		x.retireConnection()
+	}
+	if timedOut && !f.NotRun && (x.resumed || !c.isResumable()) {
+		c.server.cancelAttempt(c)
+	}
+}
+
+// Discard releases an exchange that has been answered. If its body has yet to end,
+// that is awaited in the background, to save the connection.
+func (x *Exchange) Discard() {
+	if x.Ended() || !x.Framed {
+		x.Release()
+		return
+	}
+	go func() {
+		x.Drain()
+		x.Release()
+	}()
+}

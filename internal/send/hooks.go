@@ -1,0 +1,169 @@
+package send
+
+import (
+	"bytes"
+	"net/http"
+	"unique"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+	"github.com/tidwall/gjson"
+)
+
+// hooks is an Exchange as its Reader sees it. It takes from a reply what later
+// requests need, and translates what the client gets.
+type hooks Exchange
+
+func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
+	x, c := (*Exchange)(h), h.call
+	x.asked = x.asked || m.ID != ""
+	if !mcp.ConcernsSession(m.Method) {
+		c.resumer.noteOwnMessage()
+	}
+	h.awaitNext()
+	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == forClient || c.Tie.Session != nil) {
+		c.Tie.ForgetHints()
+	}
+
+	msg := c.Tie.InboundMessage(m, data)
+	switch {
+	case c.Stream != nil:
+		return c.Stream.Message(m.Method, msg)
+	case c.role != forClient:
+		// Only the client can answer a question, and it hears the listening stream.
+		if m.ID != "" && c.Tie.Session != nil && c.Request.Kind != request.Handshake {
+			c.Tie.Session.Listening.Post(bytes.Clone(msg))
+		}
+		return nil
+	case m.Method == mcp.Progress && !c.server.advances(msg):
+		return nil
+	}
+	return msg
+}
+
+// awaitNext starts the clock for the next message, if one is awaited.
+func (h *hooks) awaitNext() {
+	if c := h.call; c.Request.Pending.Open() > 0 && c.Stream == nil {
+		(*Exchange)(h).resetClock()
+	}
+}
+
+func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
+	c := h.call
+	if h.resumed || c.Request.Kind != request.Message || c.Tie.ServerID() == "" {
+		return nil
+	}
+	if !c.role.checksSession() {
+		return f
+	}
+	ctx := h.ctx
+	if c.streaming {
+		ctx = c.halt.context(c.Request.HTTP.Context())
+	}
+	f = c.loss.resolve(ctx, c, f)
+	if f.Cause == fault.CauseResponse {
+		return nil
+	}
+	c.Tie.Cursor = session.Cursor{} // The reply is over, so there is nothing to resume.
+	return f
+}
+
+func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte {
+	x, c := (*Exchange)(h), h.call
+	c.resumer.noteOwnMessage()
+	h.awaitNext()
+	c.record.gotError = c.record.gotError || rpc != nil
+	if c.role == forClient {
+		h.learn(req, value, rpc)
+	}
+	if c.Request.Pending.Open() == 0 {
+		x.noteAnswered()
+	}
+	switch {
+	case c.role != forClient:
+		c.server.keepAnswer(c, value, rpc)
+		return nil
+	case c.Stream != nil:
+		return c.Stream.Response(value, rpc != nil)
+	}
+	return value
+}
+
+func (h *hooks) Position(ev *sse.Event) (changed bool) {
+	c := h.call
+	moved := ev.HasID && ev.ID != c.Tie.Cursor.ID
+	if c.Stream != nil {
+		c.Stream.Position(ev.Retry, moved)
+	} else {
+		c.resumer.notePosition(ev, moved)
+	}
+	if c.Request.Kind == request.Listen {
+		h.Limit(0, nil) // The stream is not silent.
+	}
+	return ev.HasID && c.Tie.InboundEvent(ev)
+}
+
+func (h *hooks) Repaired(what string) {
+	c := h.call
+	c.Reporter.Event(c.Request, Event{Kind: EventRepair, Status: c.record.Status, Repair: what})
+}
+
+// learn takes from the answer to a client's request what later calls need.
+func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) {
+	c, s := h.call, h.call.Tie.Session
+	if s != nil && !fault.SpeaksOfSession(rpc) {
+		s.Answered()
+	}
+	if c.Request.Kind == request.Resume {
+		return // The request's params are gone.
+	}
+	param := func(name string) gjson.Result { return c.Request.Param(req.Message, name) }
+	switch method := c.Request.Messages[req.Message].Method; {
+	case c.Request.Kind == request.Handshake:
+		c.server.keepAnswer(c, value, rpc)
+		if rpc == nil {
+			h.completeHandshake(value, h.Response.Header)
+		}
+	case method == mcp.ListTools && c.Policy.TrustHints && rpc == nil:
+		c.Tie.LearnHints(value, param("cursor").Type == gjson.Null)
+	case s == nil:
+	case method == mcp.Unsubscribe: // Even if that is refused, the client no longer wants it.
+		s.SetSubscribed(param("uri").Str, false)
+	case rpc != nil:
+	case method == mcp.Subscribe:
+		s.SetSubscribed(param("uri").Str, true)
+	case method == mcp.SetLevel:
+		s.SetLevel(param("level").Str)
+	}
+}
+
+// completeHandshake notes what the result of a client's handshake has established.
+func (h *hooks) completeHandshake(result []byte, header http.Header) {
+	c := h.call
+	c.Endpoint.SetProtocol(endpoint.Streamable)
+	serverID := mcp.Header(header, mcp.HeaderSession)
+	if serverID == "" || c.Request.Method() != mcp.Initialize {
+		return
+	}
+	body, ok := c.Request.Load()
+	if !ok {
+		return
+	}
+	clientID := serverID
+	if !c.streaming { // The client has yet to see the header.
+		clientID = c.Sessions.UnusedID(c.EndpointKey, serverID)
+		header.Set(mcp.HeaderSession, clientID)
+	}
+	handshake := session.Handshake{
+		Params:      unique.Make(string(c.Request.Messages[0].Params.In(body))),
+		Version:     gjson.GetBytes(result, "protocolVersion").Str,
+		CheckMethod: mcp.CheckMethod(result),
+	}
+	first := session.NewGeneration(0, serverID, c.Tie.Cookies())
+	c.Sessions.Add(c.EndpointKey, clientID, session.New(c.Endpoint, handshake, first))
+}

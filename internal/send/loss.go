@@ -1,0 +1,231 @@
+package send
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+)
+
+// A call is resent at most so often for each of these findings. A server that gives
+// it the same answer again and again will not stop.
+const (
+	maxRecoveries  = 2
+	maxLiveResends = 2
+	maxSearches    = 2
+)
+
+// A loss finds out, for one call, what an answer that suggests a lost session
+// means. The zero value is ready.
+type loss struct {
+	recoveries   int
+	liveResends  int            // They followed a refusal by a session that lives.
+	searches     int            // They were for the right replica.
+	replicaTries int            // They belong to the current search.
+	unrecovered  *fault.Failure // It is that of a recovery which will not succeed.
+}
+
+// noteResend notes that the call is resent at once after f.
+func (l *loss) noteResend(f *fault.Failure) {
+	if f.Suspicion == fault.KnownRefusal {
+		l.replicaTries++
+	}
+}
+
+// resolve checks the session, and has it recovered if it is lost. It returns what f
+// has proved to be, which raises no suspicion. That is f's own cause if the failure
+// is the request's own.
+func (l *loss) resolve(ctx context.Context, c *Call, f *fault.Failure) *fault.Failure {
+	c.Tie.Record()
+	var resolved *fault.Failure
+	var err error
+	if f.Suspicion == fault.KnownRefusal {
+		resolved, err = l.resolveRefusal(ctx, c, f)
+	} else {
+		resolved, err = l.resolveDoubt(ctx, c, f)
+	}
+	if err != nil {
+		resolved = fault.Aborted(err)
+		resolved.NotRun = f.NotRun
+	}
+	return resolved
+}
+
+// resolveRefusal is for a request that is known not to have run.
+func (l *loss) resolveRefusal(ctx context.Context, c *Call, f *fault.Failure) (*fault.Failure, error) {
+	s, g := c.Tie.Session, c.Tie.Generation
+	if !c.IsRecoverable() {
+		return f.AsLoss(fault.Final), nil
+	}
+	if l.unrecovered != nil && !s.IsReplaced(g) {
+		return l.unrecovered, nil
+	}
+	finding := fault.Refused
+	if !s.IsReplaced(g) {
+		results, err := c.newAgent().check(ctx, g, fault.KnownRefusal)
+		if err != nil {
+			return nil, err
+		}
+		finding = fault.Tally(f, results)
+	}
+
+	switch {
+	case finding == fault.Scattered:
+		markScattered(c, f)
+		l.replicaTries = 1
+		return f.AsLoss(spend(&l.searches, maxSearches)), nil
+	case finding == fault.Answered && s.IsScattered():
+		l.replicaTries = 1
+		return f.AsLoss(spend(&l.searches, maxSearches)), nil
+	case finding == fault.Answered:
+		return f.AsLoss(spend(&l.liveResends, maxLiveResends)), nil
+	case !c.Request.OutlivesSession() || l.recoveries == maxRecoveries:
+		return f.AsLoss(fault.Final), nil
+	}
+
+	failed, err := l.recover(ctx, c, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case !c.IsRecoverable():
+		return f.AsLoss(fault.Final), nil
+	case failed == nil:
+		return f.AsLoss(fault.Immediate), nil
+	case failed.Cause != fault.CauseAborted && !failed.IsChallenge() && !c.IsTransient(ctx, failed):
+		// A server with one session refuses a second, so the old one is worth a last try.
+		l.unrecovered = failed.With(fault.Final)
+		return f.AsLoss(fault.Immediate), nil
+	}
+	return failed, nil
+}
+
+// spend counts one more resend, and returns Final if that is one too many.
+func spend(count *int, most int) fault.Outlook {
+	*count++
+	if *count > most {
+		return fault.Final
+	}
+	return fault.Immediate
+}
+
+func markScattered(c *Call, f *fault.Failure) {
+	if c.Tie.Session.MarkScattered() {
+		reported := c.Describe(f.AsLoss(fault.Final))
+		reported.Reason += ", but another replica does: the load balancer has no session affinity"
+		c.Emit(EventNoAffinity, reported, 0)
+	}
+}
+
+// resolveDoubt is for a request that may have run. It is proved not to have only if
+// a harmless request gets the same answer, and is later answered.
+func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fault.Failure, error) {
+	own := f.With(f.Outlook)
+	if f.IsPlainNotFound() {
+		own.Outlook = fault.Transient
+	}
+	if !c.Request.OutlivesSession() || !c.IsRecoverable() && f.Cause == fault.CauseResponse {
+		return own, nil
+	}
+	a, g := c.newAgent(), c.Tie.Generation
+	if g == nil {
+		g = session.NewGeneration(0, c.Tie.ClientID(), c.Tie.Cookies())
+	}
+
+	refusedAlike, hopeless := false, false
+	for {
+		results, err := a.check(ctx, g, fault.Doubt)
+		if err != nil {
+			return nil, err
+		}
+		finding := fault.Compare(f, results[0])
+		switch {
+		case finding == fault.Answered && refusedAlike:
+			return notRun(f, spend(&l.liveResends, maxLiveResends)), nil
+		case finding == fault.Answered, finding == fault.Unclear && !refusedAlike:
+			return own, nil
+		case !c.IsRecoverable():
+			return f.AsLoss(fault.Final), nil
+		case hopeless || l.recoveries == maxRecoveries:
+			return own, nil
+		}
+		refusedAlike = refusedAlike || finding == fault.RefusedAlike
+
+		failed, err := l.recover(ctx, c, results[0])
+		switch {
+		case err != nil:
+			return nil, err
+		case !c.IsRecoverable():
+			return f.AsLoss(fault.Final), nil
+		case failed == nil:
+			return afterRecovery(ctx, c, a, f, refusedAlike)
+		case errors.Is(failed.Flaw, errRefusedAlike):
+			return f.With(f.Outlook), nil
+		case failed.Cause == fault.CauseAborted, failed.IsChallenge():
+			failed.NotRun = false
+			return failed, nil
+		}
+
+		// The old session may be there after all, so it is checked again.
+		own.Reason = f.Reason + ", and the session could not be recovered"
+		failed.NotRun, failed.Call = false, c.facts(true)
+		err = c.retrier.wait(ctx, c, EventResend, failed, failed.RetryAfter)
+		hopeless = errors.Is(err, errNoResend)
+		if err != nil && !hopeless {
+			return nil, err
+		}
+	}
+}
+
+// afterRecovery returns what a doubtful failure means, now that there is a new session.
+func afterRecovery(ctx context.Context, c *Call, a *agent, f *fault.Failure, refusedAlike bool) (*fault.Failure, error) {
+	g := c.Tie.Session.Current()
+	if refusedAlike && !g.CheckAnswered.Load() {
+		if _, err := a.check(ctx, g, fault.Doubt); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case refusedAlike && g.CheckAnswered.Load():
+		return notRun(f, fault.Immediate), nil
+	case c.isRepeatable():
+		return f.AsLoss(fault.Immediate), nil
+	}
+	return f.With(f.Outlook), nil
+}
+
+func notRun(f *fault.Failure, outlook fault.Outlook) *fault.Failure {
+	lost := f.AsLoss(outlook)
+	lost.NotRun = true
+	return lost
+}
+
+// recover waits for a session in place of the call's, and returns the failure of
+// that recovery, if any. If it has to start one, refusal is how the old session
+// refused a check that the new one is to be put to, or nil.
+func (l *loss) recover(ctx context.Context, c *Call, refusal *fault.Failure) (*fault.Failure, error) {
+	began, credentials := time.Now(), endpoint.Credentials(c.Request.HTTP.Header)
+	shared, err := joinRecovery(c, credentials, refusal)
+	if err != nil {
+		return fault.OfRecovery(fault.NotSent(err.Error())), nil
+	}
+	if shared != nil {
+		select {
+		case <-shared.Done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	if shared == nil || shared.Failure == nil {
+		l.recoveries++
+		return nil, nil
+	}
+	c.retrier.spent += time.Since(began)
+	failed := *shared.Failure
+	if failed.IsChallenge() && shared.Credentials != credentials {
+		return l.recover(ctx, c, refusal) // This call has another token, which may do.
+	}
+	return &failed, nil
+}

@@ -1,0 +1,177 @@
+package send
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+	"github.com/tidwall/gjson"
+)
+
+const (
+	recoveryTimeout = 15 * time.Second
+	restoreWorkers  = 8
+
+	// listenerWait bounds the wait for the listening stream to move. A buffering proxy
+	// withholds its headers.
+	listenerWait = 500 * time.Millisecond
+)
+
+var errRefusedAlike = errors.New("a new session gives the same answer")
+
+// A recovery opens a session in place of one that the server has lost. It has a
+// goroutine of its own, for it serves every caller and must outlive the first.
+type recovery struct {
+	*agent
+	lost    *session.Generation
+	refusal *fault.Failure // See loss.recover.
+
+	hello *Call               // It is the new initialize.
+	next  *session.Generation // It is nil until the server has opened a session.
+}
+
+// joinRecovery returns the recovery of the call's generation, and starts one if
+// need be. It returns nil if that generation is gone already.
+func joinRecovery(c *Call, credentials endpoint.Digest, refusal *fault.Failure) (*session.Recovery, error) {
+	r := &recovery{agent: c.newAgent(), lost: c.Tie.Generation, refusal: refusal}
+	motive := session.ForRequest
+	if c.role == forListener {
+		motive = session.ForListening
+	}
+	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
+	mine := session.NewRecovery(motive, credentials, cancel)
+	shared, err := r.session.Lose(r.lost, mine)
+	if shared != mine {
+		cancel()
+		return shared, err
+	}
+	go func() {
+		defer close(mine.Done)
+		defer cancel()
+		r.finish(r.open(ctx))
+	}()
+	return mine, nil
+}
+
+// open repeats the client's handshake, and all that it has asked of the session since.
+func (r *recovery) open(ctx context.Context) *fault.Failure {
+	unopened := session.NewGeneration(0, "", r.lost.Cookies())
+	r.hello = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
+	if f := r.hello.run(); f != nil {
+		return f
+	}
+	if r.hello.server.err != nil {
+		return fault.NotSent("the server refused initialize")
+	}
+	id := mcp.Header(r.hello.record.Header, mcp.HeaderSession)
+	if gjson.GetBytes(r.hello.server.result, "protocolVersion").Str != r.session.Handshake.Version {
+		// The client cannot follow a change of version, so it must see the loss.
+		r.next = session.NewGeneration(0, id, unopened.Cookies())
+		r.Sessions.Close(r.session)
+		return fault.NotSent("the server now speaks another protocol version")
+	}
+
+	r.next = r.session.Stage(id, unopened.Cookies())
+	moving, cancel := context.WithTimeout(ctx, listenerWait)
+	defer cancel()
+	r.session.Listening.AwaitTry(moving, r.next)
+
+	if f := r.step(ctx, mcp.Initialized, ""); f != nil {
+		return f
+	}
+	if f := r.verify(ctx); f != nil {
+		return f
+	}
+	return r.restore(ctx)
+}
+
+// verify puts the new session to the check that the old one refused. If it refuses
+// alike, the answer was never about the session, and the old one is kept with its state.
+func (r *recovery) verify(ctx context.Context) *fault.Failure {
+	if r.refusal == nil {
+		return nil
+	}
+	results, err := r.check(ctx, r.next, fault.Doubt)
+	if err != nil {
+		return fault.Interrupted(err)
+	}
+	if r.refusal.Suspicion == fault.Doubt && fault.Compare(r.refusal, results[0]) == fault.RefusedAlike {
+		f := fault.NotSent(errRefusedAlike.Error())
+		f.Flaw = errRefusedAlike
+		return f
+	}
+	return nil
+}
+
+// restore sets the log level and the subscriptions again.
+func (r *recovery) restore(ctx context.Context) *fault.Failure {
+	level, subscriptions := r.session.Settings()
+	if level != "" {
+		if f := r.step(ctx, mcp.SetLevel, `{"level":`+jsonrpc.Quote(level)+`}`); f != nil {
+			return f
+		}
+	}
+	var workers sync.WaitGroup
+	var fatal atomic.Pointer[fault.Failure]
+	for uris := range slices.Chunk(subscriptions, len(subscriptions)/restoreWorkers+1) {
+		workers.Go(func() {
+			for _, uri := range uris {
+				fatal.CompareAndSwap(nil, r.step(ctx, mcp.Subscribe, `{"uri":`+jsonrpc.Quote(uri)+`}`))
+			}
+		})
+	}
+	workers.Wait()
+	return fatal.Load()
+}
+
+// step sends one message to the new session. It returns a failure only if a later
+// recovery, or one with a new token, would do better. Any other is reported, and
+// must not keep the session from coming back.
+func (r *recovery) step(ctx context.Context, method, params string) *fault.Failure {
+	c := r.newCall(ctx, forRestore, r.next, method, params)
+	f := c.run()
+	if f == nil && c.loss.replicaTries > 0 {
+		markScattered(c, c.LastFault())
+	}
+	if f == nil && c.server.err != nil {
+		f = c.Describe(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})
+	}
+	switch {
+	case f == nil:
+	case f.Cause == fault.CauseLost, f.IsPlainNotFound(), f.Status == http.StatusUnauthorized,
+		f.Cause == fault.CauseAborted && method == mcp.Initialized:
+		return f
+	default:
+		c.emitLoss(f)
+	}
+	return nil
+}
+
+// finish ends the recovery, which has failed unless f is nil.
+func (r *recovery) finish(f *fault.Failure) {
+	if f != nil && f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
+		f = &fault.Failure{Cause: fault.CauseNetwork, Reason: "the server did not answer in time", Err: f.Err}
+	}
+	if f != nil {
+		f = fault.OfRecovery(f)
+	}
+	if !r.session.Finish(f) {
+		if r.next != nil && r.next.ID != r.lost.ID {
+			r.discard(r.next)
+		}
+		return
+	}
+	for _, method := range mcp.DeclaredChanges(r.hello.server.result) {
+		r.session.Listening.Post(jsonrpc.NewRequest("", method, ""))
+	}
+	r.hello.Emit(EventSessionRecovered, nil, 0)
+}

@@ -1,0 +1,69 @@
+package send
+
+import (
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+)
+
+// Given a GetBody, net/http sends a request again by itself:
+//
+//   - over HTTP/2, after a GOAWAY, a REFUSED_STREAM or a PROTOCOL_ERROR, of which only
+//     the first is proof that it did not run;
+//   - over HTTP/1, if a reused connection drops and the request has one of these
+//     headers, or else only if nothing was written.
+var idempotencyKeys = []string{"Idempotency-Key", "X-Idempotency-Key"}
+
+// A replayGuard keeps net/http from doing that to a write. The zero value guards nothing.
+type replayGuard struct {
+	withholds bool // The base gets no GetBody.
+	refuses   bool // It gets one that fails when net/http asks for an unsafe replay.
+
+	// A wrapping base may need GetBody to sign the body, and may add headers. Its
+	// graceful GOAWAYs are left to net/http, and only other replays are stopped.
+	stopsReplays   bool
+	watchesHeaders bool
+
+	replaysAreSafe bool // Nothing but net/http is beneath, so any replay is of an unwritten request.
+}
+
+// replayGuard returns the guard for the call's next attempt.
+func (c *Call) replayGuard(resumed bool) replayGuard {
+	req := c.Request
+	if resumed || req.HTTP.Method != http.MethodPost || req.SafeOAuth {
+		return replayGuard{}
+	}
+	if req.Kind != request.OAuth && mcp.IsRead(req.Method()) && c.isRepeatable() {
+		return replayGuard{}
+	}
+	_, direct := c.Base.(*http.Transport)
+	if !direct && !c.Policy.OwnsBase {
+		return replayGuard{refuses: true, stopsReplays: true, watchesHeaders: true}
+	}
+	hasKey := slices.ContainsFunc(idempotencyKeys, func(name string) bool { return req.HTTP.Header[name] != nil })
+	if hasKey || c.Endpoint.HTTPVersion() != endpoint.HTTP1 {
+		return replayGuard{withholds: true, replaysAreSafe: direct}
+	}
+	// The next connection may negotiate HTTP/2, and a wrapper may add a key.
+	return replayGuard{refuses: !direct || req.HTTP.URL.Scheme == "https", watchesHeaders: !direct, replaysAreSafe: direct}
+}
+
+func (g replayGuard) apply(req *http.Request, trace *connTrace) {
+	getBody := req.GetBody
+	switch {
+	case g.withholds:
+		req.GetBody = nil
+	case g.refuses && getBody != nil:
+		req.GetBody = func() (io.ReadCloser, error) {
+			if trace.refuseReplay() {
+				return nil, fault.ErrReplay
+			}
+			return getBody()
+		}
+	}
+}

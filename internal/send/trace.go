@@ -1,0 +1,116 @@
+package send
+
+import (
+	"crypto/tls"
+	"net"
+	"net/http/httptrace"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+)
+
+// A connTrace records how far net/http got with a request. Its hooks run on
+// net/http's goroutines, and may do so after RoundTrip has returned.
+type connTrace struct {
+	hooks httptrace.ClientTrace
+	guard replayGuard
+	stop  func() // It cancels the request.
+
+	mu         sync.Mutex
+	conn       net.Conn // It is the latest.
+	conns      int
+	writes     int
+	dialed     bool
+	connecting bool // It has asked for a connection, and not got that one.
+	heard      bool
+	unanswered bool // The headers have been written, and nothing has come back since.
+	keyed      bool // They had an idempotency key.
+	pseudo     bool // They had HTTP/2's pseudo-headers.
+	stopped    bool // A replay has been stopped.
+}
+
+func (t *connTrace) start(guard replayGuard, stop func()) *httptrace.ClientTrace {
+	t.guard, t.stop = guard, stop
+	t.hooks = httptrace.ClientTrace{
+		GetConn: t.getConn, GotConn: t.gotConn, WroteHeaders: t.wroteHeaders, GotFirstResponseByte: t.gotResponse,
+	}
+	if guard.watchesHeaders {
+		t.hooks.WroteHeaderField = t.wroteHeaderField
+	}
+	return &t.hooks
+}
+
+func (t *connTrace) getConn(string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dialed, t.connecting = true, true
+}
+
+// gotConn stops a replay on the connection that has just dropped the request. That
+// follows a REFUSED_STREAM. After a GOAWAY, which is proof, the connection is another.
+func (t *connTrace) gotConn(info httptrace.GotConnInfo) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.guard.stopsReplays && t.unanswered && reflect.ValueOf(info.Conn).Comparable() && info.Conn == t.conn {
+		t.stopped = true
+		t.stop()
+	}
+	t.conn, t.connecting = info.Conn, false
+	t.conns++
+}
+
+func (t *connTrace) wroteHeaderField(name string, _ []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pseudo = t.pseudo || name == ":method"
+	t.keyed = t.keyed || slices.Contains(idempotencyKeys, name)
+}
+
+func (t *connTrace) wroteHeaders() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unanswered = true
+	t.writes++
+}
+
+func (t *connTrace) gotResponse() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.heard, t.unanswered = true, false
+}
+
+// refuseReplay reports whether a call of GetBody is net/http's, for a replay that
+// might run the request twice.
+func (t *connTrace) refuseReplay() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	refuse := t.keyed
+	if t.pseudo || negotiatedHTTP2(t.conn) {
+		refuse = !t.guard.stopsReplays
+	}
+	t.stopped = t.stopped || t.unanswered && refuse
+	return t.unanswered && refuse
+}
+
+// usedHTTP2 reports whether the trace shows that the connection speaks HTTP/2.
+func (t *connTrace) usedHTTP2() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.pseudo || negotiatedHTTP2(t.conn)
+}
+
+func negotiatedHTTP2(conn net.Conn) bool {
+	secure, ok := conn.(*tls.Conn)
+	return ok && secure.ConnectionState().NegotiatedProtocol == "h2"
+}
+
+// result returns what the trace proves, and whether it has stopped a replay.
+func (t *connTrace) result() (_ fault.Trace, stopped bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// net/http may use several connections for one request.
+	unconnected := t.connecting && (t.conns == 0 || t.guard.replaysAreSafe) && !t.stopped
+	return fault.Trace{Dialed: t.dialed, Unconnected: unconnected, Heard: t.heard, Writes: t.writes}, t.stopped
+}

@@ -1,0 +1,314 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+const (
+	// A client whose fresh token is refused would come straight back with it.
+	loginWait = 2 * time.Second
+
+	// replayWait is how long a resumed GET may bring nothing. A server that can replay
+	// does so at once, and others leave such a stream deaf for good.
+	replayWait = 5 * time.Second
+)
+
+// A listener is the source of the client's GET stream.
+type listener struct {
+	loop
+	session      *session.Session // It is a private one if the call has none.
+	reconnecting bool             // The client has had a stream, and must see no error status.
+
+	generation *session.Generation
+	answered   <-chan struct{}    // It is closed by the first answer since the connection began.
+	release    context.CancelFunc // It ends the context that prepare last returned.
+
+	// parked is a cursor that is not in use, but may be again: a plain GET is being
+	// tried in its place, or a new generation that recovery may yet drop.
+	parked session.Cursor
+
+	mu   sync.Mutex     // It orders writes, which timers and the session make too.
+	seen session.Cursor // It is how far the client has been brought.
+}
+
+// Listen serves a GET for the listening stream.
+func Listen(c *send.Call, d Delivery) (*http.Response, error) {
+	l := &listener{loop: newLoop(c, d), session: c.Tie.Session, release: func() {}, seen: c.Tie.Cursor}
+	if l.session == nil {
+		l.session = session.New(c.Endpoint, session.Handshake{}, session.NewGeneration(0, "", nil))
+	}
+	l.memory, l.reconnecting = l.session.Listening.Recall()
+	l.reconnecting = l.reconnecting || mcp.Header(c.Request.HTTP.Header, mcp.HeaderLastEvent) != ""
+	l.memory.Worked = l.memory.Worked || c.Tie.Cursor.ID != ""
+	mayBeReconnecting := c.Endpoint.NoteListener() && c.Tie.Session == nil
+
+	return l.start(l, func() {
+		defer l.session.Listening.Attach(l.writeOutbox)()
+		if deadline, ok := l.ctx.Deadline(); ok {
+			left := time.Until(deadline)
+			defer time.AfterFunc(left-min(left/2, time.Second), l.showProgress).Stop()
+		} else if l.reconnecting || mayBeReconnecting {
+			// Whatever ended its last stream cannot be seen coming.
+			go l.showProgress()
+		}
+		l.run(l)
+		l.release()
+	})
+}
+
+func (l *listener) prepare() context.Context {
+	for l.ctx.Err() == nil {
+		l.release()
+		generation, changed := l.session.Listen()
+		if generation == nil {
+			l.open()
+			l.showProgress()
+			return nil
+		}
+		l.moveTo(generation)
+
+		ctx, cancel := context.WithCancel(l.ctx)
+		stop := context.AfterFunc(changed, cancel)
+		l.release = func() {
+			stop()
+			cancel()
+		}
+		if !generation.StreamRefused.Load() && !l.call.Policy.POSTOnly {
+			l.answered = l.session.Listening.NextAnswer()
+			return ctx
+		}
+		l.session.Listening.Tried(generation)
+		l.open()
+		<-ctx.Done()
+	}
+	return nil
+}
+
+// moveTo makes g the generation to listen to.
+func (l *listener) moveTo(g *session.Generation) {
+	tie := &l.call.Tie
+	if l.generation != nil && l.generation != g {
+		l.memory = session.StreamMemory{Worked: l.memory.Worked}
+		l.remember()
+	}
+	l.generation = g
+	if tie.Session != nil {
+		tie.Generation = g
+	}
+	if tie.Cursor.Generation != g.N {
+		next := session.Cursor{Generation: g.N}
+		if l.parked.Generation == g.N {
+			next = l.parked
+		}
+		tie.Cursor, l.parked = next, tie.Cursor
+	}
+}
+
+func (l *listener) connected() {
+	if l.triesPlain() {
+		l.parked = session.Cursor{}
+	}
+	l.memory.Worked = true
+	l.remember()
+	l.session.Listening.Tried(l.generation)
+}
+
+func (l *listener) remember() { l.session.Listening.Remember(l.memory) }
+
+// triesPlain reports whether a plain GET stands in for a resumed one that brought nothing.
+func (l *listener) triesPlain() bool {
+	return l.parked.ID != "" && l.parked.Generation == l.generation.N
+}
+
+// SilenceLimit implements [send.Stream]. A server that has asked to be polled has
+// shown that it can resume.
+func (l *listener) SilenceLimit() time.Duration {
+	if l.call.Tie.Cursor.ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
+		return 0
+	}
+	return replayWait
+}
+
+// Message implements [send.Stream].
+func (l *listener) Message(_ string, msg []byte) []byte {
+	l.conn.spoke = true
+	return msg
+}
+
+// Response implements [send.Stream]. No request awaits one here.
+func (l *listener) Response(value []byte, _ bool) []byte { return value }
+
+// A reaction is what the listener does about the end of a connection.
+type reaction uint8
+
+const (
+	reconnect    reaction = iota
+	tryPlain              // Reconnect without the cursor, and keep it in reserve.
+	backToCursor          // Reconnect with it, and stay with it.
+	dropCursor
+	neutralize // Ask this generation no more.
+	handBack   // Only the client can log in, or follow a redirect.
+	awaitSession
+	checkSession // Reconnect, but the refusal may be a lost session's.
+)
+
+// A situation is what [react] needs to know of the listener.
+type situation struct {
+	worked     bool
+	resumed    bool // The GET had a Last-Event-ID.
+	triedPlain bool // It stood in for one that had.
+	wasDeaf    bool // It was resumed, and brought nothing though it had time to.
+}
+
+func react(f *fault.Failure, s situation) reaction {
+	badRequest := f.Status == http.StatusBadRequest && f.Suspicion != fault.KnownRefusal
+	refusal := f.RefusesStream() || errors.Is(f.Flaw, reply.ErrNotSSE)
+	switch {
+	case f.IsChallenge() && !f.ReadsAsLoss(), f.Status/100 == 3 && !s.worked:
+		return handBack
+	case f.Status == http.StatusMethodNotAllowed:
+		return neutralize
+	case badRequest && s.triedPlain:
+		return backToCursor
+	case s.resumed && (badRequest || f.Status == http.StatusInternalServerError),
+		f.Cause == fault.CauseReply && f.Outlook == fault.Final: // A replay would fail in the same way.
+		return dropCursor
+	case f.ReadsAsLoss():
+		return awaitSession
+	case s.wasDeaf:
+		return tryPlain
+	case refusal && !s.worked:
+		return neutralize
+	case f.Suspicion == fault.Doubt:
+		return checkSession
+	}
+	return reconnect
+}
+
+func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
+	c, cursor := l.call, &l.call.Tie.Cursor
+	l.session.Listening.Tried(l.generation)
+	ranItsCourse := f.IsOrderlyEnd() || f.IsIdleCut(time.Since(l.conn.began))
+	reaction := react(f, situation{
+		worked:     l.memory.Worked,
+		resumed:    cursor.ID != "",
+		triedPlain: l.triesPlain(),
+		wasDeaf:    l.SilenceLimit() > 0 && ranItsCourse && !l.conn.spoke && !l.conn.positioned,
+	})
+	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) && l.offer(l.delivery.Fail(f)) {
+		return stepEnd
+	}
+	l.open()
+
+	switch reaction {
+	case handBack:
+		l.handBack(ctx, f)
+		return stepEnd
+	case tryPlain:
+		l.parked, cursor.ID = *cursor, ""
+		return stepReconnectNow // The server may be healthy, and nothing will replay the gap.
+	case backToCursor:
+		*cursor, l.parked, l.memory.NeedsCursor = l.parked, session.Cursor{}, true
+		return stepReconnectNow
+	case dropCursor:
+		cursor.ID, l.memory.NeedsCursor = "", false
+		l.write(nil)
+	case checkSession:
+		if l.mayRecover() {
+			c.RecoverIfLost(ctx)
+		}
+	case awaitSession:
+		if !l.awaitSession(ctx) {
+			return l.neutralize(f)
+		}
+	case neutralize:
+		return l.neutralize(f)
+	}
+	if ctx.Err() != nil {
+		return stepPrepare
+	}
+	return stepReconnect
+}
+
+func (l *listener) neutralize(f *fault.Failure) step {
+	l.generation.StreamRefused.Store(true)
+	l.call.Emit(send.EventNeutralize, f, 0)
+	return stepPrepare
+}
+
+// handBack ends the client's stream, so that it comes back with a request of its own.
+func (l *listener) handBack(ctx context.Context, f *fault.Failure) {
+	// Hidden reconnects have the old token. The client's own will have a new one.
+	var wait time.Duration
+	if l.call.Attempts() == 1 {
+		wait = max(nextWait(&l.memory, l.conn, f), loginWait)
+	}
+	l.remember()
+	l.call.Emit(send.EventReconnect, f, wait)
+	_ = l.pause(ctx, wait)
+	l.showProgress()
+}
+
+// mayRecover reports whether the stream alone justifies a new session. Only
+// subscriptions do: servers must be able to reap idle sessions.
+func (l *listener) mayRecover() bool {
+	_, subscriptions := l.session.Settings()
+	return len(subscriptions) > 0 && l.call.IsRecoverable()
+}
+
+// awaitSession waits until a GET that met a lost session is worth repeating, and
+// reports false if it never will be.
+func (l *listener) awaitSession(ctx context.Context) bool {
+	if l.mayRecover() {
+		return !l.call.RecoverIfLost(ctx) || l.memory.Worked
+	}
+	if l.memory.Worked && l.call.Tie.Session != nil {
+		select {
+		case <-l.answered:
+		case <-ctx.Done():
+		}
+	}
+	return l.memory.Worked
+}
+
+// write sends what the session owes the client and then events, and notes how far
+// they bring it.
+func (l *listener) write(events []byte) {
+	l.writeOutbox()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.feed.write(events)
+	l.seen = l.call.Tie.Cursor
+}
+
+func (l *listener) writeOutbox() {
+	<-l.opened
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return
+	}
+	if msgs := l.session.Listening.TakeOutbox(); len(msgs) > 0 {
+		l.feed.write(reply.AsEvents(msgs...))
+	}
+}
+
+// showProgress gives the client a new event id before its stream ends: go-sdk ends
+// the session after five streams that bring none.
+func (l *listener) showProgress() {
+	<-l.opened
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.feed.write(reply.EventsLike(&sse.Event{ID: l.seen.EventID(), HasID: true}, nil))
+}

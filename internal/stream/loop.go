@@ -1,0 +1,193 @@
+package stream
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+)
+
+// A source is what tells one kind of stream from the other.
+type source interface {
+	send.Stream
+
+	// prepare waits until a connection is wanted, and returns a context that ends when
+	// it no longer is. It returns nil if the client's stream is to end.
+	prepare() context.Context
+
+	// connected is told that the server has begun a stream.
+	connected()
+
+	// write hands the client whole events.
+	write(events []byte)
+
+	// judge says what follows the connection that has just ended in f.
+	judge(ctx context.Context, f *fault.Failure) step
+
+	// remember is told that the loop's memory has changed.
+	remember()
+}
+
+// A step is what follows a connection.
+type step uint8
+
+const (
+	stepEnd          step = iota // The client's stream ends.
+	stepReconnect                // Another follows at the stream's pace.
+	stepReconnectNow             // Another follows at once.
+	stepPrepare                  // The source says whether another follows.
+)
+
+// A loop keeps one feed supplied. It belongs to the feed's goroutine.
+type loop struct {
+	*feed
+	call     *send.Call
+	delivery Delivery
+	memory   session.StreamMemory
+	conn     connection
+}
+
+// A connection is what the latest one has brought.
+type connection struct {
+	began      time.Time
+	opened     bool // The server began a stream.
+	spoke      bool // It brought news for the client.
+	positioned bool // It brought an event id or a retry field.
+	moved      bool // It moved the cursor.
+}
+
+func newLoop(c *send.Call, d Delivery) loop {
+	req := c.Request
+	req.Body.Release()
+	req.HTTP = req.HTTP.Clone(req.HTTP.Context()) // The goroutine may lag behind the client's Close.
+	return loop{feed: newFeed(req.HTTP.Context()), call: c, delivery: d}
+}
+
+// start calls run on a goroutine of its own, and returns what RoundTrip does.
+func (l *loop) start(src source, run func()) (*http.Response, error) {
+	l.call.Stream = src
+	parent, standIn := l.call.Request.HTTP.Context(), l.delivery.NewStream(l.feed)
+	go func() {
+		defer l.end()
+		defer l.call.End()
+		run()
+	}()
+	return l.awaitHead(parent, standIn)
+}
+
+// run is the reconnect loop.
+func (l *loop) run(src source) {
+	for fault.ContextError(l.ctx) == nil {
+		ctx := src.prepare()
+		if ctx == nil {
+			return
+		}
+		if l.pause(ctx, time.Until(l.memory.NotBefore)) != nil {
+			continue
+		}
+		f := l.connect(ctx, src)
+		if f == nil {
+			return
+		}
+		if fault.ContextError(ctx) != nil {
+			continue
+		}
+
+		wait := nextWait(&l.memory, l.conn, f)
+		switch src.judge(ctx, l.call.Describe(f)) {
+		case stepEnd:
+			return
+		case stepPrepare:
+			continue
+		case stepReconnectNow:
+			wait = 0
+		}
+		l.memory.NotBefore = time.Now().Add(wait)
+		src.remember()
+		l.open()
+		l.call.Emit(send.EventReconnect, f, wait)
+	}
+}
+
+// connect relays one connection, and returns what ended it. It returns nil if the
+// client has had all that it will get.
+func (l *loop) connect(ctx context.Context, src source) *fault.Failure {
+	l.conn = connection{began: time.Now()}
+	x, f := l.call.SendOnce(ctx)
+	if f != nil {
+		return f
+	}
+	defer x.Release()
+	defer context.AfterFunc(ctx, x.Close)()
+	if src.SilenceLimit() == 0 {
+		x.Limit(0, nil) // An open stream may idle for good.
+	}
+
+	resp := l.delivery.Adopt(x)
+	switch {
+	case x.Framed:
+		resp.Body = l.feed
+		l.offer(resp, nil)
+	case x.Whole:
+		resp.Body = io.NopCloser(bytes.NewReader(bytes.Clone(x.Ready)))
+		if l.offer(resp, nil) {
+			return nil
+		}
+		x.Ready = reply.AsEvents(x.Ready)
+	default: // It is a redirect.
+		if l.offer(send.WithoutBody(resp), nil) {
+			return nil
+		}
+		return x.Judge()
+	}
+	l.open()
+	l.conn.opened = true
+	src.connected()
+	return l.relay(x, src)
+}
+
+func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
+	for {
+		src.write(x.Ready)
+		if l.call.Request.Pending.PartlyAnswered() {
+			x.Drain()
+			return &fault.Failure{Cause: fault.CauseReply, Reason: "the server ended it", Status: x.Response.StatusCode, Cut: true}
+		}
+		f := x.Advance()
+		if f != nil && x.Finite {
+			return nil
+		}
+		if f != nil {
+			return f
+		}
+	}
+}
+
+// open makes sure that the client has a stream.
+func (l *loop) open() {
+	l.offer(nil, nil)
+	l.call.StartStreaming()
+}
+
+// pause returns the context's error if that ends before d has passed.
+func (l *loop) pause(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return ctx.Err()
+	}
+	l.open()
+	return send.Sleep(ctx, d)
+}
+
+// Position implements [send.Stream].
+func (l *loop) Position(retry time.Duration, moved bool) {
+	if retry > 0 {
+		l.memory.Retry = retry
+	}
+	l.conn.positioned, l.conn.moved = true, l.conn.moved || moved
+}

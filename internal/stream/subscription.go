@@ -1,0 +1,161 @@
+package stream
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/tidwall/gjson"
+)
+
+const (
+	subscriptionIDKey  = "io.modelcontextprotocol/subscriptionId"
+	subscriptionIDPath = `_meta.io\.modelcontextprotocol/subscriptionId`
+)
+
+// A subscription is the source of a subscriptions/listen stream, which the SDKs
+// never issue a second time.
+type subscription struct {
+	loop
+	acknowledged bool   // The client has had its one acknowledgement.
+	filter       string // It is what the server last agreed to send, as JSON.
+
+	failedSince bool   // A connection has failed since the last acknowledgement.
+	owed        []byte // These events stand for what a gap may have lost.
+
+	answered bool // The client has had its response.
+	refused  bool // That was an error.
+}
+
+// Subscribe serves subscriptions/listen. Its body must have been loaded.
+func Subscribe(c *send.Call, d Delivery) (*http.Response, error) {
+	s := &subscription{loop: newLoop(c, d)}
+	return s.start(s, func() { s.run(s) })
+}
+
+func (s *subscription) prepare() context.Context { return s.ctx }
+func (s *subscription) connected()               {}
+func (s *subscription) remember()                {}
+
+// SilenceLimit implements [send.Stream].
+func (s *subscription) SilenceLimit() time.Duration { return 0 }
+
+func (s *subscription) write(events []byte) {
+	s.feed.write(s.owed)
+	s.feed.write(events)
+	s.owed = nil
+}
+
+// Message implements [send.Stream]. It makes the notifications of a subscription
+// that was issued again those of the client's own.
+func (s *subscription) Message(method string, msg []byte) []byte {
+	if method != mcp.Acknowledged {
+		s.conn.spoke = true
+	} else if !s.acknowledge(msg) {
+		return nil
+	}
+	return s.withClientID(s.withClientID(msg, "params."+subscriptionIDPath), "params.requestId")
+}
+
+// acknowledge notes an acknowledgement, and reports whether it is the first.
+func (s *subscription) acknowledge(msg []byte) (first bool) {
+	first = !s.acknowledged
+	s.filter = gjson.GetBytes(msg, "params.notifications").Raw
+	if !first {
+		s.owed = reply.AsEvents(s.gapNotifications()...)
+	}
+	s.acknowledged, s.failedSince = true, false
+	return first
+}
+
+// gapNotifications stand for what nothing will replay. A list is cheap to fetch
+// again. Every resource is not, so those are announced only after a longer gap.
+func (s *subscription) gapNotifications() (msgs [][]byte) {
+	filter := gjson.Parse(s.filter)
+	meta := `"_meta":{"` + subscriptionIDKey + `":` + s.call.Request.Pending.All[0].ID + `}`
+	for _, list := range mcp.Lists {
+		if filter.Get(list + "ListChanged").Bool() {
+			msgs = append(msgs, jsonrpc.NewRequest("", mcp.ListChanged(list), "{"+meta+"}"))
+		}
+	}
+	if s.failedSince {
+		for _, uri := range filter.Get("resourceSubscriptions").Array() {
+			msgs = append(msgs, jsonrpc.NewRequest("", mcp.Updated, `{"uri":`+jsonrpc.Quote(uri.Str)+","+meta+"}"))
+		}
+	}
+	return msgs
+}
+
+// Response implements [send.Stream]. A server ends a subscription with a result
+// when it shuts down, and the client must not take that as the end.
+func (s *subscription) Response(value []byte, isError bool) []byte {
+	asksForNews := func(member gjson.Result) bool {
+		return member.Bool() || member.IsArray() && len(member.Array()) > 0 || member.IsObject()
+	}
+	if !isError && slices.ContainsFunc(gjson.Get(s.filter, "@values").Array(), asksForNews) {
+		return nil
+	}
+	s.answered, s.refused = true, isError
+	return s.withClientID(value, subscriptionIDPath)
+}
+
+// withClientID returns doc with the client's id for the request, if it has the server's at path.
+func (s *subscription) withClientID(doc []byte, path string) []byte {
+	req := s.call.Request.Pending.All[0]
+	if req.WireID == req.ID {
+		return doc
+	}
+	if id := gjson.GetBytes(doc, path); jsonrpc.SameID(id.Raw, req.WireID) {
+		return jsonrpc.Replace(doc, id, req.ID)
+	}
+	return doc
+}
+
+func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
+	c := s.call
+	switch {
+	case s.refused:
+		f.Reason, f.Cut = "the server refused it with an error", false
+		c.Emit(send.EventFailure, f, 0)
+		return stepEnd
+	case s.answered:
+		return stepEnd
+	case s.isRefusedForGood(ctx, f):
+		s.fail(f)
+		return stepEnd
+	}
+	s.failedSince = s.failedSince || !s.conn.opened
+	c.Request.Pending.Reopen()
+	c.Request.Rename()
+	return stepReconnect
+}
+
+// isRefusedForGood is slow to say so of a subscription that has worked. A new token,
+// though, can only come from the client.
+func (s *subscription) isRefusedForGood(ctx context.Context, f *fault.Failure) bool {
+	if s.acknowledged {
+		return f.RefusesStream() && !f.IsPlainNotFound()
+	}
+	return !s.call.IsTransient(ctx, f)
+}
+
+// fail ends the client's subscription with an error.
+func (s *subscription) fail(f *fault.Failure) {
+	c := s.call
+	c.GiveUp(f)
+	resp, err := s.delivery.Fail(f)
+	if s.offer(resp, err) {
+		return
+	}
+	if f.Cause == fault.CauseVerdict { // It is too late for the client to act on it.
+		c.Emit(send.EventFailure, f, 0)
+	}
+	c.Request.Pending.Reopen()
+	s.feed.write(reply.AsEvents(c.ErrorResponses(f)...))
+}

@@ -1,0 +1,70 @@
+package resilientmcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/send"
+)
+
+// A reporter turns what calls do into the exported [Event], [Outcome] and [Report].
+// It implements [send.Reporter].
+type reporter struct {
+	name             string
+	observers        []func(context.Context, Event)
+	requestObservers []func(context.Context, Report)
+}
+
+func (p *reporter) Event(r *request.Request, e send.Event) {
+	if len(p.observers) == 0 {
+		return
+	}
+	event := Event{
+		Kind: EventKind(e.Kind), Name: p.name, Host: r.HTTP.URL.Host, Method: r.Method(), Tool: r.Tool(),
+		StatusCode: e.Code, Attempt: e.Attempts, Wait: e.Wait,
+	}
+	switch {
+	case e.Kind == send.EventRepair:
+		event.Err = errors.New("resilientmcp: repaired a reply: " + e.Repair)
+	case e.Kind != send.EventReconnect || !e.Failure.IsOrderlyEnd():
+		event.Err = asPrintableError(e.Failure)
+	}
+	for _, observe := range p.observers {
+		observe(r.HTTP.Context(), event)
+	}
+}
+
+func (p *reporter) Progress(r *request.Request, s send.Status) {
+	// go-sdk issues its subscription with the context of Connect.
+	if len(r.Pending.All) == 0 || r.Kind == request.Subscribe {
+		return
+	}
+	tracker := trackerFrom(r.HTTP.Context())
+	if tracker == nil {
+		return
+	}
+	outcome := Outcome{StatusCode: s.Code, Attempts: s.Attempts, MayHaveRun: true, RequestID: fault.RequestID(s.Header)}
+	if f := s.Failure; f != nil {
+		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status, f.Call.Attempts, f.RetryAfter
+		outcome.MayHaveRun, outcome.Err = f.Call.MayHaveRun, asError(f)
+	}
+	tracker.record(outcome)
+}
+
+func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, took time.Duration) {
+	if len(p.requestObservers) == 0 || r.Kind == request.Listen || r.Kind == request.Subscribe || r.Kind == request.Delete {
+		return
+	}
+	report := Report{
+		Server: cmp.Or(p.name, r.HTTP.URL.Host), Method: r.Method(), Tool: r.Tool(),
+		Duration: took, Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
+		RequestID: fault.RequestID(s.Header), Err: asPrintableError(s.Failure),
+	}
+	for _, observe := range p.requestObservers {
+		observe(r.HTTP.Context(), report)
+	}
+}
