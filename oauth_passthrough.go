@@ -37,7 +37,7 @@ func classifyForm(r *request.Request, allOAuth bool) request.Kind {
 	}
 	// A refresh is resent because the SDK would present the same token next time
 	// anyway, and mcp-go turns one failed refresh into a new login.
-	grant := r.Form.Get("grant_type")
+	grant := strings.Join(r.Form["grant_type"], " ") // With two, the server may read either.
 	r.SafeOAuth = (grant == "client_credentials" || grant == "refresh_token") && !isSingleUse(r)
 	return request.OAuth
 }

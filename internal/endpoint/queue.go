@@ -38,7 +38,7 @@ type queue struct {
 	limited     bool // The last refusal was a rate limit.
 
 	answers  int
-	moves    int       // It counts answers and resends that were taken.
+	moves    int       // It counts the resends that were taken.
 	openedAt time.Time // The window counts from here. Each answer opens it anew.
 	stalls   int
 
@@ -148,7 +148,6 @@ func (q *queue) outlasts(t *Ticket) bool { return !t.latest.IsZero() && t.latest
 // answered notes that the lane has had an answer.
 func (q *queue) answered() {
 	q.answers++
-	q.moves++
 	q.openedAt, q.givenUp.set = time.Now(), false
 }
 

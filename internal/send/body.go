@@ -103,9 +103,7 @@ type streamBody struct {
 }
 
 func (b *streamBody) Read(p []byte) (int, error) {
-	if b.closed.Load() {
-		return 0, http.ErrBodyReadAfterClose
-	}
+	defer b.release()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	resumer := &b.call.resumer
@@ -113,6 +111,9 @@ func (b *streamBody) Read(p []byte) (int, error) {
 		resumer.discount(time.Since(b.lastRead))
 	}
 	for len(b.unread) == 0 && b.err == nil && len(p) > 0 {
+		if b.closed.Load() {
+			return 0, http.ErrBodyReadAfterClose
+		}
 		b.advance()
 	}
 	if !resumer.silentSince.IsZero() {
@@ -177,36 +178,34 @@ func (b *streamBody) finish(err error) {
 	b.err = err
 }
 
+// Close never waits for a Read. It ends that, and leaves it to release the call.
 func (b *streamBody) Close() error {
-	if b.closed.Swap(true) {
+	if b.closed.Swap(true) || b.release() {
 		return nil
 	}
 	x := b.current.Load()
 	if x != nil && x.answered.Load() {
-		// The stream is about to end, which saves the connection. Nobody need wait for that.
-		grace := time.AfterFunc(reply.EndGrace, x.Close)
-		go func() {
-			defer grace.Stop()
-			b.release((*Exchange).Drain)
-		}()
+		// The stream is about to end, which saves the connection.
+		time.AfterFunc(reply.EndGrace, x.Close)
 		return nil
 	}
 	b.call.halt.stop()
 	if x != nil {
 		x.Close()
 	}
-	b.release((*Exchange).Close)
 	return nil
 }
 
-// release ends the call, once any Read has returned. It first gives end any open exchange.
-func (b *streamBody) release(end func(*Exchange)) {
-	b.mu.Lock()
+// release ends the call of a closed body, and reports false if a Read is in the way.
+func (b *streamBody) release() bool {
+	if !b.closed.Load() || !b.mu.TryLock() {
+		return false
+	}
 	defer b.mu.Unlock()
 	if x := b.current.Swap(nil); x != nil {
-		end(x)
-		x.Release()
+		x.Discard()
 	}
 	b.unread = nil
 	b.finish(http.ErrBodyReadAfterClose)
+	return true
 }

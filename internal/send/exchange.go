@@ -291,10 +291,10 @@ func (x *Exchange) fail(f *fault.Failure) {
 	}
 }
 
-// Discard releases an exchange that has been answered. If its body has yet to end,
-// that is awaited in the background, to save the connection.
+// Discard releases an exchange. If it has been answered and its stream has yet to
+// end, that is awaited in the background, to save the connection.
 func (x *Exchange) Discard() {
-	if x.Ended() || !x.Framed {
+	if x.Ended() || !x.Framed || !x.answered.Load() {
 		x.Release()
 		return
 	}

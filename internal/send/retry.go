@@ -79,10 +79,14 @@ func (r *retrier) wait(ctx context.Context, c *Call, event EventKind, f *fault.F
 	}
 	moved, err := r.awaitTurn(ctx, c, f, refusal, latest)
 
-	// Only the call's own waits count against its window, and in a queue that moves
-	// not even those that the server has asked for.
+	// Only the call's own waits count against its window. In a queue that moves even
+	// those count for little, just so that a call which is always refused has an end.
 	counted := refusal.Wait
-	if moved && !first {
+	switch {
+	case first || !moved:
+	case refusal.Limited:
+		counted = refusal.Backoff / 10
+	default:
 		counted = refusal.Backoff
 	}
 	r.windowEnd = r.windowEnd.Add(time.Since(failedAt) - counted)

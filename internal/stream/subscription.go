@@ -70,6 +70,9 @@ func (s *subscription) acknowledge(msg []byte) (first bool) {
 	if !first {
 		s.owed = reply.AsEvents(s.gapNotifications()...)
 	}
+	if !first && s.call.Policy.TrustHints {
+		s.call.Tie.ForgetHints() // The tools may have changed in the gap.
+	}
 	s.acknowledged, s.failedSince = true, false
 	return first
 }
