@@ -69,6 +69,11 @@ func (d delivery) endSession() *http.Response {
 // read. The caller replaces its body.
 func (d delivery) Adopt(x *send.Exchange) *http.Response {
 	resp := x.Response
+	if d.call.Stream != nil {
+		// The caller may change its response while the stream's goroutine is reading.
+		own := *resp
+		resp, own.Header = &own, own.Header.Clone()
+	}
 	resp.Request = d.origin
 	d.call.Tie.ShowClient(resp.Header)
 	if d.call.Request.Kind == request.OAuth || !x.Whole && !x.Framed {

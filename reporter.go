@@ -19,6 +19,13 @@ type reporter struct {
 	requestObservers []func(context.Context, Report)
 }
 
+func (p *reporter) Begin() time.Time {
+	if len(p.requestObservers) == 0 {
+		return time.Time{}
+	}
+	return time.Now()
+}
+
 func (p *reporter) Event(r *request.Request, e send.Event) {
 	if len(p.observers) == 0 {
 		return
@@ -55,13 +62,13 @@ func (p *reporter) Progress(r *request.Request, s send.Status) {
 	tracker.record(outcome)
 }
 
-func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, took time.Duration) {
+func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, began time.Time) {
 	if len(p.requestObservers) == 0 || r.Kind == request.Listen || r.Kind == request.Subscribe || r.Kind == request.Delete {
 		return
 	}
 	report := Report{
 		Server: cmp.Or(p.name, r.HTTP.URL.Host), Method: r.Method(), Tool: r.Tool(),
-		Duration: took, Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
+		Duration: time.Since(began), Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
 		RequestID: fault.RequestID(s.Header), Err: asPrintableError(s.Failure),
 	}
 	for _, observe := range p.requestObservers {

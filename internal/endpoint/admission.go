@@ -30,6 +30,10 @@ type Admission struct {
 type Lane struct {
 	Credentials  Digest
 	Method, Tool string
+
+	// Own is true of the transport's own requests. A check or a recovery serves many
+	// calls, and must not wait behind them.
+	Own bool
 }
 
 // A mark says that resends have been given up on. It holds until an answer clears

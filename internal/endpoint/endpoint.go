@@ -107,12 +107,19 @@ func KeyOf(req *http.Request) Digest {
 	if host == u.Host {
 		host = ""
 	}
-	return Digest(maphash.Comparable(seed, [...]string{u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery}))
+	return DigestOf(u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery)
 }
 
-// DigestOf returns the digest of a name and its value.
-func DigestOf(name, value string) Digest {
-	return Digest(maphash.Comparable(seed, [...]string{name, value}))
+// DigestOf returns the digest of a sequence of strings.
+func DigestOf(parts ...string) (d Digest) {
+	const oddMultiplier = 0x9e3779b97f4a7c15 // It makes the order matter.
+	for _, part := range parts {
+		d *= oddMultiplier
+		if part != "" {
+			d ^= Digest(maphash.String(seed, part))
+		}
+	}
+	return d
 }
 
 // Credentials returns the digest of the headers that say who is calling.
@@ -132,5 +139,5 @@ type Caller struct{ endpoint, credentials, session Digest }
 
 // CallerOf returns the caller who sent req.
 func CallerOf(req *http.Request) Caller {
-	return Caller{KeyOf(req), Credentials(req.Header), DigestOf(mcp.HeaderSession, mcp.Header(req.Header, mcp.HeaderSession))}
+	return Caller{KeyOf(req), Credentials(req.Header), DigestOf(mcp.Header(req.Header, mcp.HeaderSession))}
 }

@@ -170,7 +170,8 @@ func (s *Scanner) key() (_ key, ok bool) {
 		return keyForeign, false
 	}
 	start := s.pos
-	if !s.skipString() {
+	s.pos++
+	if !s.skipRestOfString() {
 		return keyForeign, false
 	}
 	name := unquote(s.Data[start:s.pos])

@@ -21,14 +21,36 @@ const (
 
 // skipValue steps over the next value, which lies inside level containers. It
 // reports whether the value came to an end.
+//
+// Nearly all of a large reply goes through this loop. So it keeps its place in local
+// variables, and leaves only what is rare or unfinished to the methods below.
 func (s *Scanner) skipValue(level int) bool {
 	var objects nesting
-	depth, allowed := level, aValue
+	data, i := s.Data, s.pos
+	depth, allowed, element := level, aValue, aValue
 	for {
-		switch c := s.next(); c {
-		case '"':
-			if !s.skipString() {
+		if i >= len(data) {
+			s.pos = i
+			if !s.fill() {
 				return false
+			}
+			data = s.Data
+		}
+		c := data[i]
+		i++
+		switch c {
+		case ' ', '\t', '\r', '\n':
+			continue
+		case '"':
+			i += plainText(data[i:])
+			if i < len(data) && data[i] == '"' {
+				i++
+			} else {
+				s.pos = i
+				if !s.skipRestOfString() {
+					return false
+				}
+				data, i = s.Data, s.pos
 			}
 			if allowed&aKey != 0 {
 				allowed = aColon
@@ -36,39 +58,44 @@ func (s *Scanner) skipValue(level int) bool {
 			}
 			s.require(allowed&aValue != 0)
 		case ':':
-			s.pos++
 			s.require(allowed == aColon)
 			allowed = aValue
 			continue
-		case ',':
-			if depth == level {
-				return false
-			}
-			s.pos++
-			s.require(allowed&aComma != 0)
-			allowed = objects.element(depth)
-			continue
 		case '{', '[':
-			s.pos++
 			s.require(allowed&aValue != 0)
 			depth++
 			s.tooDeep = s.tooDeep || depth > MaxDepth
 			objects.set(depth, c == '{')
-			allowed = objects.element(depth) | anEnd
+			element = objects.element(depth)
+			allowed = element | anEnd
 			continue
-		case '}', ']':
+		case ',', '}', ']':
 			if depth == level {
+				s.pos = i - 1
 				return false
 			}
-			s.pos++
-			s.require(allowed&anEnd != 0 && (objects.element(depth) == aKey) == (c == '}'))
+			if c == ',' {
+				s.require(allowed&aComma != 0)
+				allowed = element
+				continue
+			}
+			s.require(allowed&anEnd != 0 && (element == aKey) == (c == '}'))
 			depth--
-		case 0:
-			return false
+			element = objects.element(depth)
 		default:
-			s.require(isScalar(s.word()) && allowed&aValue != 0)
+			start := i - 1
+			for i < len(data) && !endsWord[data[i]] {
+				i++
+			}
+			if i == len(data) {
+				s.pos = i
+				s.skipRestOfWord()
+				data, i = s.Data, s.pos
+			}
+			s.require(isScalar(data[start:i]) && allowed&aValue != 0)
 		}
 		if depth == level {
+			s.pos = i
 			return true
 		}
 		allowed = aComma | anEnd
@@ -101,9 +128,9 @@ func (s *Scanner) require(valid bool) {
 	}
 }
 
-// skipString steps over the string at pos, and reports whether it came to an end.
-func (s *Scanner) skipString() bool {
-	s.pos++
+// skipRestOfString steps past the end of the string that pos lies in, and reports
+// whether there is one.
+func (s *Scanner) skipRestOfString() bool {
 	for s.more() {
 		s.pos += plainText(s.Data[s.pos:])
 		if s.pos == len(s.Data) {
@@ -161,14 +188,11 @@ func (s *Scanner) skipEscape() bool {
 
 func isHex(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'f' }
 
-// word steps over what stands where a number or a literal should, and returns it.
-func (s *Scanner) word() []byte {
-	start := s.pos
-	s.pos++
+// skipRestOfWord steps to the end of what stands where a number or a literal should.
+func (s *Scanner) skipRestOfWord() {
 	for s.more() && !endsWord[s.Data[s.pos]] {
 		s.pos++
 	}
-	return s.Data[start:s.pos]
 }
 
 var endsWord = [256]bool{',': true, '}': true, ']': true, '"': true, ' ': true, '\t': true, '\r': true, '\n': true}

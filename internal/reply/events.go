@@ -52,8 +52,9 @@ func (s *eventSource) Fill() error {
 // holdsLastResponse reports whether the event that has begun to arrive already has
 // the response, so that there is no need to wait for its end.
 func (r *Reader) holdsLastResponse() bool {
+	var value scanned
 	for rest := sse.Parse(r.buf.Bytes()).Data; ; {
-		value := scanMessages(jsonrpc.Scanner{Data: rest}, nil)
+		value.scan(rest, nil)
 		if value.flaw != nil {
 			return false
 		}
@@ -68,7 +69,7 @@ func (r *Reader) holdsLastResponse() bool {
 // event is not for the client. The end of the stream is a failure.
 func (r *Reader) Advance() *fault.Failure {
 	r.Ready = nil
-	clear(r.messages.out[:]) // An idle stream must not hold on to its last message.
+	r.messages.got.reset() // An idle stream must not hold on to its last message.
 	if !r.isSSE && !r.Whole {
 		f := r.readStart()
 		if f != nil || r.Whole {
@@ -105,15 +106,16 @@ func (r *Reader) end() *fault.Failure {
 func (r *Reader) adoptOrphan() *fault.Failure {
 	data := r.messages.orphan
 	r.messages.orphan, r.Whole = nil, true
-	got := r.accept(r.scan(data, nil), data)
-	r.Ready = AsEvents(got.msgs...)
+	r.acceptData(data)
+	r.Ready = AsEvents(r.messages.got.msgs...)
 	r.reportRepair()
-	return got.failure
+	return r.messages.got.failure
 }
 
 // acceptEvent makes r ready with what the client may have of ev.
 func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
-	got := r.acceptData(ev.Data)
+	r.acceptData(ev.Data)
+	got := &r.messages.got
 	if got.failure != nil {
 		return got.failure
 	}
@@ -153,27 +155,18 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 
 // acceptData accepts the messages in an event's data. It has more than one value
 // if a server has left out the blank line between two events.
-func (r *Reader) acceptData(data []byte) accepted {
-	if len(data) == 0 {
-		return accepted{intact: true}
-	}
-	value := r.scan(data, nil)
-	got := r.accept(value, data)
-	for value.flaw == nil && got.failure == nil {
+func (r *Reader) acceptData(data []byte) {
+	value, got := &r.messages.value, &r.messages.got
+	for len(data) > 0 {
+		value.scan(data, nil)
+		r.accept(data)
 		data = bytes.TrimLeft(data[value.end:], whiteSpace)
-		if len(data) == 0 {
-			break
+		if len(data) == 0 || value.flaw != nil || got.failure != nil {
+			return
 		}
 		r.noteRepair("other text followed a message")
-		earlier := got.msgs
-		if len(earlier) <= len(r.messages.out) {
-			earlier = append([][]byte(nil), earlier...) // The next value reuses that memory.
-		}
-		value = r.scan(data, nil)
-		got = r.accept(value, data)
-		got.msgs, got.intact = append(earlier, got.msgs...), false
+		got.intact = false
 	}
-	return got
 }
 
 // ReadAhead reads a stream up to its response, for the calls whose outcome must be

@@ -94,7 +94,8 @@ func (r *Reader) readJSON() *fault.Failure {
 		r.buf.Next(len(sse.BOM))
 		r.noteRepair("it had a byte order mark")
 	}
-	value := r.scan(r.buf.Bytes(), (*jsonSource)(r))
+	value := &r.messages.value
+	value.scan(r.buf.Bytes(), (*jsonSource)(r))
 	if value.end > r.limit {
 		return r.broken(sse.ErrTooLarge)
 	}
@@ -116,7 +117,7 @@ func (r *Reader) readJSON() *fault.Failure {
 		data = data[:value.end]
 		r.noteRepair("other text followed it")
 	}
-	return r.acceptJSON(value, data)
+	return r.acceptJSON(data)
 }
 
 // readTrailer waits a moment for the end of a body whose value ends at offset end.
@@ -128,9 +129,10 @@ func (r *Reader) readTrailer(end int) {
 	r.err = io.EOF
 }
 
-func (r *Reader) acceptJSON(value scanned, data []byte) *fault.Failure {
-	open := r.req.Pending.Open()
-	got := r.accept(value, data)
+func (r *Reader) acceptJSON(data []byte) *fault.Failure {
+	open, got := r.req.Pending.Open(), &r.messages.got
+	got.reset()
+	r.accept(data)
 	if got.failure != nil {
 		return got.failure
 	}

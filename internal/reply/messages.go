@@ -3,7 +3,6 @@ package reply
 import (
 	"bytes"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -27,16 +26,15 @@ var (
 
 // A messageState is what the messages of a reply so far mean for the rest.
 type messageState struct {
+	value scanned // It is the latest.
+	got   accepted
+
 	brought bool           // A sound message has come.
 	stray   *fault.Failure // It says why something was not the response, should none follow.
 	orphan  []byte         // It is an error without an id, which is the answer should none follow.
 
 	repair   string // It is the first thing that was wrong.
 	reported bool   // The hooks have been told of the repair.
-
-	// Most replies have one message, and then need no allocation for these.
-	in  [1]jsonrpc.Message
-	out [1][]byte
 }
 
 // A scanned is one JSON value of a reply.
@@ -48,25 +46,25 @@ type scanned struct {
 
 	// folded is true if the keys make sense only in another letter case.
 	folded bool
+
+	one [1]jsonrpc.Message // It saves most values an allocation.
 }
 
-func (r *Reader) scan(data []byte, source jsonrpc.Source) scanned {
-	return scanMessages(jsonrpc.Scanner{Data: data, Source: source}, r.messages.in[:0])
-}
-
-// scanMessages reads keys exactly, as go-sdk does. Only if that makes no sense does
-// it read them as mcp-go does.
-func scanMessages(s jsonrpc.Scanner, into []jsonrpc.Message) (v scanned) {
-	v.msgs, v.batch, v.flaw = s.Parse(into)
-	v.end = s.Offset()
-	isIncomplete := func(m jsonrpc.Message) bool {
-		return m.HasForeign && !m.HasMethod && (m.ID == "" || !m.Result.Exists() && !m.Error.Exists())
+// scan reads the value that starts data, and goes on with source if that is not nil.
+// It reads keys exactly, as go-sdk does. Only if that makes no sense does it read
+// them as mcp-go does.
+func (v *scanned) scan(data []byte, source jsonrpc.Source) {
+	s := jsonrpc.Scanner{Data: data, Source: source}
+	v.msgs, v.batch, v.flaw = s.Parse(v.one[:0])
+	v.end, v.folded = s.Offset(), false
+	for i := range v.msgs {
+		m := &v.msgs[i]
+		v.folded = v.folded || m.HasForeign && !m.HasMethod && (m.ID == "" || !m.Result.Exists() && !m.Error.Exists())
 	}
-	if v.flaw == nil && slices.ContainsFunc(v.msgs, isIncomplete) {
-		v.msgs, _, _ = (&jsonrpc.Scanner{Data: s.Data, FoldKeys: true}).Peek(into)
-		v.folded = true
+	if v.folded && v.flaw == nil {
+		s = jsonrpc.Scanner{Data: s.Data, FoldKeys: true}
+		v.msgs, _, _ = s.Peek(v.one[:0])
 	}
-	return v
 }
 
 // isResponse reports whether m has the members of a response, whatever else it has.
@@ -79,41 +77,49 @@ func (r *Reader) awaits(id string) bool {
 	return req != nil && !req.Answered
 }
 
-// An accepted is what the client may have of one value.
+// An accepted is what the client may have of a JSON body or of an event.
 type accepted struct {
 	msgs    [][]byte
 	intact  bool           // The value can stand for msgs as it is.
 	flaw    error          // It is that of a message that was left out.
 	failure *fault.Failure // It ends the reply.
+
+	one [1][]byte // It saves most of them an allocation.
 }
 
-// accept repairs and translates the messages of a value, which lies in data, and
-// marks the requests that they answer.
-func (r *Reader) accept(v scanned, data []byte) accepted {
+func (a *accepted) reset() {
+	*a = accepted{intact: true}
+	a.msgs = a.one[:0]
+}
+
+// accept repairs and translates the messages of the latest value, which lies in data.
+// It adds them to what the client may have, and marks the requests that they answer.
+func (r *Reader) accept(data []byte) {
+	v, got := &r.messages.value, &r.messages.got
 	if v.flaw != nil {
 		if m := &v.msgs[len(v.msgs)-1]; !m.HasMethod && r.awaits(m.ID) {
 			r.suspect(r.broken(v.flaw))
 		}
-		return accepted{flaw: v.flaw}
+		got.intact, got.flaw = false, v.flaw
+		return
 	}
-	got := accepted{msgs: r.messages.out[:0], intact: !v.batch || r.req.Batch}
-	if !got.intact {
+	if v.batch && !r.req.Batch {
+		got.intact = false
 		r.noteRepair("it was wrapped in an array")
 	}
 	for i := range v.msgs {
 		m := &v.msgs[i]
 		var msg []byte
 		if r.answers(m, data) {
-			msg = r.acceptResponse(m, data, v.folded, &got)
+			msg = r.acceptResponse(m, data)
 		} else {
-			msg = r.acceptRequest(m, data, v.folded, &got)
+			msg = r.acceptRequest(m, data)
 		}
 		if msg != nil {
 			got.msgs = append(got.msgs, msg)
 		}
 		got.intact = got.intact && bytes.Equal(msg, m.In(data))
 	}
-	return got
 }
 
 // answers reports whether m is meant as a response. Some servers echo the method in
@@ -127,7 +133,8 @@ func (r *Reader) answers(m *jsonrpc.Message, data []byte) bool {
 }
 
 // acceptRequest returns a server's request or notification as the client may have it.
-func (r *Reader) acceptRequest(m *jsonrpc.Message, data []byte, folded bool, got *accepted) []byte {
+func (r *Reader) acceptRequest(m *jsonrpc.Message, data []byte) []byte {
+	got, folded := &r.messages.got, r.messages.value.folded
 	if m.Method == "" || m.ID != "" && !jsonrpc.ValidID(m.ID) {
 		got.flaw = jsonrpc.ErrNotRPC
 		return nil
@@ -138,14 +145,17 @@ func (r *Reader) acceptRequest(m *jsonrpc.Message, data []byte, folded bool, got
 	if folded || !m.IsRPC {
 		r.noteRepair("a message had the wrong keys")
 		data = jsonrpc.NewRequest(m.ID, m.Method, string(m.Params.In(data)))
-		m = &scanMessages(jsonrpc.Scanner{Data: data}, nil).msgs[0]
+		rebuilt := new(scanned)
+		rebuilt.scan(data, nil)
+		m = &rebuilt.msgs[0]
 	}
 	r.noteMessage()
 	return r.hooks.Message(m, data)
 }
 
 // acceptResponse returns a response under the client's id for the request that it answers.
-func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte, folded bool, got *accepted) []byte {
+func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
+	got, folded := &r.messages.got, r.messages.value.folded
 	if r.req.Kind == request.Listen && jsonrpc.ValidID(m.ID) && m.IsRPC && (m.Result.Exists() || m.Error.Exists()) {
 		r.Finite = true // The client is resuming a reply that the transport knows nothing of.
 		return m.In(data)

@@ -40,7 +40,7 @@ func (c *Call) ResumeAbandoned() io.ReadCloser {
 	if !c.Tie.AdoptAbandoned() {
 		return nil
 	}
-	c.record.Attempts = 1
+	c.record.Attempts, c.resumer = 1, new(resumer)
 	c.server.running, c.server.generation = true, c.Tie.Cursor.Generation
 	c.StartStreaming()
 	return &streamBody{call: c, failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true}}
@@ -106,9 +106,8 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	defer b.release()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	resumer := &b.call.resumer
-	if !b.lastRead.IsZero() && !resumer.silentSince.IsZero() {
-		resumer.discount(time.Since(b.lastRead))
+	if !b.lastRead.IsZero() && b.call.resumer.wasCut() {
+		b.call.resumer.discount(time.Since(b.lastRead))
 	}
 	for len(b.unread) == 0 && b.err == nil && len(p) > 0 {
 		if b.closed.Load() {
@@ -116,7 +115,7 @@ func (b *streamBody) Read(p []byte) (int, error) {
 		}
 		b.advance()
 	}
-	if !resumer.silentSince.IsZero() {
+	if b.call.resumer.wasCut() {
 		b.lastRead = time.Now()
 	}
 

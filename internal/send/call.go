@@ -38,7 +38,7 @@ type Call struct {
 
 	record  record
 	retrier retrier
-	resumer resumer
+	resumer *resumer // It is nil until the reply has an event id or a retry field.
 	loss    loss
 	server  serverSide
 	halt    halt
@@ -64,7 +64,7 @@ type Stream interface {
 func New(path Path, req *request.Request, s *session.Session) *Call {
 	c := &Call{Path: path, Request: req}
 	c.Tie.Bind(path.Sessions, s, req)
-	c.record.began = time.Now()
+	c.record.began = path.Reporter.Begin()
 	c.Endpoint.Acquire()
 	return c
 }
@@ -76,7 +76,7 @@ func (c *Call) End() {
 	}
 	c.halt.stop()
 	c.retrier.leave(false)
-	c.resumer.retrier.leave(false)
+	c.resumer.leave(false)
 	c.Request.Body.Close()
 	c.Tie.Release()
 	if c.role == forClient {

@@ -27,8 +27,12 @@ func (x *Exchange) newContext(cancellable bool, guard replayGuard) context.Conte
 	if cancel != nil {
 		x.OnClose(cancel)
 	}
-	ctx = httptrace.WithClientTrace(ctx, x.trace.start(guard, cancel))
-	return context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
+	direct := c.isDirect()
+	ctx = httptrace.WithClientTrace(ctx, x.trace.start(guard, direct, cancel))
+	if !direct {
+		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
+	}
+	return ctx
 }
 
 // detach returns a context that ends with parent, but a moment later if the request

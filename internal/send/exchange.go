@@ -29,10 +29,10 @@ type Exchange struct {
 
 	call     *Call
 	ctx      context.Context
-	began    time.Time
-	resumed  bool // It asks for the rest of a reply.
-	decodes  bool // The client has offered to undo a content coding.
-	asked    bool // The server has sent a request of its own.
+	began    time.Time // It is set only if there is an attempt timeout.
+	resumed  bool      // It asks for the rest of a reply.
+	decodes  bool      // The client has offered to undo a content coding.
+	asked    bool      // The server has sent a request of its own.
 	trace    connTrace
 	answered atomic.Bool // Every request has its response. See detach.
 }
@@ -40,7 +40,10 @@ type Exchange struct {
 // run gets x a reply, or a redirect for the client.
 func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c := x.call
-	x.ctx, x.began = ctx, time.Now()
+	x.ctx = ctx
+	if c.Policy.AttemptTimeout > 0 {
+		x.began = time.Now()
+	}
 	if err := ctx.Err(); err != nil {
 		return fault.Interrupted(err)
 	}
@@ -270,7 +273,7 @@ func (x *Exchange) failUnanswered() {
 func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
-	c.resumer.retrier.leave(true)
+	c.resumer.leave(true)
 	c.retrier.answered(c)
 	c.record.answered(c)
 }

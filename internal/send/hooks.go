@@ -100,6 +100,9 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	if c.Stream != nil {
 		c.Stream.Position(ev.Retry, moved)
 	} else {
+		if c.resumer == nil {
+			c.resumer = new(resumer)
+		}
 		c.resumer.notePosition(ev, moved)
 	}
 	if c.Request.Kind == request.Listen {

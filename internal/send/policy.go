@@ -28,6 +28,12 @@ type Path struct {
 	EndpointKey endpoint.Digest
 }
 
+// isDirect reports whether nothing but net/http lies beneath.
+func (p *Path) isDirect() bool {
+	_, direct := p.Base.(*http.Transport)
+	return direct
+}
+
 // A Policy holds the options that apply to a call. It does not change once resolved.
 type Policy struct {
 	NewBackOff     func() backoff.BackOff   // Nil means the default.
@@ -51,14 +57,17 @@ type Policy struct {
 
 // A Reporter is told what calls do. It runs on the goroutine that works on the call.
 type Reporter interface {
+	// Begin returns the time from which a client's call is timed, or zero if nobody cares.
+	Begin() time.Time
+
 	// Event gets what any call does about a fault.
 	Event(*request.Request, Event)
 
 	// Progress gets a client's call whenever its status changes.
 	Progress(*request.Request, Status)
 
-	// End gets a client's call once.
-	End(*request.Request, Status, Ending, time.Duration)
+	// End gets a client's call once, with the time that Begin returned.
+	End(*request.Request, Status, Ending, time.Time)
 }
 
 // An EventKind has the text of the exported constant of the same name.

@@ -61,5 +61,5 @@ func (r *record) end(c *Call, how Ending) {
 		return
 	}
 	r.ended = true
-	c.Reporter.End(c.Request, r.Status, how, time.Since(r.began))
+	c.Reporter.End(c.Request, r.Status, how, r.began)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 // Given a GetBody, net/http sends a request again by itself:
@@ -38,10 +37,10 @@ func (c *Call) replayGuard(resumed bool) replayGuard {
 	if resumed || req.HTTP.Method != http.MethodPost || req.SafeOAuth {
 		return replayGuard{}
 	}
-	if req.Kind != request.OAuth && mcp.IsRead(req.Method()) && c.isRepeatable() {
+	if method := req.Method(); method != mcp.CallTool && mcp.IsRead(method) && c.isRepeatable() {
 		return replayGuard{}
 	}
-	_, direct := c.Base.(*http.Transport)
+	direct := c.isDirect()
 	if !direct && !c.Policy.OwnsBase {
 		return replayGuard{refuses: true, stopsReplays: true, watchesHeaders: true}
 	}

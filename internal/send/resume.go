@@ -44,8 +44,18 @@ type resumer struct {
 	retrier  retrier       // It is for the resumes that fail in a row.
 }
 
+// wasCut reports whether the reply has been cut. It may be called on a nil resumer,
+// as may leave and noteOwnMessage.
+func (r *resumer) wasCut() bool { return r != nil && !r.silentSince.IsZero() }
+
+func (r *resumer) leave(answered bool) {
+	if r != nil {
+		r.retrier.leave(answered)
+	}
+}
+
 func (r *resumer) noteOwnMessage() {
-	if !r.silentSince.IsZero() {
+	if r.wasCut() {
 		r.silentBefore, r.silentSince = r.silentSince, time.Now()
 		r.spoke, r.stalled = true, 0
 	}

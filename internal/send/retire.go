@@ -16,7 +16,7 @@ const retireTimeout = time.Second
 // have gone silent. Calls in progress on it are not harmed.
 func (x *Exchange) retireConnection() {
 	c := x.call
-	if !c.Endpoint.ClaimRetirement(x.began) {
+	if !x.began.IsZero() && !c.Endpoint.ClaimRetirement(x.began) {
 		return
 	}
 	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.usedHTTP2() {

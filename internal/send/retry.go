@@ -198,8 +198,8 @@ func latestResend(ctx context.Context, c *Call) time.Time {
 func laneOf(c *Call) endpoint.Lane {
 	req := c.Request
 	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
-	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf("token", token)
-	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool()}
+	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
+	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != forClient}
 }
 
 // IsTransient reports whether f may pass if the request is sent again.

@@ -31,10 +31,11 @@ type connTrace struct {
 	stopped    bool // A replay has been stopped.
 }
 
-func (t *connTrace) start(guard replayGuard, stop func()) *httptrace.ClientTrace {
+func (t *connTrace) start(guard replayGuard, direct bool, stop func()) *httptrace.ClientTrace {
 	t.guard, t.stop = guard, stop
-	t.hooks = httptrace.ClientTrace{
-		GetConn: t.getConn, GotConn: t.gotConn, WroteHeaders: t.wroteHeaders, GotFirstResponseByte: t.gotResponse,
+	t.hooks.GetConn, t.hooks.GotConn = t.getConn, t.gotConn
+	if !direct || guard.refuses {
+		t.hooks.WroteHeaders, t.hooks.GotFirstResponseByte = t.wroteHeaders, t.gotResponse
 	}
 	if guard.watchesHeaders {
 		t.hooks.WroteHeaderField = t.wroteHeaderField

@@ -14,17 +14,16 @@ type Store struct {
 }
 
 // A key has the id that the client knows, which never changes.
-type key struct {
-	endpoint endpoint.Digest
-	id       string
-}
+type key struct{ endpoint, id endpoint.Digest }
+
+func keyOf(at endpoint.Digest, id string) key { return key{at, endpoint.DigestOf(id)} }
 
 // Find returns the session that a client knows by id, or nil.
 func (st *Store) Find(at endpoint.Digest, id string) *Session {
 	if id == "" {
 		return nil
 	}
-	return st.sessions.Get(key{at, id})
+	return st.sessions.Get(keyOf(at, id))
 }
 
 // UnusedID returns the id by which a client is to know the server's new session.
@@ -39,7 +38,7 @@ func (st *Store) UnusedID(at endpoint.Digest, serverID string) string {
 
 // Add keeps s, whose first generation the client knows by id.
 func (st *Store) Add(at endpoint.Digest, id string, s *Session) {
-	s.key = key{at, id}
+	s.key = keyOf(at, id)
 	st.sessions.Put(s.key, s)
 }
 
