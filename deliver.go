@@ -32,7 +32,7 @@ func (d delivery) serve() (*http.Response, error) {
 		}
 		return stream.Listen(c, d)
 	case request.Subscribe:
-		if _, ok := r.Load(); ok {
+		if r.Repeatable(func(string) bool { return false }) {
 			return stream.Subscribe(c, d)
 		}
 		r.Kind = request.Message // It can be sent only once.

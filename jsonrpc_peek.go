@@ -29,15 +29,14 @@ func mayBeJSON(req *http.Request, mediaType string) bool {
 // peek finds the messages in the body, and reports whether it holds JSON objects.
 // Headers that mark the request as MCP's justify any amount of reading.
 //
-// A small body is read whole. A large one is read only until its id and method are
-// known, which in most SDKs is within its first bytes.
+// It stops once the id and the method are known, which with most SDKs is within the
+// first bytes. The rest is looked at only if a failure raises the question of a resend.
 func peek(r *request.Request, marked bool) bool {
-	length := r.HTTP.ContentLength
-	scanner := jsonrpc.Scanner{Source: &r.Body, StopEarly: length <= 0 || length > request.HeadSize}
+	scanner := jsonrpc.Scanner{Source: &r.Body, StopEarly: true}
 	switch {
 	case marked:
 		r.Body.Unlimit()
-	case length > maxForeignPeek:
+	case r.HTTP.ContentLength > maxForeignPeek:
 		scanner.GiveUpAt = request.HeadSize
 	default:
 		scanner.GiveUpAt = maxForeignPeek

@@ -59,7 +59,7 @@ type options struct {
 
 func newOptions(opts []Option) options {
 	o := options{all: slices.Clone(opts)}
-	if !dependOnURL(opts) {
+	if len(opts) > 0 && !dependOnURL(opts) {
 		o.fixed = newPolicy(opts, nil)
 	}
 	return o

@@ -10,10 +10,11 @@ type Ending string
 
 // The endings of a [Report].
 const (
-	EndedAnswered  Ending = "answered"  // the server sent a result, or accepted the message
-	EndedError     Ending = "error"     // the server sent a JSON-RPC error with a 2xx
-	EndedFailed    Ending = "failed"    // the request failed for good
-	EndedAbandoned Ending = "abandoned" // the caller left before any of these
+	EndedAnswered   Ending = "answered"   // the server sent a result, or accepted the message
+	EndedError      Ending = "error"      // the server sent a JSON-RPC error with a 2xx
+	EndedFailed     Ending = "failed"     // the request failed for good
+	EndedRedirected Ending = "redirected" // the client got a redirect; if it follows, that is another request
+	EndedAbandoned  Ending = "abandoned"  // the caller left before any of these
 )
 
 // A Report describes one request that has ended, resends and all. It holds no secret.
@@ -34,8 +35,8 @@ type Report struct {
 
 // WithRequestObserver calls observe once for each MCP message that the client POSTs,
 // and for each OAuth request, healthy ones included. It is not called for listening
-// streams, for DELETE, for the Transport's own requests, or for a response that
-// redirects the client. Several uses add up, and nil adds nothing.
+// streams, for DELETE, or for the Transport's own requests. Several uses add up, and
+// nil adds nothing.
 //
 // It gets the request's context, which may have ended. It runs as [WithObserver]'s does.
 func WithRequestObserver(observe func(context.Context, Report)) Option {

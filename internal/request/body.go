@@ -118,8 +118,9 @@ func (b *Body) Replayable() bool { return b.whole || b.getBody != nil || b.ctx =
 // Attach gives req the body for one attempt.
 func (b *Body) Attach(req *http.Request) (err error) {
 	switch {
+	case b.whole && b.getBody != nil && b.length == int64(len(b.head)):
+		req.Body = io.NopCloser(bytes.NewReader(b.head))
 	case b.whole:
-		b.Close()
 		SetBody(req, b.head)
 	case b.source != nil:
 		req.Body = b.handOn()
@@ -191,7 +192,7 @@ func (b *Body) reread() {
 
 func (b *Body) replace(data []byte) {
 	b.Close()
-	b.head, b.whole = data, true
+	b.head, b.whole, b.getBody = data, true, nil
 }
 
 // SetBody gives req a body from memory.

@@ -72,7 +72,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
 		c.Endpoint.SetProtocol(endpoint.Elsewhere)
 	}
-	c.record.ended = true // The client's next request goes on with it.
+	c.record.end(c, EndedRedirected)
 	return nil
 }
 

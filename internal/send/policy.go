@@ -108,10 +108,11 @@ type Ending string
 
 // The endings.
 const (
-	EndedAnswered  Ending = "answered"
-	EndedError     Ending = "error"
-	EndedFailed    Ending = "failed"
-	EndedAbandoned Ending = "abandoned"
+	EndedAnswered   Ending = "answered"
+	EndedError      Ending = "error"
+	EndedFailed     Ending = "failed"
+	EndedRedirected Ending = "redirected"
+	EndedAbandoned  Ending = "abandoned"
 )
 
 type resendUntilKey struct{}

@@ -3,7 +3,6 @@ package send
 import (
 	"io"
 	"net/http"
-	"slices"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -16,7 +15,10 @@ import (
 //     the first is proof that it did not run;
 //   - over HTTP/1, if a reused connection drops and the request has one of these
 //     headers, or else only if nothing was written.
-var idempotencyKeys = []string{"Idempotency-Key", "X-Idempotency-Key"}
+const (
+	idempotencyKey    = "Idempotency-Key"
+	oldIdempotencyKey = "X-Idempotency-Key"
+)
 
 // A replayGuard keeps net/http from doing that to a write. The zero value guards nothing.
 type replayGuard struct {
@@ -37,19 +39,20 @@ func (c *Call) replayGuard(resumed bool) replayGuard {
 	if resumed || req.HTTP.Method != http.MethodPost || req.SafeOAuth {
 		return replayGuard{}
 	}
-	if method := req.Method(); method != mcp.CallTool && mcp.IsRead(method) && c.isRepeatable() {
+	direct, header := c.isDirect(), req.HTTP.Header
+	plainHTTP1 := c.Endpoint.HTTPVersion() == endpoint.HTTP1 && header[idempotencyKey] == nil && header[oldIdempotencyKey] == nil
+	switch {
+	case direct && plainHTTP1 && req.HTTP.URL.Scheme == "http":
+		return replayGuard{replaysAreSafe: true}
+	case mcp.IsRead(req.Method()) && c.isRepeatable():
 		return replayGuard{}
-	}
-	direct := c.isDirect()
-	if !direct && !c.Policy.OwnsBase {
+	case !direct && !c.Policy.OwnsBase:
 		return replayGuard{refuses: true, stopsReplays: true, watchesHeaders: true}
-	}
-	hasKey := slices.ContainsFunc(idempotencyKeys, func(name string) bool { return req.HTTP.Header[name] != nil })
-	if hasKey || c.Endpoint.HTTPVersion() != endpoint.HTTP1 {
+	case !plainHTTP1:
 		return replayGuard{withholds: true, replaysAreSafe: direct}
 	}
 	// The next connection may negotiate HTTP/2, and a wrapper may add a key.
-	return replayGuard{refuses: !direct || req.HTTP.URL.Scheme == "https", watchesHeaders: !direct, replaysAreSafe: direct}
+	return replayGuard{refuses: true, watchesHeaders: !direct, replaysAreSafe: direct}
 }
 
 func (g replayGuard) apply(req *http.Request, trace *connTrace) {

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http/httptrace"
 	"reflect"
-	"slices"
 	"sync"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -66,7 +65,7 @@ func (t *connTrace) wroteHeaderField(name string, _ []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pseudo = t.pseudo || name == ":method"
-	t.keyed = t.keyed || slices.Contains(idempotencyKeys, name)
+	t.keyed = t.keyed || name == idempotencyKey || name == oldIdempotencyKey
 }
 
 func (t *connTrace) wroteHeaders() {
