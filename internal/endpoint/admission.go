@@ -55,8 +55,9 @@ func (m *mark) renew(now time.Time) bool {
 func (a *Admission) Troubled() bool { return a.troubled.Load() }
 
 // Join gives a call that has failed for the first time its ticket. It returns nil
-// if the call gets no resend. The lane's window opens after the given delay.
-func (a *Admission) Join(lane Lane, delay time.Duration) *Ticket {
+// if the call gets no resend. The lane's window opens after the given delay, and
+// limited says whether the failure was a rate limit.
+func (a *Admission) Join(lane Lane, delay time.Duration, limited bool) *Ticket {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
@@ -77,8 +78,9 @@ func (a *Admission) Join(lane Lane, delay time.Duration) *Ticket {
 		q.open(now.Add(delay))
 	}
 	q.members++
+	q.limited = q.limited || limited
 	a.troubled.Store(true)
-	return &Ticket{queue: q, laneAnswers: q.answers, endpointAnswers: a.answers}
+	return &Ticket{queue: q, laneAnswers: q.answers, endpointAnswers: a.answers, stalls: q.stalls, moves: q.moves}
 }
 
 // Answered notes that the endpoint has answered a call that holds no ticket.

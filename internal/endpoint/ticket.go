@@ -20,7 +20,7 @@ type Ticket struct {
 	turn   chan Verdict
 
 	// These describe the resend that is out.
-	sentAt time.Time // It is zero if there is none.
+	sentAt time.Time
 	round  int
 }
 
@@ -45,7 +45,7 @@ const (
 	TooLate          // The resend could not go in time, or the context has ended.
 )
 
-// Refused notes that the call's attempt has failed, and that it means to resend. It
+// Refused notes that the call's resend has failed, and that it means to try again. It
 // reports whether that has stalled the queue.
 func (t *Ticket) Refused(r Refusal) (stalled bool) {
 	q := t.queue
@@ -55,11 +55,6 @@ func (t *Ticket) Refused(r Refusal) (stalled bool) {
 
 	movedAt := q.movedAt(t, now)
 	t.stalls, t.moves = q.stalls, q.moves
-	if t.sentAt.IsZero() {
-		q.limited = q.limited || r.Limited
-		return false
-	}
-	t.sentAt = time.Time{}
 	q.refuse(t, r, now)
 	stalled = now.Add(r.Backoff).Sub(movedAt) > r.Window
 	if stalled {

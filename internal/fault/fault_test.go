@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 
 func answer(status int, body string, header ...string) Answer {
 	a := Answer{Status: status, Body: []byte(body), Header: http.Header{}}
-	for i := 0; i < len(header); i += 2 {
-		a.Header.Set(header[i], header[i+1])
+	for pair := range slices.Chunk(header, 2) {
+		a.Header.Set(pair[0], pair[1])
 	}
 	return a
 }
@@ -96,7 +97,8 @@ func TestCompareAndTally(t *testing.T) {
 	outage := judged(503, "")
 	assert.Equal(t, Answered, Tally(known, []*Failure{nil, outage}))
 	assert.Equal(t, Scattered, Tally(known, []*Failure{known, nil}))
-	assert.Equal(t, Refused, Tally(known, []*Failure{outage}))
+	assert.Equal(t, Refused, Tally(known, []*Failure{known, outage}))
+	assert.Equal(t, Unclear, Tally(known, []*Failure{outage}))
 }
 
 // Whatever else holds, only proof lets a write go again.

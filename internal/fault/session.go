@@ -48,7 +48,7 @@ func SpeaksOfSession(e *jsonrpc.Error) bool {
 // ReadsAsLoss reports whether a failure looks like a lost session to a stream,
 // which has no call at stake and so needs no proof.
 func (f *Failure) ReadsAsLoss() bool {
-	saysSo := f.Status == http.StatusNotFound || f.Status == http.StatusGone || sessionWords.Match(f.Body)
+	saysSo := f.Status == http.StatusNotFound || f.Status == http.StatusGone || f.MentionsSession()
 	return f.Suspicion == KnownRefusal || f.Suspicion == Doubt && f.RefusesStream() && saysSo
 }
 
@@ -73,7 +73,7 @@ func Compare(prompt, check *Failure) Finding {
 		return Answered
 	case check.Suspicion == NoSuspicion:
 		return Unclear
-	case prompt.Status == check.Status && prompt.wording() == check.wording():
+	case prompt.IsAlike(check):
 		return RefusedAlike
 	case check.Suspicion == KnownRefusal, check.Status == http.StatusNotFound:
 		return Refused
@@ -81,8 +81,7 @@ func Compare(prompt, check *Failure) Finding {
 	return Unclear
 }
 
-// Tally says what a series of checks shows after a known refusal. That request did
-// not run, so it is safe to call the session lost unless a check was answered.
+// Tally says what a series of checks shows after a known refusal.
 func Tally(prompt *Failure, checks []*Failure) Finding {
 	var answered, refused bool
 	for _, check := range checks {
@@ -95,9 +94,19 @@ func Tally(prompt *Failure, checks []*Failure) Finding {
 		return Scattered
 	case answered:
 		return Answered
+	case refused:
+		return Refused
 	}
-	return Refused
+	return Unclear
 }
+
+// IsAlike reports whether two answers say the same, numbers aside.
+func (f *Failure) IsAlike(other *Failure) bool {
+	return f.Status == other.Status && f.wording() == other.wording()
+}
+
+// MentionsSession reports whether the answer's body does.
+func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.Body) }
 
 // varying matches a word with a digit in it: error pages carry times and ids.
 var varying = regexp.MustCompile(`[[:xdigit:]-]*[0-9][[:xdigit:]-]*`)

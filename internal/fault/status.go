@@ -12,6 +12,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 // An Answer is a response that is neither a 2xx nor a redirect for the client.
@@ -50,20 +51,19 @@ func Judge(q Question, a Answer) *Failure {
 		Cause: CauseStatus, Reason: "the server answered " + StatusText(a.Status),
 		Status: a.Status, Header: a.Header, Body: a.Body, RetryAfter: retryAfter(a.Header, a.Received),
 	}
-	hasResult := f.findResponse(a.Truncated)
-	underOwnID := f.RPC != nil && q.IsOwnID(f.RPCID)
-	fromHandler := hasResult || underOwnID
+	marks := f.findResponse(q, a)
+	fromHandler := marks.result || marks.ownID
 
 	switch {
 	case f.IsChallenge() && f.hasChallengeHeader():
 		f.Cause, f.NotRun = CauseVerdict, true
 	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && f.saysMethodUnknown():
 		f.Cause = CauseVerdict
-	case a.Status == http.StatusTooManyRequests && !hasResult && (!underOwnID || a.Header.Get("Retry-After") != ""):
+	case a.Status == http.StatusTooManyRequests && !marks.result && (!marks.ownID || a.Header.Get("Retry-After") != ""):
 		f.NotRun = true
 	case (a.Status == http.StatusMisdirectedRequest || a.Status == http.StatusTooEarly) && !fromHandler:
 		f.NotRun, f.Outlook = true, Transient
-	case f.RPC == nil && !hasResult && q.Gateways.trust(a):
+	case f.RPC == nil && !fromHandler && q.Gateways.trust(a):
 		f.NotRun, f.Outlook = true, Transient
 	case q.HasSession && !fromHandler && !a.Truncated && f.isKnownRefusal():
 		f.Cause, f.NotRun, f.Suspicion = CauseLost, true, KnownRefusal
@@ -87,7 +87,7 @@ func (f *Failure) judgeUnproven(q Question, fromHandler bool) {
 	refusal := f.Status < 500 && !isPassing4xx(f.Status)
 	unauthorized := f.Status == http.StatusUnauthorized
 	doubt := refusal && f.Status >= 400 && !unauthorized ||
-		unauthorized && sessionWords.Match(f.Body) ||
+		unauthorized && f.MentionsSession() ||
 		SpeaksOfSession(f.RPC)
 	if q.HasSession && doubt {
 		f.Suspicion = Doubt
@@ -120,27 +120,46 @@ func StatusText(status int) string {
 	return strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
 }
 
-var eventData = regexp.MustCompile(`(?m)^data:(.*)`)
+// handlerMarks are the signs that a handler wrote a body. No gateway or limiter writes a result,
+// and few know the request's id.
+type handlerMarks struct {
+	result bool // The body has a result, or broke off where one could have followed.
+	ownID  bool // It has an error, however malformed, under the request's id.
+}
 
-// findResponse notes the first JSON-RPC error in the body, which may be JSON or
-// SSE. It reports whether the body has a result, or may have had one.
-func (f *Failure) findResponse(truncated bool) (hasResult bool) {
-	documents := [][]byte{f.Body}
-	for _, match := range eventData.FindAllSubmatch(f.Body, -1) {
-		documents = append(documents, match[1])
-	}
-	for _, document := range documents {
+// findResponse notes the first sound JSON-RPC error in the body, which may be JSON
+// or SSE, and returns the signs that a handler wrote it.
+func (f *Failure) findResponse(q Question, a Answer) (marks handlerMarks) {
+	label := mcp.MediaType(a.Header)
+	unfinished := a.Truncated && (label == mcp.JSON || label == mcp.SSE)
+	for _, document := range documents(a.Body) {
 		scanner := jsonrpc.Scanner{Data: document, FoldKeys: true}
 		msgs, _, err := scanner.Parse(nil)
+		unfinished = unfinished && err != nil
 		for _, m := range msgs {
-			isResponse := m.IsRPC || m.ID != ""
-			hasResult = hasResult || isResponse && (m.Result.Exists() && !m.Error.Exists() || err != nil && truncated)
+			isResponse := m.IsRPC || q.IsOwnID(m.ID)
+			marks.result = marks.result || isResponse && (m.Result.Exists() && !m.Error.Exists() || err != nil && a.Truncated)
+			marks.ownID = marks.ownID || m.Error.Exists() && q.IsOwnID(m.ID)
 			if err == nil && m.IsRPC && m.Error.Exists() && f.RPC == nil {
 				f.RPC, f.RPCID = jsonrpc.ParseError(m.Error.In(document)), string(m.IDAt.In(document))
 			}
 		}
 	}
-	return hasResult
+	marks.ownID = marks.ownID || unfinished // It may have been about to come.
+	return marks
+}
+
+// documents returns a body, and the data of any events in it.
+func documents(body []byte) [][]byte {
+	all := [][]byte{body}
+	var events sse.Reader
+	events.Reset(bytes.NewReader(body), new(bytes.Buffer), len(body))
+	for ev, _ := events.Next(); ev != nil; ev, _ = events.Next() {
+		if len(ev.Data) > 0 {
+			all = append(all, bytes.Clone(ev.Data))
+		}
+	}
+	return all
 }
 
 var (

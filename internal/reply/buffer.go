@@ -33,9 +33,9 @@ func (b *buffer) makeRoom() {
 		return
 	}
 	memory := allocate(max(minSizeBits, bits.Len(uint(b.Len()+b.Len()/4))))
-	content := append((*memory)[:0], b.Bytes()...)
+	n := copy(*memory, b.Bytes())
 	b.free()
-	b.Buffer, b.memory = *bytes.NewBuffer(content), memory
+	b.Buffer, b.memory = *bytes.NewBuffer((*memory)[:n]), memory
 }
 
 // free empties the buffer, and gives its memory back.

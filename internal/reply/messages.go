@@ -31,7 +31,7 @@ type messageState struct {
 
 	brought bool           // A sound message has come.
 	stray   *fault.Failure // It says why something was not the response, should none follow.
-	orphan  []byte         // It is an error without an id, which is the answer should none follow.
+	orphan  []byte         // It is an error under no request's id, which is the answer should none follow.
 
 	repair   string // It is the first thing that was wrong.
 	reported bool   // The hooks have been told of the repair.
@@ -166,7 +166,7 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		r.noteStray(res, flaw)
 		return nil
 	}
-	if m.ID == "" && r.isSSE && !r.Whole {
+	if r.isSSE && !r.Whole && !r.req.Pending.Has(m.ID) {
 		r.messages.orphan = bytes.Clone(m.In(data))
 		r.Limit(EndGrace, errGraceOver)
 		return nil

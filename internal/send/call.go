@@ -76,7 +76,6 @@ func (c *Call) End() {
 	}
 	c.halt.stop()
 	c.retrier.leave(false)
-	c.resumer.leave(false)
 	c.Request.Body.Close()
 	c.Tie.Release()
 	if c.role == forClient {
@@ -124,7 +123,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, single bool) (*Exchan
 			c.loss.noteResend(f)
 			c.Emit(EventResend, f, 0)
 		case fault.BackOff:
-			err = c.retrier.wait(ctx, c, EventResend, f, f.RetryAfter)
+			err = c.retrier.wait(ctx, c, f)
 		}
 		switch {
 		case errors.Is(err, errNoResend):

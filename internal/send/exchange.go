@@ -66,6 +66,9 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c.Tie.KeepCookies(resp.Header, false)
 	switch {
 	case resp.StatusCode/100 == 2:
+		if x.resumed || c.Stream != nil {
+			c.loss.replicaTries = 0 // The next connection needs a search of its own.
+		}
 		return x.readHead()
 	case !mcp.IsRedirect(resp) || c.role != forClient || c.streaming:
 		return x.Judge()
@@ -273,7 +276,6 @@ func (x *Exchange) failUnanswered() {
 func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
-	c.resumer.leave(true)
 	c.retrier.answered(c)
 	c.record.answered(c)
 }

@@ -10,13 +10,9 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// A call is resent at most so often for each of these findings. A server that gives
-// it the same answer again and again will not stop.
-const (
-	maxRecoveries  = 2
-	maxLiveResends = 2
-	maxSearches    = 2
-)
+// maxRounds is how often a call is resent for each kind of finding. A server that
+// gives it the same answer again and again will not stop.
+const maxRounds = 2
 
 // A loss finds out, for one call, what an answer that suggests a lost session
 // means. The zero value is ready.
@@ -73,16 +69,13 @@ func (l *loss) resolveRefusal(ctx context.Context, c *Call, f *fault.Failure) (*
 	}
 
 	switch {
-	case finding == fault.Scattered:
+	case finding == fault.Scattered, finding == fault.Answered && s.IsScattered():
 		markScattered(c, f)
 		l.replicaTries = 1
-		return f.AsLoss(spend(&l.searches, maxSearches)), nil
-	case finding == fault.Answered && s.IsScattered():
-		l.replicaTries = 1
-		return f.AsLoss(spend(&l.searches, maxSearches)), nil
-	case finding == fault.Answered:
-		return f.AsLoss(spend(&l.liveResends, maxLiveResends)), nil
-	case !c.Request.OutlivesSession() || l.recoveries == maxRecoveries:
+		return f.AsLoss(spend(&l.searches)), nil
+	case finding == fault.Answered, finding == fault.Unclear && l.liveResends == 0:
+		return f.AsLoss(spend(&l.liveResends)), nil
+	case !c.Request.OutlivesSession() || l.recoveries == maxRounds:
 		return f.AsLoss(fault.Final), nil
 	}
 
@@ -103,9 +96,9 @@ func (l *loss) resolveRefusal(ctx context.Context, c *Call, f *fault.Failure) (*
 }
 
 // spend counts one more resend, and returns Final if that is one too many.
-func spend(count *int, most int) fault.Outlook {
+func spend(count *int) fault.Outlook {
 	*count++
-	if *count > most {
+	if *count > maxRounds {
 		return fault.Final
 	}
 	return fault.Immediate
@@ -120,7 +113,7 @@ func markScattered(c *Call, f *fault.Failure) {
 }
 
 // resolveDoubt is for a request that may have run. It is proved not to have only if
-// a harmless request gets the same answer, and is later answered.
+// a harmless request gets the same answer, and is answered in a new session.
 func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fault.Failure, error) {
 	own := f.With(f.Outlook)
 	if f.IsPlainNotFound() {
@@ -134,7 +127,7 @@ func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fa
 		g = session.NewGeneration(0, c.Tie.ClientID(), c.Tie.Cookies())
 	}
 
-	refusedAlike, hopeless := false, false
+	refusedAlike, unrouted, hopeless := false, false, false
 	for {
 		results, err := a.check(ctx, g, fault.Doubt)
 		if err != nil {
@@ -142,13 +135,13 @@ func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fa
 		}
 		finding := fault.Compare(f, results[0])
 		switch {
-		case finding == fault.Answered && refusedAlike:
-			return notRun(f, spend(&l.liveResends, maxLiveResends)), nil
+		case finding == fault.Answered && unrouted:
+			return notRun(f, spend(&l.liveResends)), nil
 		case finding == fault.Answered, finding == fault.Unclear && !refusedAlike:
 			return own, nil
 		case !c.IsRecoverable():
 			return f.AsLoss(fault.Final), nil
-		case hopeless || l.recoveries == maxRecoveries:
+		case hopeless || l.recoveries == maxRounds:
 			return own, nil
 		}
 		refusedAlike = refusedAlike || finding == fault.RefusedAlike
@@ -163,15 +156,19 @@ func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fa
 			return afterRecovery(ctx, c, a, f, refusedAlike)
 		case errors.Is(failed.Flaw, errRefusedAlike):
 			return f.With(f.Outlook), nil
+		case failed.IsChallenge() && !refusedAlike && !c.isRepeatable():
+			return own, nil // A client answers a challenge by sending the request again.
 		case failed.Cause == fault.CauseAborted, failed.IsChallenge():
 			failed.NotRun = false
 			return failed, nil
 		}
 
-		// The old session may be there after all, so it is checked again.
+		// The old session may be there after all, so it is checked again. If initialize
+		// got the same 404 too, a router was turning everything away.
+		unrouted = unrouted || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
 		own.Reason = f.Reason + ", and the session could not be recovered"
 		failed.NotRun, failed.Call = false, c.facts(true)
-		err = c.retrier.wait(ctx, c, EventResend, failed, failed.RetryAfter)
+		err = c.retrier.wait(ctx, c, failed)
 		hopeless = errors.Is(err, errNoResend)
 		if err != nil && !hopeless {
 			return nil, err

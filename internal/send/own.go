@@ -99,6 +99,8 @@ func (c *Call) sendDelete() *Exchange {
 // RecoverIfLost asks the session of a listening stream whether it lives, and has it
 // recovered if not. It reports whether the session has answered as it is.
 func (c *Call) RecoverIfLost(ctx context.Context) (lives bool) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout+recoveryTimeout)
+	defer cancel()
 	a := c.newAgent()
 	// Ping is the cheapest question, but some servers answer it without a session.
 	for _, method := range slices.Compact([]string{mcp.Ping, a.session.Handshake.CheckMethod}) {

@@ -41,18 +41,12 @@ type resumer struct {
 	spoke    bool          // It has brought a message of the request's own.
 	restarts int           // So many resumes were given up as silent.
 	stalled  time.Duration // They have waited so long since the last message.
-	retrier  retrier       // It is for the resumes that fail in a row.
+	failures schedule      // It is for the resumes that fail in a row.
 }
 
 // wasCut reports whether the reply has been cut. It may be called on a nil resumer,
-// as may leave and noteOwnMessage.
+// as may noteOwnMessage.
 func (r *resumer) wasCut() bool { return r != nil && !r.silentSince.IsZero() }
-
-func (r *resumer) leave(answered bool) {
-	if r != nil {
-		r.retrier.leave(answered)
-	}
-}
 
 func (r *resumer) noteOwnMessage() {
 	if r.wasCut() {
@@ -133,7 +127,7 @@ func (r *resumer) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 		return errNoResend
 	}
 
-	wait := minResumeWait
+	wait, failed := minResumeWait, false
 	switch {
 	case errors.Is(f.Flaw, fault.ErrSilent):
 		r.stalled += r.restartAfter()
@@ -142,14 +136,21 @@ func (r *resumer) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 	case f.Cut && r.moved:
 		wait = cmp.Or(r.retry, pollWait)
 	default:
-		failed := f.With(fault.Transient)
-		failed.RPC = nil // The error is the GET's, not the request's.
-		return r.retrier.wait(ctx, c, EventReconnect, failed, asked)
+		failed = true
 	}
 
-	// Servers and gateways end streams on purpose, so this is no retry.
-	r.retrier.leave(false)
+	// Servers and gateways end streams on purpose, so only failures use up the window.
+	// Even those pass no queue: the request is running, and is not sent again.
 	wait = max(wait, asked)
+	if failed {
+		pause := r.failures.next(c, f, asked)
+		if pause.tooMany {
+			return errNoResend
+		}
+		wait = pause.wait
+	} else {
+		r.failures = schedule{}
+	}
 	c.Emit(EventReconnect, f, wait)
 	return Sleep(ctx, min(wait, r.timeLeft(c.Policy)))
 }
@@ -158,7 +159,6 @@ func (r *resumer) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 func (r *resumer) stop(c *Call, f *fault.Failure) *fault.Failure {
 	c.server.cancelAttempt(c)
 	c.Tie.Cursor = session.Cursor{}
-	r.retrier.leave(false)
 	resumed := !r.began.IsZero()
 	*r = resumer{}
 	if !resumed && f.Cause == fault.CauseReply {

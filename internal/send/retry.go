@@ -8,73 +8,58 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-const (
-	// maxRetryAfter is the longest that is obeyed, unless the retry window is longer.
-	maxRetryAfter = 30 * time.Second
-
-	// mcp-go gives the probe 5 s in all.
-	maxHandshakeWait = 1900 * time.Millisecond
-)
+// maxRetryAfter is the longest that is obeyed, unless the retry window is longer.
+const maxRetryAfter = 30 * time.Second
 
 var errNoResend = errors.New("there is to be no further attempt")
 
-// The default waits are 1.5 s at most, so that an attempt follows a 3 s outage
-// before mcp-go gives up on its probe.
-func defaultBackOff() backoff.BackOff {
-	return backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(150*time.Millisecond),
-		backoff.WithMultiplier(2),
-		backoff.WithRandomizationFactor(0.25),
-		backoff.WithMaxInterval(1200*time.Millisecond),
-		backoff.WithMaxElapsedTime(0),
-	)
-}
-
-// A retrier spaces one call's resends, and ends them. The zero value is ready.
+// A retrier takes one call's resends through its schedule and its endpoint's queue.
+// The zero value is ready.
 type retrier struct {
-	schedule    backoff.BackOff // It is nil until the first failure.
-	ownSchedule bool            // It is the user's, and has its own end.
-	windowEnd   time.Time
-	spent       time.Duration // So much of the window went into failed recoveries before it opened.
-	ticket      *endpoint.Ticket
-	oddProbes   int // So many answers to a probe may have come from a legacy server.
+	schedule
+	ticket    *endpoint.Ticket
+	oddProbes int // So many answers to a probe may have come from a legacy server.
 }
 
-// wait returns nil when it is time for the attempt after f, and no sooner than
-// atLeast. It returns errNoResend if there is to be none, or the context's error.
-func (r *retrier) wait(ctx context.Context, c *Call, event EventKind, f *fault.Failure, atLeast time.Duration) error {
+// wait returns nil when it is time for the resend after f. It returns errNoResend if
+// there is to be none, or the context's error.
+func (r *retrier) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 	if f.RetryAfter > max(maxRetryAfter, c.Policy.RetryWindow) || !r.mayPass(ctx, c, f) {
 		return errNoResend
 	}
-	first, failedAt := r.schedule == nil, time.Now()
-	if first {
-		r.start(c.Policy, failedAt.Add(f.RetryAfter-r.spent))
+	failedAt, pause := time.Now(), r.next(c, f, f.RetryAfter)
+	refusal := endpoint.Refusal{
+		Wait: pause.wait, Backoff: pause.backoff, Window: c.Policy.RetryWindow,
+		Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
 	}
-	refusal, exhausted := r.next(c, f, atLeast)
-	stalled := r.ticket != nil && r.ticket.Refused(refusal)
-	if exhausted {
+	stalled := false
+	if r.ticket != nil {
+		stalled = r.ticket.Refused(refusal)
+	}
+	if pause.tooMany {
 		r.exhaust(refusal)
 		return errNoResend
 	}
 	latest := latestResend(ctx, c)
-	if !latest.IsZero() && !failedAt.Add(refusal.Wait).Before(latest) {
+	if !latest.IsZero() && !failedAt.Add(pause.wait).Before(latest) {
 		return errNoResend
 	}
-	if stalled && !r.ownSchedule || r.ticket == nil && !r.join(c, f, refusal) {
+	if r.ticket == nil {
+		r.ticket = c.Endpoint.Admission.Join(laneOf(c), f.RetryAfter, refusal.Limited)
+	}
+	if r.ticket == nil || stalled && !r.isUsers {
 		c.Emit(EventBudgetSpent, f, 0)
 		return errNoResend
 	}
 
-	c.Emit(event, f, refusal.Wait)
-	if err := Sleep(ctx, refusal.Wait); err != nil {
+	c.Emit(EventResend, f, pause.wait)
+	if err := Sleep(ctx, pause.wait); err != nil {
 		return err
 	}
 	moved, err := r.awaitTurn(ctx, c, f, refusal, latest)
@@ -83,7 +68,7 @@ func (r *retrier) wait(ctx context.Context, c *Call, event EventKind, f *fault.F
 	// those count for little, just so that a call which is always refused has an end.
 	counted := refusal.Wait
 	switch {
-	case first || !moved:
+	case pause.first || !moved:
 	case refusal.Limited:
 		counted = refusal.Backoff / 10
 	default:
@@ -91,46 +76,6 @@ func (r *retrier) wait(ctx context.Context, c *Call, event EventKind, f *fault.F
 	}
 	r.windowEnd = r.windowEnd.Add(time.Since(failedAt) - counted)
 	return err
-}
-
-func (r *retrier) start(policy *Policy, opens time.Time) {
-	if policy.NewBackOff != nil {
-		r.schedule = policy.NewBackOff()
-	}
-	r.ownSchedule = r.schedule != nil
-	if !r.ownSchedule {
-		r.schedule = defaultBackOff()
-	}
-	r.schedule.Reset()
-	r.windowEnd = opens.Add(policy.RetryWindow)
-}
-
-// next takes the next wait from the schedule, and reports whether that has ended.
-func (r *retrier) next(c *Call, f *fault.Failure, atLeast time.Duration) (_ endpoint.Refusal, exhausted bool) {
-	wait := r.schedule.NextBackOff()
-	exhausted = wait == backoff.Stop || !r.ownSchedule && time.Now().Add(wait).After(r.windowEnd)
-	wait = max(wait, 0)
-	if c.Request.Kind == request.Handshake {
-		wait = min(wait, maxHandshakeWait)
-	}
-	refusal := endpoint.Refusal{
-		Wait: wait, Backoff: wait, Window: c.Policy.RetryWindow,
-		Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.ownSchedule,
-	}
-	if atLeast > 0 {
-		// Clients that were told the same time should not all return at once.
-		refusal.Wait = max(wait, atLeast+min(wait/4, 250*time.Millisecond))
-	}
-	return refusal, exhausted
-}
-
-// join enters the call in its queue, and reports whether it gets any resend.
-func (r *retrier) join(c *Call, f *fault.Failure, refusal endpoint.Refusal) bool {
-	r.ticket = c.Endpoint.Admission.Join(laneOf(c), f.RetryAfter)
-	if r.ticket != nil {
-		r.ticket.Refused(refusal)
-	}
-	return r.ticket != nil
 }
 
 // awaitTurn waits in the queue, and reports whether that has moved meanwhile.
@@ -142,7 +87,7 @@ func (r *retrier) awaitTurn(ctx context.Context, c *Call, f *fault.Failure, refu
 			return moved, nil
 		case verdict == endpoint.TooLate:
 			return false, cmp.Or(fault.ContextError(ctx), errNoResend)
-		case !r.ownSchedule || r.schedule.NextBackOff() == backoff.Stop:
+		case !r.skip():
 			r.exhaust(refusal)
 			c.Emit(EventBudgetSpent, f, 0)
 			return false, errNoResend
@@ -165,7 +110,7 @@ func (r *retrier) answered(c *Call) {
 	}
 }
 
-// leave gives up the call's place in its queue, and starts the schedule afresh.
+// leave gives up the call's place in its queue.
 func (r *retrier) leave(answered bool) {
 	if r.ticket != nil {
 		r.ticket.Leave(answered)

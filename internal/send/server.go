@@ -63,6 +63,9 @@ func (s *serverSide) cancelAttempt(c *Call) {
 	if c.Tie.Session != nil && c.Tie.Session.Current().N != s.generation {
 		return
 	}
+	if c.Request.IsSigned() {
+		return // Its resend has the same id, and would be cancelled too.
+	}
 	var ids []string
 	for _, req := range c.Request.Pending.All {
 		if !req.Answered {

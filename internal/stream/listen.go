@@ -229,7 +229,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 			c.RecoverIfLost(ctx)
 		}
 	case awaitSession:
-		if !l.awaitSession(ctx) {
+		if !l.awaitSession(ctx, f) {
 			return l.neutralize(f)
 		}
 	case neutralize:
@@ -269,11 +269,12 @@ func (l *listener) mayRecover() bool {
 
 // awaitSession waits until a GET that met a lost session is worth repeating, and
 // reports false if it never will be.
-func (l *listener) awaitSession(ctx context.Context) bool {
+func (l *listener) awaitSession(ctx context.Context, f *fault.Failure) bool {
 	if l.mayRecover() {
 		return !l.call.RecoverIfLost(ctx) || l.memory.Worked
 	}
-	if l.memory.Worked && l.call.Tie.Session != nil {
+	// Other words may be a router's, in a redeploy that the session outlives.
+	if l.memory.Worked && l.call.Tie.Session != nil && f.MentionsSession() {
 		select {
 		case <-l.answered:
 		case <-ctx.Done():

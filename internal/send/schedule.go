@@ -1,0 +1,76 @@
+package send
+
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+)
+
+// mcp-go gives the probe 5 s in all.
+const maxHandshakeWait = 1900 * time.Millisecond
+
+// The default waits are 1.5 s at most, so that an attempt follows a 3 s outage
+// before mcp-go gives up on its probe.
+func defaultBackOff() backoff.BackOff {
+	return backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(150*time.Millisecond),
+		backoff.WithMultiplier(2),
+		backoff.WithRandomizationFactor(0.25),
+		backoff.WithMaxInterval(1200*time.Millisecond),
+		backoff.WithMaxElapsedTime(0),
+	)
+}
+
+// A schedule spaces the tries that follow a failure, and ends them with the retry
+// window. The zero value is ready.
+type schedule struct {
+	waits     backoff.BackOff // It is nil until the first failure.
+	isUsers   bool            // The waits are the user's, and have their own end.
+	windowEnd time.Time
+	spent     time.Duration // So much of the window went into failed recoveries before it opened.
+}
+
+// A pause is the wait before one try.
+type pause struct {
+	backoff time.Duration // It is the schedule's.
+	wait    time.Duration // It is that, or longer if the server has asked.
+	first   bool
+	tooMany bool // The schedule has ended, so there is to be no try.
+}
+
+// next returns the pause after f, which lasts no less than atLeast.
+func (s *schedule) next(c *Call, f *fault.Failure, atLeast time.Duration) pause {
+	p, now := pause{first: s.waits == nil}, time.Now()
+	if p.first {
+		s.start(c.Policy, now.Add(f.RetryAfter-s.spent))
+	}
+	next := s.waits.NextBackOff()
+	p.tooMany = next == backoff.Stop || !s.isUsers && now.Add(next).After(s.windowEnd)
+	p.backoff = max(next, 0)
+	if c.Request.Kind == request.Handshake {
+		p.backoff = min(p.backoff, maxHandshakeWait)
+	}
+	p.wait = p.backoff
+	if atLeast > 0 {
+		// Clients that were told the same time should not all return at once.
+		p.wait = max(p.backoff, atLeast+min(p.backoff/4, 250*time.Millisecond))
+	}
+	return p
+}
+
+func (s *schedule) start(policy *Policy, opens time.Time) {
+	if policy.NewBackOff != nil {
+		s.waits = policy.NewBackOff()
+	}
+	s.isUsers = s.waits != nil
+	if !s.isUsers {
+		s.waits = defaultBackOff()
+	}
+	s.waits.Reset()
+	s.windowEnd = opens.Add(policy.RetryWindow)
+}
+
+// skip uses up one try, and reports whether the user's waits go on after it.
+func (s *schedule) skip() bool { return s.isUsers && s.waits.NextBackOff() != backoff.Stop }
