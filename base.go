@@ -10,7 +10,7 @@ import (
 // whatever http.DefaultTransport is at the time, which may lead back to the Transport.
 type base struct {
 	given    http.RoundTripper
-	replaced http.RoundTripper // It was the default when the Transport was made.
+	replaced http.RoundTripper // replaced was the default when the Transport was made.
 	closing  atomic.Bool
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Either way, a connection that has gone silent is found after 25 s.
+// HTTP/2 pings and TCP keep-alive each find a silent connection after 25 s.
 const (
 	pingAfter   = 15 * time.Second
 	pingTimeout = 10 * time.Second

@@ -54,9 +54,14 @@ func classifyPOST(r *request.Request, protocol endpoint.Protocol, allOAuth bool)
 		return request.Other
 	case mediaType == mcp.Form && !marked:
 		return classifyForm(r, allOAuth)
-	case !marked && !mayBeJSON(req, mediaType), !peek(r, marked):
+	case !marked && !mayBeJSON(req, mediaType):
 		return request.Other
-	case !r.Batch && !r.Messages[0].IsRPC && (allOAuth || isRegistration(r)):
+	}
+	found := peek(r, marked)
+	if !found {
+		return request.Other
+	}
+	if !r.Batch && !r.Messages[0].IsRPC && (allOAuth || isRegistration(r)) {
 		r.Messages = nil
 		return request.OAuth
 	}
@@ -86,7 +91,7 @@ func classifyMessages(r *request.Request, marked bool) request.Kind {
 		return request.Message
 	case m.Method == mcp.Discover || m.Method == mcp.Initialize:
 		return request.Handshake
-	case m.Method == mcp.Listen:
+	case m.Method == mcp.Listen && r.Repeatable(func(string) bool { return false }):
 		return request.Subscribe
 	}
 	return request.Message

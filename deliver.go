@@ -11,14 +11,13 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/send"
-	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/resilientmcp/resilientmcp/internal/stream"
 )
 
 // A delivery turns what becomes of one call into what RoundTrip returns.
 type delivery struct {
 	call   *send.Call
-	origin *http.Request // It is the client's own.
+	origin *http.Request // origin is the client's own.
 }
 
 // serve takes any call but a handshake to its response.
@@ -26,16 +25,13 @@ func (d delivery) serve() (*http.Response, error) {
 	c, r := d.call, d.call.Request
 	switch r.Kind {
 	case request.Listen:
-		c.Tie.Cursor = session.ParseCursor(mcp.Header(r.HTTP.Header, mcp.HeaderLastEvent))
-		if rest := c.ResumeAbandoned(); rest != nil {
+		rest := c.ResumeAbandoned()
+		if rest != nil {
 			return d.NewStream(rest), nil
 		}
 		return stream.Listen(c, d)
 	case request.Subscribe:
-		if r.Repeatable(func(string) bool { return false }) {
-			return stream.Subscribe(c, d)
-		}
-		r.Kind = request.Message // It can be sent only once.
+		return stream.Subscribe(c, d)
 	case request.Delete:
 		return d.endSession(), nil
 	}

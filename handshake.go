@@ -92,11 +92,13 @@ func mayBeLegacyServer(f *fault.Failure) bool {
 
 func (h handshake) initialize() (*http.Response, error) {
 	c, r := h.call, h.call.Request
-	if probe, ok := h.takeFailedProbe(); ok && probe.Blocks {
+	probe, failed := h.takeFailedProbe()
+	if failed && probe.Blocks {
 		defer c.End()
 		c.Conclude(&probe.Failure) // The observers have heard of it.
 		return h.Fail(&probe.Failure)
-	} else if ok {
+	}
+	if failed {
 		c.Emit(send.EventFallback, &probe.Failure, 0)
 	}
 

@@ -54,7 +54,7 @@ func (p *policy) apply(opts []Option, u *url.URL) {
 // options holds a Transport's options. The zero value holds none.
 type options struct {
 	all   []Option
-	fixed *policy // It is the policy of every URL, if no option tells them apart.
+	fixed *policy // fixed is the policy of every URL, if no option tells them apart.
 }
 
 func newOptions(opts []Option) options {

@@ -21,7 +21,7 @@ type Transport struct {
 	options options
 
 	own    memory
-	shared *memory // It is that of a Transport that was given as the base.
+	shared *memory // shared is that of a Transport that was given as the base.
 }
 
 // A memory is what a Transport has learned, within bounds.

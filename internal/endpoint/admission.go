@@ -17,12 +17,12 @@ const outageMemory = 30 * time.Second
 // Once a whole retry window has passed in vain, the lane is given up on, or after
 // an outage the whole endpoint. Calls then get one attempt each until one is answered.
 type Admission struct {
-	troubled atomic.Bool // It is false while an answer has nothing to change.
+	troubled atomic.Bool // troubled is false while an answer has nothing to change.
 
-	mu      sync.Mutex // It guards the queues and their tickets too.
+	mu      sync.Mutex // mu guards the queues and their tickets too.
 	queues  map[Lane]*queue
-	answers int  // It counts those that came while troubled.
-	outage  mark // It is set while the whole endpoint is given up on.
+	answers int  // answers counts those that came while troubled.
+	outage  mark // outage is set while the whole endpoint is given up on.
 	sweptAt time.Time
 }
 
@@ -64,7 +64,11 @@ func (a *Admission) Join(lane Lane, delay time.Duration, limited bool) *Ticket {
 	a.sweep(now)
 
 	q := a.queues[lane]
-	if a.outage.renew(now) || q != nil && q.isGivenUp(now) {
+	givenUp := a.outage.renew(now)
+	if !givenUp && q != nil {
+		givenUp = q.noteFailure(now)
+	}
+	if givenUp {
 		return nil
 	}
 	if q == nil {
@@ -74,7 +78,8 @@ func (a *Admission) Join(lane Lane, delay time.Duration, limited bool) *Ticket {
 		}
 		a.queues[lane] = q
 	}
-	if q.isEmpty(now) {
+	q.takeUnrefused(now)
+	if q.isEmpty() {
 		q.open(now.Add(delay))
 	}
 	q.members++

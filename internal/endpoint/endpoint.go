@@ -4,13 +4,9 @@
 package endpoint
 
 import (
-	"hash/maphash"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // An Endpoint is one URL, with its query. The zero Endpoint is one of which
@@ -33,7 +29,7 @@ const (
 	Unknown Protocol = iota
 	Streamable
 	HTTPSSE   // It is of 2024-11-05, when answers came on the GET stream.
-	Elsewhere // It redirects, so it has no sessions to lose.
+	Redirects // It redirects, so it has no sessions to lose.
 )
 
 // Protocol may be called on a nil Endpoint, which has completed no handshake.
@@ -91,53 +87,5 @@ func (e *Endpoint) Release() { e.calls.Add(-1) }
 // Busy keeps an endpoint with calls in progress in its table.
 func (e *Endpoint) Busy() bool { return e.calls.Load() > 0 }
 
-// Cheap has the table forget first the endpoints that no client has connected to.
-func (e *Endpoint) Cheap() bool { return e.Protocol() == Unknown }
-
-// A Digest stands in for a URL or for credentials. Its seed is random, so
-// collisions cannot be chosen.
-type Digest uint64
-
-var seed = maphash.MakeSeed()
-
-// KeyOf returns the digest of a request's endpoint.
-func KeyOf(req *http.Request) Digest {
-	u := req.URL
-	host := req.Host
-	if host == u.Host {
-		host = ""
-	}
-	return DigestOf(u.Scheme, strings.ToLower(u.Host), host, u.Path, u.RawPath, u.RawQuery)
-}
-
-// DigestOf returns the digest of a sequence of strings.
-func DigestOf(parts ...string) (d Digest) {
-	const oddMultiplier = 0x9e3779b97f4a7c15 // It makes the order matter.
-	for _, part := range parts {
-		d *= oddMultiplier
-		if part != "" {
-			d ^= Digest(maphash.String(seed, part))
-		}
-	}
-	return d
-}
-
-// Credentials returns the digest of the headers that say who is calling.
-func Credentials(h http.Header) (sum Digest) {
-	for name, values := range h {
-		if mcp.IsCredential(name) {
-			for _, value := range values {
-				sum += DigestOf(name, value)
-			}
-		}
-	}
-	return sum
-}
-
-// A Caller is one caller at one endpoint, as far as headers tell.
-type Caller struct{ endpoint, credentials, session Digest }
-
-// CallerOf returns the caller who sent req.
-func CallerOf(req *http.Request) Caller {
-	return Caller{KeyOf(req), Credentials(req.Header), DigestOf(mcp.Header(req.Header, mcp.HeaderSession))}
-}
+// EvictFirst has the table forget first the endpoints that no client has connected to.
+func (e *Endpoint) EvictFirst() bool { return e.Protocol() == Unknown }

@@ -64,7 +64,7 @@ func (ps *Probes) Remember(who Prober, probe FailedProbe) {
 	p.expires = time.Now().Add(probeMemory)
 }
 
-// Forget is for when the server has since said that it needs initialize.
+// Forget drops the probes of a client whose server has since said that it needs initialize.
 func (ps *Probes) Forget(who Prober) { ps.failed.Delete(who, ps.failed.Get(who)) }
 
 // Take returns a remembered probe, if there is one.

@@ -23,27 +23,27 @@ const (
 type queue struct {
 	admission *Admission
 	lane      Lane
-	members   int       // It counts the tickets that have not left.
-	waiting   []*Ticket // They are ready to go, in order.
-	sent      []*Ticket // They have gone, and are neither taken nor refused, oldest first.
-	running   []*Ticket // They count as taken, and are not yet answered, oldest first.
+	members   int       // members counts the tickets that have not left.
+	waiting   []*Ticket // The waiting tickets are ready to go, in order.
+	sent      []*Ticket // The sent ones have gone, and are neither taken nor refused, oldest first.
+	running   []*Ticket // The running ones count as taken, and are not yet answered, oldest first.
 	timer     *time.Timer
 
-	width int // So many resends may be out at a time.
-	taken int // So many have been taken at this width.
-	round int // It counts refusals, but those of resends that went together as one.
+	width int // width is how many resends may be out at a time.
+	taken int // taken counts those that were taken at this width.
+	round int // round counts refusals. Resends that were sent together count once.
 
 	pause       time.Duration
 	pausedUntil time.Time
 	limited     bool // The last refusal was a rate limit.
 
 	answers  int
-	moves    int       // It counts the resends that were taken.
-	openedAt time.Time // The window counts from here. Each answer opens it anew.
+	moves    int       // moves counts the resends that were taken.
+	openedAt time.Time // openedAt is where the window counts from. Each answer opens it anew.
 	stalls   int
 
 	givenUp        mark
-	givenUpAnswers int // It is the endpoint's count of answers at that time.
+	givenUpAnswers int // givenUpAnswers is the endpoint's count of answers at that time.
 }
 
 // open starts a new spell of trouble, whose window counts from the given time.
@@ -89,14 +89,10 @@ func (q *queue) takeUnrefused(now time.Time) {
 }
 
 // isEmpty reports whether every member's resend has been taken.
-func (q *queue) isEmpty(now time.Time) bool {
-	q.takeUnrefused(now)
-	return len(q.running) == q.members
-}
+func (q *queue) isEmpty() bool { return len(q.running) == q.members }
 
 // movedAt returns when the queue was last seen to move, as t's resend is refused.
-func (q *queue) movedAt(t *Ticket, now time.Time) time.Time {
-	q.takeUnrefused(now)
+func (q *queue) movedAt(t *Ticket) time.Time {
 	// A late refusal shows that the resends which count as taken may be refused too.
 	if len(q.running) == 0 || slices.Contains(q.running, t) {
 		return q.openedAt
@@ -180,9 +176,9 @@ func (q *queue) dismiss(v Verdict, match func(*Ticket) bool) {
 	})
 }
 
-// isGivenUp notes one more failure, and reports whether it gets no resend. Any
+// noteFailure notes one more failure, and reports whether the lane is given up on. Any
 // answer from the endpoint is a fresh start, unless the lane is rate limited.
-func (q *queue) isGivenUp(now time.Time) bool {
+func (q *queue) noteFailure(now time.Time) bool {
 	if !q.limited && q.givenUpAnswers != q.admission.answers {
 		q.givenUp.set = false
 	}

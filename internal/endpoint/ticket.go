@@ -14,8 +14,8 @@ type Ticket struct {
 	laneAnswers, endpointAnswers int
 
 	// These describe the wait for one resend.
-	stalls int // It is the queue's count when the wait began.
-	moves  int // So is this.
+	stalls int // stalls is the queue's count of those when the wait began.
+	moves  int // moves is its count of taken resends at that time.
 	latest time.Time
 	turn   chan Verdict
 
@@ -30,8 +30,8 @@ type Refusal struct {
 	Backoff time.Duration // Backoff is that wait without Retry-After.
 	Window  time.Duration
 
-	Limited     bool // It is a rate limit, and so about one credential.
-	Outage      bool // It says that the whole endpoint is out of reach.
+	Limited     bool // Limited is true if it is a rate limit, and so about one credential.
+	Outage      bool // Outage is true if it says that the whole endpoint is out of reach.
 	OwnSchedule bool // The user has set the waits, so the queue adds no pause of its own.
 }
 
@@ -53,7 +53,8 @@ func (t *Ticket) Refused(r Refusal) (stalled bool) {
 	defer q.admission.mu.Unlock()
 	now := time.Now()
 
-	movedAt := q.movedAt(t, now)
+	q.takeUnrefused(now)
+	movedAt := q.movedAt(t)
 	t.stalls, t.moves = q.stalls, q.moves
 	q.refuse(t, r, now)
 	stalled = now.Add(r.Backoff).Sub(movedAt) > r.Window
@@ -125,16 +126,21 @@ func (t *Ticket) enqueue(latest time.Time) {
 	}
 }
 
-// Leave ends the membership, and says whether the call was answered.
-func (t *Ticket) Leave(answered bool) {
+// Answered notes that the server has answered the call.
+func (t *Ticket) Answered() {
 	q, a := t.queue, t.queue.admission
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if answered {
-		a.noteAnswer()
-		q.answered()
-		q.take(t)
-	}
+	a.noteAnswer()
+	q.answered()
+	q.take(t)
+}
+
+// Leave ends the membership.
+func (t *Ticket) Leave() {
+	q, a := t.queue, t.queue.admission
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	remove(&q.waiting, t)
 	remove(&q.sent, t)
 	remove(&q.running, t)

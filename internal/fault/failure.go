@@ -5,7 +5,6 @@
 package fault
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -169,22 +168,31 @@ func (f *Failure) IsIdleCut(lasted time.Duration) bool {
 	return cut && lasted >= 2*time.Second
 }
 
-// IsBusy reports whether the status asks a stream to come back later. A 409 means
+// isBusy reports whether the status asks a stream to come back later. A 409 means
 // that the server has yet to notice the end of the last one.
-func (f *Failure) IsBusy() bool {
-	return isPassing4xx(f.Status) || f.Status == http.StatusConflict
+func (f *Failure) isBusy() bool {
+	return IsPassing4xx(f.Status) || f.Status == http.StatusConflict
 }
 
 // RefusesStream reports whether the status refuses a stream, and is not about a passing state.
 func (f *Failure) RefusesStream() bool {
-	return f.Status/100 == 4 && !f.IsBusy() || f.Status == http.StatusNotImplemented
+	return f.Status/100 == 4 && !f.isBusy() || f.Status == http.StatusNotImplemented
 }
 
-// ContextError is ctx.Err, but does not lag behind the deadline: http.Client ends
-// a request on a timer of its own.
-func ContextError(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
+// RefusesResume reports whether a failure leaves no hope for the rest of a reply.
+func (f *Failure) RefusesResume() bool {
+	switch {
+	case f.Outlook == Final, errors.Is(f.Err, ErrAttemptTimeout), errors.Is(f.Err, ErrResumeTimeout):
+		return true
+	case f.Cause == CauseStatus:
+		// A 500 is Python's word for an unknown event id.
+		return f.Status <= http.StatusNotImplemented && !f.isBusy()
 	}
-	return ctx.Err()
+	return !f.Cut && f.Cause != CauseNetwork
+}
+
+// IsOutage reports whether a failure says that the whole endpoint is out of reach,
+// and not that one method or one caller is in trouble.
+func (f *Failure) IsOutage() bool {
+	return f.Cause == CauseNetwork || f.Status > http.StatusNotImplemented || f.IsPlainNotFound()
 }

@@ -112,7 +112,7 @@ func TestNextNeverResendsAWriteWithoutProof(t *testing.T) {
 					f.Suspicion = Doubt
 				}
 				step := Next(f, Standing{
-					Single: bit(1), Checks: bit(2), SeeksReplica: bit(3), Resumable: bit(4), Resendable: bit(5), Hurries: bit(6),
+					Single: bit(1), MayCheckSession: bit(2), SeeksReplica: bit(3), Resumable: bit(4), Resendable: bit(5), MayResendNow: bit(6),
 					MayHaveRun: bit(7), Repeatable: func() bool { return false },
 				})
 				assert.NotContains(t, []Step{ResendNow, BackOff}, step)

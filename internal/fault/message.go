@@ -3,6 +3,7 @@ package fault
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -71,3 +72,6 @@ func (f *Failure) ErrorMember(secrets Secrets) []byte {
 	data := errorData{f.Call.Method, f.Status, f.Call.Attempts, f.RetryAfterSeconds(), f.Call.MayHaveRun, own}
 	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: text, Data: jsonrpc.Encode(data)})
 }
+
+// RetryAfterSeconds rounds RetryAfter up.
+func (f *Failure) RetryAfterSeconds() int64 { return int64(math.Ceil(f.RetryAfter.Seconds())) }

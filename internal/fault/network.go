@@ -16,10 +16,10 @@ import (
 // A Trace is how far net/http got with a request that ended in an error. A base
 // that fires no httptrace hook leaves it zero, which proves nothing.
 type Trace struct {
-	Dialed      bool // It asked for a connection.
-	Unconnected bool // It never got one on which the request could have run.
+	Dialed      bool // Dialed is true if it asked for a connection.
+	Unconnected bool // Unconnected is true if it never got one on which the request could have run.
 	Heard       bool // A response began to arrive.
-	Writes      int  // It wrote the request's headers so many times.
+	Writes      int  // Writes counts the times that it wrote the request's headers.
 }
 
 // ErrReplay is how the transport stops net/http from sending a write a second time.

@@ -1,7 +1,6 @@
 package fault
 
 import (
-	"errors"
 	"net/http"
 )
 
@@ -22,23 +21,23 @@ type Standing struct {
 	// Single is true of a call whose caller decides on any further attempt.
 	Single bool
 
-	// Checks is true of a call that may have its session checked and recovered.
-	Checks bool
+	// MayCheckSession is true of a call that may have its session checked and recovered.
+	MayCheckSession bool
 
 	// SeeksReplica is true while a known refusal only means the wrong replica.
 	SeeksReplica bool
 
-	Resumable  bool // The reply has event ids, and a GET can ask for the rest.
-	Resendable bool // The body can be had again, and no part of it has been answered.
-	Hurries    bool // The call has resends left that need not wait.
-	MayHaveRun bool // An earlier attempt may have run.
+	Resumable    bool // The reply has event ids, and a GET can ask for the rest.
+	Resendable   bool // The body can be had again, and no part of it has been answered.
+	MayResendNow bool // The call has resends left that need not wait.
+	MayHaveRun   bool // An earlier attempt may have run.
 
 	// Repeatable reports whether running the request twice does no harm.
 	Repeatable func() bool
 }
 
-// Next says what follows from a failure. It is the one place that lets a request
-// be sent again, and so the one that keeps a side effect from happening twice.
+// Next says what follows from a failure. No write is sent again unless it says
+// so, which is what keeps a side effect from happening twice.
 func Next(f *Failure, s Standing) Step {
 	switch {
 	case f.Cause == CauseAborted:
@@ -49,34 +48,16 @@ func Next(f *Failure, s Standing) Step {
 		return GiveUp
 	case s.Resumable:
 		return Resume
-	case f.Suspicion != NoSuspicion && s.Checks:
+	case f.Suspicion != NoSuspicion && s.MayCheckSession:
 		return CheckSession
 	case f.Outlook == Final, !s.Resendable, f.Cause == CauseLost && f.Outlook == AskPolicy, f.Cause == CauseResponse:
 		return GiveUp
 	case (s.MayHaveRun || !f.NotRun) && !s.Repeatable():
 		return GiveUp
-	case f.Outlook == Immediate && s.Hurries:
+	case f.Outlook == Immediate && s.MayResendNow:
 		return ResendNow
 	}
 	return BackOff
-}
-
-// RefusesResume reports whether a failure leaves no hope for the rest of a reply.
-func (f *Failure) RefusesResume() bool {
-	switch {
-	case f.Outlook == Final, errors.Is(f.Err, ErrAttemptTimeout), errors.Is(f.Err, ErrResumeTimeout):
-		return true
-	case f.Cause == CauseStatus:
-		// A 500 is Python's word for an unknown event id.
-		return f.Status <= http.StatusNotImplemented && !f.IsBusy()
-	}
-	return !f.Cut && f.Cause != CauseNetwork
-}
-
-// IsOutage reports whether a failure says that the whole endpoint is out of reach,
-// and not that one method or one caller is in trouble.
-func (f *Failure) IsOutage() bool {
-	return f.Cause == CauseNetwork || f.Status > http.StatusNotImplemented || f.IsPlainNotFound()
 }
 
 // OfRecovery returns what the failure of a step of recovery means for a request

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"unicode/utf16"
@@ -82,4 +83,18 @@ func (s Secrets) RedactError(e *jsonrpc.Error) *jsonrpc.Error {
 		clean.Data = json.RawMessage(data)
 	}
 	return &clean
+}
+
+// oauthSecrets are the form fields that a server's error must not quote.
+var oauthSecrets = []string{
+	"code", "code_verifier", "device_code", "password", "assertion", "client_secret", "client_assertion",
+	"token", "refresh_token", "subject_token", "actor_token",
+}
+
+// WithForm adds the secrets in an OAuth request's form.
+func (s Secrets) WithForm(form url.Values) Secrets {
+	for _, name := range oauthSecrets {
+		s = append(s, form[name]...)
+	}
+	return s
 }

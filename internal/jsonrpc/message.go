@@ -37,9 +37,9 @@ type Message struct {
 	IDAt, MethodAt, Params, Result Span
 	Error                          Span // A null error counts as none.
 
-	IsRPC      bool // It has "jsonrpc":"2.0".
-	HasMethod  bool // It has a method that is not null.
-	HasForeign bool // It has a key that JSON-RPC does not define.
+	IsRPC      bool // IsRPC is true if it has "jsonrpc":"2.0".
+	HasMethod  bool // HasMethod is true if it has a method that is not null.
+	HasForeign bool // HasForeign is true if it has a key that JSON-RPC does not define.
 }
 
 // IsRequest reports whether m expects a response.

@@ -11,13 +11,13 @@ import (
 
 // The limits of one body. go-sdk refuses deeper JSON, and ends the session over it.
 const (
-	MaxDepth = 1000
+	maxDepth = 1000
 	MaxBatch = 1000
 )
 
 // These errors name what was sent in place of JSON-RPC.
 var (
-	ErrTooDeep = fmt.Errorf("JSON nested past the limit of %d levels", MaxDepth)
+	ErrTooDeep = fmt.Errorf("JSON nested past the limit of %d levels", maxDepth)
 	ErrInvalid = errors.New("cut or invalid JSON")
 	ErrNotRPC  = errors.New("JSON that is not JSON-RPC")
 )

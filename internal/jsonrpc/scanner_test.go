@@ -56,10 +56,10 @@ func FuzzPeek(f *testing.F) {
 		`[{"jsonrpc":"2.0","method":"é\ud800"},{"id":0,"error":{"code":1}}]`,
 		`{"jsonrpc":"2.0","id":12,"result":{"a":[{}]}}` + "\n", `{"jsonrpc":"2.0","id":1,"result":{},"error":{}}`,
 		`{"jsonrpc":"2.0","id":01,"result":{}}`, `{"jsonrpc":"2.0","id":1,"method":"pin\u0067","method":"é"}`,
-		`{"jsonrpc":"2.0","id":1,"result":{"a":` + strings.Repeat("[", MaxDepth-1) + strings.Repeat("]", MaxDepth-1) + `}}`,
+		`{"jsonrpc":"2.0","id":1,"result":{"a":` + strings.Repeat("[", maxDepth-1) + strings.Repeat("]", maxDepth-1) + `}}`,
 		`{"jsonrpc":2.0,"ID":1,"method":7,"redirect_uris":[]}`,
 		`{"jsonrpc":"2.0","id":1,"result":tru}`, `{"a":"\\\\\""}`, `[{},1]`, `{"id"}`, `[]`, `null`, ``,
-		`{"a":` + strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth) + `}`,
+		`{"a":` + strings.Repeat("[", maxDepth) + strings.Repeat("]", maxDepth) + `}`,
 		`{"a":[1,]}`, `{"a":{"b":1,}}`, `{"a":[1}}`, `{"a":{"b"}}`, `{"a":{1:2}}`, `{"a"::1}`, `{"a":[1 2]}`, `{"a":["b":1]}`,
 		`{"a":[-0.5E+3,0e0]}`, `{"a":-}`, `{"a":1.}`, `{"a":.5}`, `{"a":1e}`, `{"a":"\u12g4"}`, `{"a":"\x"}`,
 		"{\"a\":\"0123456789\n\"}", "{\"a\":\x0b1}", `{"id":1} and more`,
@@ -75,7 +75,7 @@ func FuzzPeek(f *testing.F) {
 		require.Equal(t, []any{msgs, batch, err}, []any{again, batchAgain, errAgain}, "chunking matters")
 
 		if whole.tooDeep {
-			require.Greater(t, bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")), MaxDepth)
+			require.Greater(t, bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")), maxDepth)
 			return
 		}
 		value := data[:whole.Offset()]

@@ -64,7 +64,7 @@ func (s *Scanner) skipValue(level int) bool {
 		case '{', '[':
 			s.require(allowed&aValue != 0)
 			depth++
-			s.tooDeep = s.tooDeep || depth > MaxDepth
+			s.tooDeep = s.tooDeep || depth > maxDepth
 			objects.set(depth, c == '{')
 			element = objects.element(depth)
 			allowed = element | anEnd
@@ -102,7 +102,7 @@ func (s *Scanner) skipValue(level int) bool {
 	}
 }
 
-// A nesting records which of the open containers are objects. Past MaxDepth it
+// A nesting records which of the open containers are objects. Past maxDepth it
 // wraps around, and the input is refused anyway.
 type nesting [1024 / 64]uint64
 

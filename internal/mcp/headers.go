@@ -81,7 +81,7 @@ func IsStateless(h http.Header) bool { return Header(h, HeaderVersion) >= FirstS
 // calling. Headers that vary between one caller's requests must not count.
 func IsCredential(name string) bool {
 	return !hasMCPPrefix(name) && !containsAny(name, "idempotency") &&
-		containsAny(name, "auth", "cookie", "key", "token", "secret", "credential")
+		containsAny(name, "auth", "cookie", "key", "token", "secret", "credential", "password")
 }
 
 // CoversBody guesses from its name whether a request header is a digest or a

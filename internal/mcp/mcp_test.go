@@ -20,6 +20,7 @@ func TestWhatAHeadersNameImplies(t *testing.T) {
 	for name, want := range map[string]struct{ credential, coversBody, oneMessage bool }{
 		"Authorization":       {credential: true},
 		"X-Api-Key":           {credential: true},
+		"X-Password":          {credential: true},
 		"Idempotency-Key":     {oneMessage: true},
 		"Content-Digest":      {coversBody: true, oneMessage: true},
 		"Mcp-Param-Signature": {oneMessage: true},

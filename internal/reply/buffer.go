@@ -26,7 +26,7 @@ type buffer struct {
 	memory *[]byte
 }
 
-// makeRoom is for before each read. It invalidates earlier slices of the content.
+// makeRoom makes room for the next read. It invalidates earlier slices of the content.
 func (b *buffer) makeRoom() {
 	isOversized := b.Cap() > max(maxIdleSize, 8*b.Len())
 	if b.Available() >= bytes.MinRead && !isOversized {

@@ -168,3 +168,6 @@ func (r *Reader) Append(responses [][]byte) {
 	answered := bytes.Trim(r.Ready, whiteSpace+"[]")
 	r.Ready = jsonrpc.Join(slices.Insert(responses, 0, answered), true)
 }
+
+// Frame turns a whole reply into events, for a client that already has a stream.
+func (r *Reader) Frame() { r.Ready, r.Framed = AsEvents(r.Ready), true }

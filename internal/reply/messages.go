@@ -26,14 +26,14 @@ var (
 
 // A messageState is what the messages of a reply so far mean for the rest.
 type messageState struct {
-	value scanned // It is the latest.
+	value scanned // value is the latest.
 	got   accepted
 
 	brought bool           // A sound message has come.
-	stray   *fault.Failure // It says why something was not the response, should none follow.
-	orphan  []byte         // It is an error under no request's id, which is the answer should none follow.
+	stray   *fault.Failure // stray says why something was not the response, should none follow.
+	orphan  []byte         // orphan is an error under no request's id, which is the answer should none follow.
 
-	repair   string // It is the first thing that was wrong.
+	repair   string // repair is the first thing that was wrong.
 	reported bool   // The hooks have been told of the repair.
 }
 
@@ -47,7 +47,7 @@ type scanned struct {
 	// folded is true if the keys make sense only in another letter case.
 	folded bool
 
-	one [1]jsonrpc.Message // It saves most values an allocation.
+	one [1]jsonrpc.Message // one saves most values an allocation.
 }
 
 // scan reads the value that starts data, and goes on with source if that is not nil.
@@ -81,10 +81,10 @@ func (r *Reader) awaits(id string) bool {
 type accepted struct {
 	msgs    [][]byte
 	intact  bool           // The value can stand for msgs as it is.
-	flaw    error          // It is that of a message that was left out.
-	failure *fault.Failure // It ends the reply.
+	flaw    error          // flaw is that of a message that was left out.
+	failure *fault.Failure // failure ends the reply.
 
-	one [1][]byte // It saves most of them an allocation.
+	one [1][]byte // one saves most of them an allocation.
 }
 
 func (a *accepted) reset() {
@@ -206,8 +206,8 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 // A response is a message that has been matched to a request.
 type response struct {
 	req   *request.PendingRequest
-	value []byte         // It is the result, or the error member.
-	rpc   *jsonrpc.Error // It is set for an error.
+	value []byte         // value is the result, or the error member.
+	rpc   *jsonrpc.Error // rpc is set for an error.
 }
 
 // match finds the open request that m answers, or the flaw for which it answers none.

@@ -80,7 +80,7 @@ type Reader struct {
 	req   *request.Request
 	hooks Hooks
 	limit int
-	label string // It is the server's media type.
+	label string // label is the server's media type.
 
 	buf      buffer
 	events   sse.Reader
@@ -199,8 +199,8 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 	case expired != nil:
 		f.Err, f.Reason = expired, expired.Error()
 		return f
-	case fault.ContextError(r.ctx) != nil:
-		return fault.Aborted(fault.ContextError(r.ctx))
+	case ContextError(r.ctx) != nil:
+		return fault.Aborted(ContextError(r.ctx))
 	default:
 		f.Err, f.Flaw = r.err, errCut
 	}

@@ -1,11 +1,12 @@
 // Package reply reads one response from the server, checks it, and repairs what has
 // only one reading. It owns that response's body, its buffer and its one clock. It
-// knows which ids await a response, and nothing of sessions or resends: it tells
-// its caller what it finds through [Hooks].
+// knows which ids await a response, and decides nothing about sessions or resends:
+// it tells its caller what it finds through [Hooks].
 package reply
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -32,10 +33,10 @@ var errGraceOver = errors.New("the body did not end")
 //
 // Any goroutine may call Close. All else is for the one that works on the exchange.
 type Upstream struct {
-	err error // It is the body's first error, which sticks.
+	err error // err is the body's first error, which sticks.
 
 	mu     sync.Mutex
-	cancel func() // It ends the request, and is nil if nothing may have to.
+	cancel func() // cancel ends the request, and is nil if nothing may have to.
 	body   io.ReadCloser
 	closed bool
 
@@ -44,7 +45,7 @@ type Upstream struct {
 	expired error
 
 	timer    *time.Timer
-	since    time.Time   // It is when the current wait began, and zero between waits.
+	since    time.Time   // since is when the current wait began, and zero between waits.
 	complete func() bool // See readUnlessComplete.
 }
 
@@ -198,4 +199,13 @@ func (u *Upstream) expire() bool {
 		u.setTimer(waited)
 	}
 	return false
+}
+
+// ContextError is ctx.Err, but does not lag behind the deadline: http.Client ends
+// a request on a timer of its own.
+func ContextError(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
 }

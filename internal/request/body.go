@@ -21,12 +21,12 @@ const HeadSize = 4 << 10
 // rewind the very reader that is about to be sent.
 type Body struct {
 	ctx     context.Context
-	source  io.ReadCloser // It is the caller's, and nil once it is closed or handed on.
+	source  io.ReadCloser // source is the caller's, and nil once it is closed or handed on.
 	getBody func() (io.ReadCloser, error)
 	length  int64
 	limit   int
 
-	head  []byte // It holds what has been read.
+	head  []byte // head holds what has been read.
 	whole bool   // The head is the whole body.
 	err   error
 }
@@ -159,8 +159,8 @@ func (b *Body) Close() {
 	}
 }
 
-// Release closes the caller's body if it is not needed for the first attempt.
-func (b *Body) Release() {
+// CloseIfReplayable closes the caller's body if it is not needed for the first attempt.
+func (b *Body) CloseIfReplayable() {
 	if b.Replayable() {
 		b.Close()
 	}

@@ -19,8 +19,8 @@ type Pending struct {
 	All  []PendingRequest
 	open int
 
-	byKey map[string][]int  // It indexes a batch by its wire ids, once one is looked up.
-	one   [1]PendingRequest // It saves most requests an allocation.
+	byKey map[string][]int  // byKey indexes a batch by its wire ids, once one is looked up.
+	one   [1]PendingRequest // one saves most requests an allocation.
 }
 
 // Await makes p hold the requests among msgs.

@@ -1,6 +1,6 @@
 // Package request holds one request while the transport works on it: its kind, its
-// replayable body, and the ids that await a response. It knows what was asked, and
-// nothing of attempts, sessions or answers.
+// replayable body, and the ids that await a response. It knows what was asked. It
+// sends nothing, judges no answer, and keeps no state of a session.
 package request
 
 import (
@@ -46,7 +46,7 @@ type Request struct {
 	Form      url.Values // Form is the body of an OAuth request that has one.
 	SafeOAuth bool       // SafeOAuth is true of an OAuth request that may be repeated.
 
-	oneMessage [1]jsonrpc.Message // It saves most requests an allocation.
+	oneMessage [1]jsonrpc.Message // oneMessage saves most requests an allocation.
 }
 
 // New returns a request of kind Other, whose body has not been touched. Of a body
@@ -102,6 +102,13 @@ func (r *Request) SetMessage(msg []byte) {
 	r.Body.replace(msg)
 	r.Scan(&jsonrpc.Scanner{Data: msg})
 	r.Pending.Await(r.Messages)
+}
+
+// Continue makes a GET the continuation of a request whose reply the client has left.
+func (r *Request) Continue(method, id, wireID string) {
+	r.Kind, r.Messages = Resume, []jsonrpc.Message{{Method: method}}
+	r.Pending.Add(PendingRequest{ID: id, WireID: wireID})
+	r.Batch = r.Pending.Open() > 1
 }
 
 // Load returns the whole body, which healthy calls do without. It reports whether

@@ -13,43 +13,11 @@ import (
 
 // The bodies here allow Close during a Read, as net/http's do and mcp-go needs.
 
-// Body returns what the client reads of x, which is the call's last exchange so
-// far. It ends the call when that is over.
-func (x *Exchange) Body() io.ReadCloser {
-	if x.Framed {
-		b := &streamBody{call: x.call, unread: x.Ready}
-		b.call.StartStreaming()
-		b.current.Store(x)
-		return b
-	}
-	x.call.End()
-	if x.Whole {
-		x.Close()
-		return &wholeBody{x: x}
-	}
-	if x.Response.Body == http.NoBody {
-		x.Release()
-		return http.NoBody
-	}
-	return &uncheckedBody{x.Unchecked(), x}
-}
-
-// ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
-// go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
-func (c *Call) ResumeAbandoned() io.ReadCloser {
-	if !c.Tie.AdoptAbandoned() {
-		return nil
-	}
-	c.record.Attempts, c.resumer = 1, new(resumer)
-	c.server.running, c.server.generation = true, c.Tie.Cursor.Generation
-	c.StartStreaming()
-	return &streamBody{call: c, failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true}}
-}
-
 // A wholeBody is a reply that has been read to its end.
 type wholeBody struct {
-	mu sync.Mutex
-	x  *Exchange // It is nil once closed.
+	mu     sync.Mutex
+	x      *Exchange // x is nil once closed.
+	unread []byte
 }
 
 func (b *wholeBody) Read(p []byte) (int, error) {
@@ -58,9 +26,9 @@ func (b *wholeBody) Read(p []byte) (int, error) {
 	if b.x == nil {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	n := copy(p, b.x.Ready)
-	b.x.Ready = b.x.Ready[n:]
-	if len(b.x.Ready) > 0 {
+	n := copy(p, b.unread)
+	b.unread = b.unread[n:]
+	if len(b.unread) > 0 {
 		return n, nil
 	}
 	b.x.Release()
@@ -72,7 +40,7 @@ func (b *wholeBody) Close() error {
 	defer b.mu.Unlock()
 	if b.x != nil {
 		b.x.Release()
-		b.x = nil
+		b.x, b.unread = nil, nil
 	}
 	return nil
 }
@@ -92,13 +60,13 @@ func (b *uncheckedBody) Close() error {
 // does the work, from checking an event to resending the request.
 type streamBody struct {
 	call    *Call
-	current atomic.Pointer[Exchange] // It is nil between exchanges.
+	current atomic.Pointer[Exchange] // current is nil between exchanges.
 	closed  atomic.Bool
 
 	mu       sync.Mutex     // Read holds it.
-	failure  *fault.Failure // It ended the last exchange.
+	failure  *fault.Failure // failure ended the last exchange.
 	unread   []byte
-	lastRead time.Time // It is kept only while the reply is being resumed.
+	lastRead time.Time // lastRead is kept only while the reply is being resumed.
 	err      error     // Once it is set, the call has ended.
 }
 
@@ -152,17 +120,17 @@ func (b *streamBody) advance() {
 func (b *streamBody) carryOn() {
 	c := b.call
 	ctx := c.halt.context(c.Request.HTTP.Context())
-	if err := fault.ContextError(ctx); err != nil {
+	if err := reply.ContextError(ctx); err != nil {
 		b.failure = fault.Aborted(err)
 	}
-	x, f := c.loop(ctx, b.failure, false)
+	x, f := c.loop(ctx, b.failure, retrying)
 	if f == nil {
 		b.unread = x.Ready
 		b.current.Store(x)
 		return
 	}
 	c.GiveUp(f)
-	if err := fault.ContextError(ctx); err != nil {
+	if err := reply.ContextError(ctx); err != nil {
 		b.finish(err)
 		return
 	}
@@ -179,7 +147,11 @@ func (b *streamBody) finish(err error) {
 
 // Close never waits for a Read. It ends that, and leaves it to release the call.
 func (b *streamBody) Close() error {
-	if b.closed.Swap(true) || b.release() {
+	if b.closed.Swap(true) {
+		return nil
+	}
+	released := b.release()
+	if released {
 		return nil
 	}
 	x := b.current.Load()

@@ -1,11 +1,15 @@
 package send
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/http"
+	"net/url"
 	"time"
 
+	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -13,13 +17,8 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-const (
-	// maxReplicaTries is how often a message is resent in search of its session's replica.
-	maxReplicaTries = 16
-
-	// maxImmediate bounds a call's resends without a wait, whatever their causes.
-	maxImmediate = 64
-)
+// maxImmediate bounds a call's resends without a wait, whatever their causes.
+const maxImmediate = 64
 
 // A Call is one request, from its first attempt to its end. One goroutine at a time
 // works on it.
@@ -33,15 +32,26 @@ type Call struct {
 
 	role       role
 	streaming  bool          // The client is reading the reply as SSE.
-	mayHaveRun bool          // It is about the attempts whose failure has been judged.
-	sent       *http.Request // It is as the base last sent it, with any token that it added.
+	mayHaveRun bool          // mayHaveRun is true if any failed attempt may have run.
+	sent       *http.Request // sent is as the base last sent it, with any token that it added.
 
-	record  record
-	retrier retrier
-	resumer *resumer // It is nil until the reply has an event id or a retry field.
-	loss    loss
-	server  serverSide
-	halt    halt
+	record   record
+	retrier  retrier
+	resumer  *resumer // resumer is nil until the reply has an event id or a retry field.
+	loss     loss
+	running  runningAttempt
+	progress progressFilter
+	answer   answer
+	halt     halt
+}
+
+// An answer is what is kept of a call's response.
+type answer struct {
+	isError bool
+
+	// Only a handshake keeps these.
+	result    []byte
+	sessionID string
 }
 
 // A Stream is told what a listening stream or a subscription brings.
@@ -64,7 +74,7 @@ type Stream interface {
 func New(path Path, req *request.Request, s *session.Session) *Call {
 	c := &Call{Path: path, Request: req}
 	c.Tie.Bind(path.Sessions, s, req)
-	c.record.began = path.Reporter.Begin()
+	c.record = record{reporter: path.Reporter, req: req, began: path.Reporter.Begin()}
 	c.Endpoint.Acquire()
 	return c
 }
@@ -72,10 +82,10 @@ func New(path Path, req *request.Request, s *session.Session) *Call {
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
 	if c.Request.Pending.Open() > 0 {
-		c.record.end(c, EndedAbandoned)
+		c.record.end(EndedAbandoned)
 	}
 	c.halt.stop()
-	c.retrier.leave(false)
+	c.retrier.leave()
 	c.Request.Body.Close()
 	c.Tie.Release()
 	if c.role == forClient {
@@ -84,15 +94,26 @@ func (c *Call) End() {
 }
 
 // Send makes attempts until one succeeds or the call has failed for good.
-func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) { return c.loop(ctx, nil, false) }
+func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) {
+	return c.loop(ctx, nil, retrying)
+}
 
 // SendOnce is Send for a caller that decides on any further attempt itself.
 func (c *Call) SendOnce(ctx context.Context) (*Exchange, *fault.Failure) {
-	return c.loop(ctx, nil, true)
+	return c.loop(ctx, nil, once)
 }
 
+// A mode says whether the retry loop may go beyond one attempt. Even once, it looks
+// for the replica that has the session.
+type mode uint8
+
+const (
+	retrying mode = iota
+	once
+)
+
 // loop is the retry loop. If f is not nil, an earlier attempt has just failed with it.
-func (c *Call) loop(ctx context.Context, f *fault.Failure, single bool) (*Exchange, *fault.Failure) {
+func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange, *fault.Failure) {
 	immediate := 0
 	for {
 		if f == nil {
@@ -102,7 +123,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, single bool) (*Exchan
 				return x, nil
 			}
 		}
-		step := fault.Next(f, c.standing(single, immediate))
+		step := fault.Next(f, c.standing(mode, immediate))
 		if step == fault.CheckSession {
 			f = c.loss.resolve(ctx, c, f)
 			continue
@@ -114,7 +135,8 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, single bool) (*Exchan
 		case fault.GiveUp:
 			return nil, f
 		case fault.Resume:
-			if stopped := c.resumer.prepare(ctx, c, f); stopped != nil {
+			stopped := c.resumer.prepare(ctx, c, f)
+			if stopped != nil {
 				f = stopped
 				continue
 			}
@@ -129,45 +151,56 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, single bool) (*Exchan
 		case errors.Is(err, errNoResend):
 			return nil, f
 		case err != nil:
-			return nil, c.Describe(fault.Interrupted(err))
+			return nil, c.RecordFailure(fault.Interrupted(err))
 		case step != fault.Resume && !f.NotRun:
-			c.server.replaceAttempt(c)
+			c.replaceAttempt()
 		}
 		f = nil
 	}
 }
 
-func (c *Call) standing(single bool, immediate int) fault.Standing {
+func (c *Call) standing(mode mode, immediate int) fault.Standing {
 	seeks := c.role == forRestore || c.role != forTally && c.Tie.Session.IsScattered()
 	return fault.Standing{
-		Single:       single,
-		Checks:       c.role.checksSession() && c.Request.Kind == request.Message,
-		SeeksReplica: seeks && c.loss.replicaTries < maxReplicaTries,
-		Resumable:    c.isResumable(),
-		Resendable:   c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
-		Hurries:      immediate < maxImmediate && c.mayResendAt(time.Now()),
-		MayHaveRun:   c.mayHaveRun,
-		Repeatable:   c.isRepeatable,
+		Single:          mode == once,
+		MayCheckSession: c.role.checksSession() && c.Request.Kind == request.Message,
+		SeeksReplica:    seeks && c.loss.maySeekReplica(),
+		Resumable:       c.isResumable(),
+		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
+		MayResendNow:    immediate < maxImmediate && c.mayResendAt(time.Now()),
+		MayHaveRun:      c.mayHaveRun,
+		Repeatable:      c.isRepeatable,
 	}
 }
 
 // noteFailure takes f as the judgement of the last attempt.
 func (c *Call) noteFailure(f *fault.Failure) {
-	c.Describe(f)
+	c.RecordFailure(f)
 	if f.Cause != fault.CauseAborted {
-		c.record.failed(c, f)
+		c.record.failed(f)
 		c.Tie.Record()
 	}
+}
+
+// replaceAttempt prepares the resend of a request that the server may be working on.
+func (c *Call) replaceAttempt() {
+	if c.Request.Method() == mcp.CallTool {
+		c.running.cancel(c)
+	}
+	c.progress.restarted = true
+	c.Request.Rename()
 }
 
 // attempt sends the call once, and judges the answer as far as it can be judged
 // before the client starts to read.
 func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
-	if f := c.enterSession(ctx); f != nil {
+	f := c.enterSession(ctx)
+	if f != nil {
 		return nil, f
 	}
 	x := &Exchange{call: c, resumed: c.isResumable()}
-	if f := x.run(ctx); f != nil {
+	f = x.run(ctx)
+	if f != nil {
 		x.fail(f)
 		return nil, f
 	}
@@ -187,11 +220,11 @@ func (c *Call) enterSession(ctx context.Context) *fault.Failure {
 		case <-ctx.Done():
 			return fault.Interrupted(ctx.Err())
 		}
-		tie.Generation = tie.Session.Current()
+		tie.Use(tie.Session.Current())
 	}
 
 	switch resumable := c.isResumable(); {
-	case resumable && tie.Cursor.Generation != tie.N():
+	case resumable && tie.Cursor().Generation != tie.GenerationNumber():
 		return fault.NotSent("the server has lost the session")
 	case resumable:
 	case tie.IsCancelled():
@@ -208,8 +241,15 @@ func (c *Call) enterSession(ctx context.Context) *fault.Failure {
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
 func (c *Call) isResumable() bool {
 	kind := c.Request.Kind
-	return c.Tie.Cursor.ID != "" && c.role == forClient && (kind == request.Message || kind == request.Resume) &&
+	return c.Tie.Cursor().ID != "" && c.role == forClient && (kind == request.Message || kind == request.Resume) &&
 		!mcp.IsStateless(c.Request.HTTP.Header) && !c.Policy.POSTOnly
+}
+
+// expectResume gives the call a resumer, if it has none.
+func (c *Call) expectResume() {
+	if c.resumer == nil {
+		c.resumer = new(resumer)
+	}
 }
 
 func (c *Call) isRepeatable() bool {
@@ -244,6 +284,9 @@ func (c *Call) StartStreaming() { c.streaming = true }
 // Attempts returns how many times the request has been sent.
 func (c *Call) Attempts() int { return c.record.Attempts }
 
+// HandshakeResult returns the result that a handshake has got, or nil.
+func (c *Call) HandshakeResult() []byte { return c.answer.result }
+
 // LastFault returns the latest failure that the server or the network caused, or nil.
 func (c *Call) LastFault() *fault.Failure { return c.record.lastFault }
 
@@ -253,8 +296,8 @@ func (c *Call) IsRecoverable() bool {
 	return c.Tie.Session != nil && !c.Policy.NoRecovery && !c.Tie.Session.IsClosed()
 }
 
-// Describe adds f to what is known of the call, and the call's facts to f.
-func (c *Call) Describe(f *fault.Failure) *fault.Failure {
+// RecordFailure adds f to what is known of the call, and the call's facts to f.
+func (c *Call) RecordFailure(f *fault.Failure) *fault.Failure {
 	c.mayHaveRun = c.mayHaveRun || !f.NotRun
 	f.Call = c.facts(c.mayHaveRun)
 	return f
@@ -296,11 +339,11 @@ func (c *Call) emitLoss(f *fault.Failure) {
 
 // Conclude is GiveUp without the event.
 func (c *Call) Conclude(f *fault.Failure) {
-	c.record.failed(c, f)
+	c.record.failed(f)
 	if errors.Is(f.Err, context.Canceled) || f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
-		c.record.end(c, EndedAbandoned)
+		c.record.end(EndedAbandoned)
 	} else {
-		c.record.end(c, EndedFailed)
+		c.record.end(EndedFailed)
 	}
 }
 
@@ -313,20 +356,69 @@ func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
 	return responses
 }
 
-// oauthSecrets are the form fields that a server's error must not quote.
-var oauthSecrets = []string{
-	"code", "code_verifier", "device_code", "password", "assertion", "client_secret", "client_assertion",
-	"token", "refresh_token", "subject_token", "actor_token",
-}
-
 // Secrets returns what no error of the call may quote.
 func (c *Call) Secrets() fault.Secrets {
-	secrets := fault.Secrets{c.Tie.ClientID(), c.Tie.ServerID()}.WithRequest(c.Request.HTTP)
-	for _, name := range oauthSecrets {
-		secrets = append(secrets, c.Request.Form[name]...)
-	}
+	secrets := fault.Secrets{c.Tie.ClientID(), c.Tie.ServerID()}.WithRequest(c.Request.HTTP).WithForm(c.Request.Form)
 	if c.sent != nil && c.sent.URL != nil {
 		secrets = secrets.WithRequest(c.sent)
 	}
 	return secrets
+}
+
+// ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
+// go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
+func (c *Call) ResumeAbandoned() io.ReadCloser {
+	found := c.Tie.AdoptAbandoned()
+	if !found {
+		return nil
+	}
+	c.record.adopt()
+	c.running.start(c.Tie.Cursor().Generation)
+	c.expectResume()
+	c.StartStreaming()
+	return &streamBody{call: c, failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true}}
+}
+
+// run sends an own call to its end, and discards the reply.
+func (c *Call) run() *fault.Failure {
+	defer c.End()
+	mode := retrying
+	if c.role == forBestEffort {
+		mode = once
+	}
+	x, f := c.loop(c.Request.HTTP.Context(), nil, mode)
+	if f == nil {
+		x.Discard()
+	}
+	return f
+}
+
+func (c *Call) newAgent() *agent {
+	template := c.Request.Template()
+	return &agent{c.Path, c.Tie.Session, template, context.WithoutCancel(template.Context())}
+}
+
+// IsTransient reports whether f may pass if the request is sent again.
+func (c *Call) IsTransient(ctx context.Context, f *fault.Failure) bool {
+	check := c.Policy.CheckRetry
+	switch {
+	case f.Outlook != fault.AskPolicy:
+		return f.Outlook != fault.Final
+	case check != nil:
+	case fault.IsPassing4xx(f.Status):
+		return true
+	default:
+		check = retryablehttp.DefaultRetryPolicy
+	}
+
+	var resp *http.Response
+	var err error
+	if req := c.Request.HTTP; f.Cause == fault.CauseStatus {
+		resp = NewResponse(req, f.Status, f.Header.Clone(), f.Body)
+	} else {
+		u := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}
+		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err, errors.New(f.Reason))}
+	}
+	retry, err := check(ctx, resp, err)
+	return retry && err == nil
 }

@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -53,4 +54,20 @@ func (a *agent) ask(g *session.Generation, suspicion fault.Suspicion) (results [
 		}
 	}
 	return results
+}
+
+// RecoverIfLost asks the session of a listening stream whether it lives, and has it
+// recovered if not. It reports whether the session has answered as it is.
+func (c *Call) RecoverIfLost(ctx context.Context) (lives bool) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout+recoveryTimeout)
+	defer cancel()
+	a := c.newAgent()
+	// Ping is the cheapest question, but some servers answer it without a session.
+	for _, method := range slices.Compact([]string{mcp.Ping, a.session.Handshake.CheckMethod}) {
+		own := a.newCall(ctx, forListener, nil, method, "")
+		if own.run() != nil || own.Tie.Generation() != c.Tie.Generation() {
+			return false
+		}
+	}
+	return true
 }

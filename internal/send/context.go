@@ -3,37 +3,14 @@ package send
 import (
 	"context"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"sync"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 )
 
 // This file holds the contexts that a call's requests carry.
-
-// newContext returns the context for the base. Close ends it if it is cancellable.
-func (x *Exchange) newContext(cancellable bool, guard replayGuard) context.Context {
-	c, ctx := x.call, x.ctx
-	var cancel context.CancelFunc
-	switch {
-	case ctx.Done() != nil && c.Request.Pending.Open() > 0 && c.Stream == nil && c.Endpoint.HTTPVersion() != endpoint.HTTP2:
-		ctx, cancel = detach(ctx, x.answered.Load)
-	case cancellable:
-		ctx, cancel = context.WithCancel(ctx)
-	}
-	if cancel != nil {
-		x.OnClose(cancel)
-	}
-	direct := c.isDirect()
-	ctx = httptrace.WithClientTrace(ctx, x.trace.start(guard, direct, cancel))
-	if !direct {
-		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
-	}
-	return ctx
-}
 
 // detach returns a context that ends with parent, but a moment later if the request
 // has been answered. Callers cancel as soon as they have the response, and over
@@ -73,7 +50,7 @@ func IsAttempt(req *http.Request) bool {
 // It is the one part of a Call that is safe for concurrent use.
 type halt struct {
 	mu      sync.Mutex
-	ctx     context.Context // It is nil until needed, which for a healthy reply is never.
+	ctx     context.Context // ctx is nil until needed, which for a healthy reply is never.
 	cancel  context.CancelFunc
 	stopped bool
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
@@ -29,8 +30,8 @@ type Exchange struct {
 
 	call     *Call
 	ctx      context.Context
-	began    time.Time // It is set only if there is an attempt timeout.
-	resumed  bool      // It asks for the rest of a reply.
+	began    time.Time // began is set only if there is an attempt timeout.
+	resumed  bool      // resumed is true if it asks for the rest of a reply.
 	decodes  bool      // The client has offered to undo a content coding.
 	asked    bool      // The server has sent a request of its own.
 	trace    connTrace
@@ -51,11 +52,12 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
-	c.record.sending(c, x.resumed)
+	c.record.sending(x.resumed)
 	if !x.resumed {
-		c.server.sending(c)
+		c.running.start(c.Tie.GenerationNumber())
 	}
-	if f := x.roundTrip(req); f != nil {
+	f = x.roundTrip(req)
+	if f != nil {
 		return f
 	}
 
@@ -63,26 +65,26 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c.sent = resp.Request
 	c.record.received(resp)
 	c.Endpoint.NoteResponse(resp)
-	c.Tie.KeepCookies(resp.Header, false)
+	c.Tie.KeepCookies(resp.Header)
 	switch {
 	case resp.StatusCode/100 == 2:
 		if x.resumed || c.Stream != nil {
-			c.loss.replicaTries = 0 // The next connection needs a search of its own.
+			c.loss.noteConnected()
 		}
 		return x.readHead()
 	case !mcp.IsRedirect(resp) || c.role != forClient || c.streaming:
 		return x.Judge()
 	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
-		c.Endpoint.SetProtocol(endpoint.Elsewhere)
+		c.Endpoint.SetProtocol(endpoint.Redirects)
 	}
-	c.record.end(c, EndedRedirected)
+	c.record.end(EndedRedirected)
 	return nil
 }
 
 // newRequest returns the request as the server must get it.
 func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	c := x.call
-	guard := c.replayGuard(x.resumed)
+	guard := newReplayGuard(c, x.resumed)
 	ctx := x.newContext(x.resetClock() || guard.stopsReplays, guard)
 	if x.resumed {
 		req := c.Request.Template().WithContext(ctx)
@@ -173,7 +175,7 @@ func (x *Exchange) roundTrip(req *http.Request) *fault.Failure {
 	}
 
 	var ended *fault.Failure
-	if ctxErr := fault.ContextError(x.ctx); ctxErr != nil {
+	if ctxErr := reply.ContextError(x.ctx); ctxErr != nil {
 		ended = fault.Aborted(ctxErr)
 	} else if cause := x.Expired(); cause != nil {
 		ended = fault.Expired(cause)
@@ -195,7 +197,7 @@ func (x *Exchange) Judge() *fault.Failure {
 		Method:      c.Request.Method(),
 		IsOAuth:     kind == request.OAuth,
 		Negotiates:  negotiates,
-		HasSession:  !negotiates && c.Tie.ServerID() != "" && (c.Tie.Session != nil || protocol != endpoint.Elsewhere),
+		HasSession:  !negotiates && c.Tie.ServerID() != "" && (c.Tie.Session != nil || protocol != endpoint.Redirects),
 		Established: protocol == endpoint.Streamable || c.role != forClient || c.Tie.ClientID() != "",
 		IsOwnID:     c.Request.Pending.Has,
 		Gateways:    c.Policy.Gateways,
@@ -228,7 +230,7 @@ func (x *Exchange) readHead() *fault.Failure {
 func (x *Exchange) readResponse() *fault.Failure {
 	c, req := x.call, x.call.Request
 	if x.resumed {
-		c.resumer.promised = true
+		c.resumer.noteHeaders()
 		x.resetClock()
 	}
 	f := x.ReadHead(c.streaming)
@@ -267,17 +269,17 @@ func (x *Exchange) Advance() *fault.Failure {
 
 func (x *Exchange) failUnanswered() {
 	if c, f := x.call, x.Unanswered; f != nil && c.Request.Pending.Open() > 0 {
-		c.GiveUp(c.Describe(f))
+		c.GiveUp(c.RecordFailure(f))
 		x.Append(c.ErrorResponses(f))
 	}
 }
 
-// noteAnswered is for when the server has answered all that the call asked.
+// noteAnswered reports that the server has answered all that the call asked.
 func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
 	c.retrier.answered(c)
-	c.record.answered(c)
+	c.record.answered()
 }
 
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
@@ -285,14 +287,14 @@ func (x *Exchange) fail(f *fault.Failure) {
 	c := x.call
 	x.Release()
 	if x.Response != nil {
-		c.Tie.KeepCookies(x.Response.Header, true)
+		c.Tie.HideCookies(x.Response.Header)
 	}
 	timedOut := errors.Is(f.Err, fault.ErrAttemptTimeout) && c.Request.Kind != request.Listen
 	if timedOut && !f.NotRun || f.Status == http.StatusMisdirectedRequest {
 		x.retireConnection()
 	}
 	if timedOut && !f.NotRun && (x.resumed || !c.isResumable()) {
-		c.server.cancelAttempt(c)
+		c.running.cancel(c)
 	}
 }
 
@@ -307,4 +309,60 @@ func (x *Exchange) Discard() {
 		x.Drain()
 		x.Release()
 	}()
+}
+
+// Body returns what the client reads of x, which is the call's last exchange so
+// far. It ends the call when that is over.
+func (x *Exchange) Body() io.ReadCloser {
+	if x.Framed {
+		b := &streamBody{call: x.call, unread: x.Ready}
+		b.call.StartStreaming()
+		b.current.Store(x)
+		return b
+	}
+	x.call.End()
+	if x.Whole {
+		x.Close()
+		return &wholeBody{x: x, unread: x.Ready}
+	}
+	if x.Response.Body == http.NoBody {
+		x.Release()
+		return http.NoBody
+	}
+	return &uncheckedBody{x.Unchecked(), x}
+}
+
+// newContext returns the context for the base. Close ends it if it is cancellable.
+func (x *Exchange) newContext(cancellable bool, guard replayGuard) context.Context {
+	c, ctx := x.call, x.ctx
+	var cancel context.CancelFunc
+	switch {
+	case ctx.Done() != nil && c.Request.Pending.Open() > 0 && c.Stream == nil && c.Endpoint.HTTPVersion() != endpoint.HTTP2:
+		ctx, cancel = detach(ctx, x.answered.Load)
+	case cancellable:
+		ctx, cancel = context.WithCancel(ctx)
+	}
+	if cancel != nil {
+		x.OnClose(cancel)
+	}
+	direct := c.isDirect()
+	ctx = httptrace.WithClientTrace(ctx, x.trace.start(guard, direct, cancel))
+	if !direct {
+		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
+	}
+	return ctx
+}
+
+// retireConnection keeps later requests off the exchange's connection, which may
+// have gone silent. Calls in progress on it are not harmed.
+func (x *Exchange) retireConnection() {
+	c := x.call
+	if !x.began.IsZero() && !c.Endpoint.ClaimRetirement(x.began) {
+		return
+	}
+	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.usedHTTP2() {
+		closeAfterUse(x.ctx, c.Base, c.Request.HTTP)
+	}
+	// Whatever has silenced one connection may have silenced the idle ones.
+	(&http.Client{Transport: c.Base}).CloseIdleConnections()
 }

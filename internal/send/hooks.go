@@ -40,8 +40,11 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 			c.Tie.Session.Listening.Post(bytes.Clone(msg))
 		}
 		return nil
-	case m.Method == mcp.Progress && !c.server.advances(msg):
-		return nil
+	case m.Method == mcp.Progress:
+		deliver := c.progress.note(msg)
+		if !deliver {
+			return nil
+		}
 	}
 	return msg
 }
@@ -69,7 +72,7 @@ func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
 	if f.Cause == fault.CauseResponse {
 		return nil
 	}
-	c.Tie.Cursor = session.Cursor{} // The reply is over, so there is nothing to resume.
+	c.Tie.DropCursor() // The reply is over, so there is nothing to resume.
 	return f
 }
 
@@ -77,7 +80,11 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	x, c := (*Exchange)(h), h.call
 	c.resumer.noteOwnMessage()
 	h.awaitNext()
-	c.record.gotError = c.record.gotError || rpc != nil
+	c.record.noteResponse(rpc != nil)
+	c.answer.isError = rpc != nil
+	if c.Request.Kind == request.Handshake && rpc == nil {
+		c.answer.result, c.answer.sessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
+	}
 	if c.role == forClient {
 		h.learn(req, value, rpc)
 	}
@@ -86,7 +93,6 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	}
 	switch {
 	case c.role != forClient:
-		c.server.keepAnswer(c, value, rpc)
 		return nil
 	case c.Stream != nil:
 		return c.Stream.Response(value, rpc != nil)
@@ -96,13 +102,11 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 
 func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	c := h.call
-	moved := ev.HasID && ev.ID != c.Tie.Cursor.ID
+	moved := ev.HasID && ev.ID != c.Tie.Cursor().ID
 	if c.Stream != nil {
 		c.Stream.Position(ev.Retry, moved)
 	} else {
-		if c.resumer == nil {
-			c.resumer = new(resumer)
-		}
+		c.expectResume()
 		c.resumer.notePosition(ev, moved)
 	}
 	if c.Request.Kind == request.Listen {
@@ -128,7 +132,6 @@ func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Er
 	param := func(name string) gjson.Result { return c.Request.Param(req.Message, name) }
 	switch method := c.Request.Messages[req.Message].Method; {
 	case c.Request.Kind == request.Handshake:
-		c.server.keepAnswer(c, value, rpc)
 		if rpc == nil {
 			h.completeHandshake(value, h.Response.Header)
 		}

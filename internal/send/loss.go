@@ -14,15 +14,23 @@ import (
 // gives it the same answer again and again will not stop.
 const maxRounds = 2
 
+// maxReplicaTries is how often a message is resent in search of its session's replica.
+const maxReplicaTries = 16
+
 // A loss finds out, for one call, what an answer that suggests a lost session
 // means. The zero value is ready.
 type loss struct {
 	recoveries   int
-	liveResends  int            // They followed a refusal by a session that lives.
-	searches     int            // They were for the right replica.
-	replicaTries int            // They belong to the current search.
-	unrecovered  *fault.Failure // It is that of a recovery which will not succeed.
+	liveResends  int            // liveResends counts those that followed a refusal by a session that lives.
+	searches     int            // searches counts those for the right replica.
+	replicaTries int            // replicaTries counts the resends of the current search.
+	unrecovered  *fault.Failure // unrecovered is that of a recovery which will not succeed.
 }
+
+func (l *loss) maySeekReplica() bool { return l.replicaTries < maxReplicaTries }
+
+// noteConnected gives a stream's next connection a search of its own.
+func (l *loss) noteConnected() { l.replicaTries = 0 }
 
 // noteResend notes that the call is resent at once after f.
 func (l *loss) noteResend(f *fault.Failure) {
@@ -52,7 +60,7 @@ func (l *loss) resolve(ctx context.Context, c *Call, f *fault.Failure) *fault.Fa
 
 // resolveRefusal is for a request that is known not to have run.
 func (l *loss) resolveRefusal(ctx context.Context, c *Call, f *fault.Failure) (*fault.Failure, error) {
-	s, g := c.Tie.Session, c.Tie.Generation
+	s, g := c.Tie.Session, c.Tie.Generation()
 	if !c.IsRecoverable() {
 		return f.AsLoss(fault.Final), nil
 	}
@@ -79,13 +87,13 @@ func (l *loss) resolveRefusal(ctx context.Context, c *Call, f *fault.Failure) (*
 		return f.AsLoss(fault.Final), nil
 	}
 
-	failed, err := l.recover(ctx, c, nil)
+	result, failed, err := l.awaitRecovery(ctx, c, nil)
 	switch {
 	case err != nil:
 		return nil, err
-	case !c.IsRecoverable():
+	case result == recoveryRefused:
 		return f.AsLoss(fault.Final), nil
-	case failed == nil:
+	case result == recoveredSession:
 		return f.AsLoss(fault.Immediate), nil
 	case failed.Cause != fault.CauseAborted && !failed.IsChallenge() && !c.IsTransient(ctx, failed):
 		// A server with one session refuses a second, so the old one is worth a last try.
@@ -106,7 +114,7 @@ func spend(count *int) fault.Outlook {
 
 func markScattered(c *Call, f *fault.Failure) {
 	if c.Tie.Session.MarkScattered() {
-		reported := c.Describe(f.AsLoss(fault.Final))
+		reported := c.RecordFailure(f.AsLoss(fault.Final))
 		reported.Reason += ", but another replica does: the load balancer has no session affinity"
 		c.Emit(EventNoAffinity, reported, 0)
 	}
@@ -122,7 +130,7 @@ func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fa
 	if !c.Request.OutlivesSession() || !c.IsRecoverable() && f.Cause == fault.CauseResponse {
 		return own, nil
 	}
-	a, g := c.newAgent(), c.Tie.Generation
+	a, g := c.newAgent(), c.Tie.Generation()
 	if g == nil {
 		g = session.NewGeneration(0, c.Tie.ClientID(), c.Tie.Cookies())
 	}
@@ -146,13 +154,13 @@ func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fa
 		}
 		refusedAlike = refusedAlike || finding == fault.RefusedAlike
 
-		failed, err := l.recover(ctx, c, results[0])
+		result, failed, err := l.awaitRecovery(ctx, c, results[0])
 		switch {
 		case err != nil:
 			return nil, err
-		case !c.IsRecoverable():
+		case result == recoveryRefused:
 			return f.AsLoss(fault.Final), nil
-		case failed == nil:
+		case result == recoveredSession:
 			return afterRecovery(ctx, c, a, f, refusedAlike)
 		case errors.Is(failed.Flaw, errRefusedAlike):
 			return f.With(f.Outlook), nil
@@ -199,30 +207,40 @@ func notRun(f *fault.Failure, outlook fault.Outlook) *fault.Failure {
 	return lost
 }
 
-// recover waits for a session in place of the call's, and returns the failure of
-// that recovery, if any. If it has to start one, refusal is how the old session
-// refused a check that the new one is to be put to, or nil.
-func (l *loss) recover(ctx context.Context, c *Call, refusal *fault.Failure) (*fault.Failure, error) {
+// A recovered is how the wait for a recovery has ended.
+type recovered uint8
+
+const (
+	recoveredSession recovered = iota
+	recoveryFailed
+	recoveryRefused // The session is closed, so the client must see its loss.
+)
+
+// awaitRecovery waits for a session in place of the call's. If that fails, it returns
+// why. If it has to start a recovery, refusal is how the old session refused a check
+// that the new one is to be put to, or nil. An error is the context's.
+func (l *loss) awaitRecovery(ctx context.Context, c *Call, refusal *fault.Failure) (recovered, *fault.Failure, error) {
 	began, credentials := time.Now(), endpoint.Credentials(c.Request.HTTP.Header)
-	shared, err := joinRecovery(c, credentials, refusal)
-	if err != nil {
-		return fault.OfRecovery(fault.NotSent(err.Error())), nil
+	shared, turn := joinRecovery(c, credentials, refusal)
+	if turn == session.Braked {
+		return recoveryFailed, fault.OfRecovery(fault.NotSent(session.BrakeReason)), nil
 	}
-	if shared != nil {
+	if turn != session.AlreadyReplaced {
 		select {
 		case <-shared.Done:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return recoveryFailed, nil, ctx.Err()
 		}
 	}
-	if shared == nil || shared.Failure == nil {
+	switch {
+	case !c.IsRecoverable():
+		return recoveryRefused, nil, nil
+	case turn == session.AlreadyReplaced || shared.Failure == nil:
 		l.recoveries++
-		return nil, nil
+		return recoveredSession, nil, nil
+	case shared.Failure.IsChallenge() && shared.Credentials != credentials:
+		return l.awaitRecovery(ctx, c, refusal) // This call has another token, which may do.
 	}
-	c.retrier.spent += time.Since(began)
-	failed := *shared.Failure
-	if failed.IsChallenge() && shared.Credentials != credentials {
-		return l.recover(ctx, c, refusal) // This call has another token, which may do.
-	}
-	return &failed, nil
+	c.retrier.charge(time.Since(began))
+	return recoveryFailed, shared.Failure.With(shared.Failure.Outlook), nil
 }

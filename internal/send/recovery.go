@@ -33,47 +33,48 @@ var errRefusedAlike = errors.New("a new session gives the same answer")
 type recovery struct {
 	*agent
 	lost    *session.Generation
-	refusal *fault.Failure // See loss.recover.
+	refusal *fault.Failure // See loss.awaitRecovery.
 
-	hello *Call               // It is the new initialize.
-	next  *session.Generation // It is nil until the server has opened a session.
+	hello *Call               // hello is the new initialize.
+	next  *session.Generation // next is nil until the server has opened a session.
 }
 
 // joinRecovery returns the recovery of the call's generation, and starts one if
-// need be. It returns nil if that generation is gone already.
-func joinRecovery(c *Call, credentials endpoint.Digest, refusal *fault.Failure) (*session.Recovery, error) {
-	r := &recovery{agent: c.newAgent(), lost: c.Tie.Generation, refusal: refusal}
+// need be.
+func joinRecovery(c *Call, credentials endpoint.Digest, refusal *fault.Failure) (*session.Recovery, session.Turn) {
+	r := &recovery{agent: c.newAgent(), lost: c.Tie.Generation(), refusal: refusal}
 	motive := session.ForRequest
 	if c.role == forListener {
 		motive = session.ForListening
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
 	mine := session.NewRecovery(motive, credentials, cancel)
-	shared, err := r.session.Lose(r.lost, mine)
-	if shared != mine {
+	shared, turn := r.session.Lose(r.lost, mine)
+	if turn != session.Leads {
 		cancel()
-		return shared, err
+		return shared, turn
 	}
 	go func() {
 		defer close(mine.Done)
 		defer cancel()
 		r.finish(r.open(ctx))
 	}()
-	return mine, nil
+	return mine, turn
 }
 
 // open repeats the client's handshake, and all that it has asked of the session since.
 func (r *recovery) open(ctx context.Context) *fault.Failure {
 	unopened := session.NewGeneration(0, "", r.lost.Cookies())
 	r.hello = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
-	if f := r.hello.run(); f != nil {
+	f := r.hello.run()
+	if f != nil {
 		return f
 	}
-	if r.hello.server.err != nil {
+	if r.hello.answer.isError {
 		return fault.NotSent("the server refused initialize")
 	}
-	id := mcp.Header(r.hello.record.Header, mcp.HeaderSession)
-	if gjson.GetBytes(r.hello.server.result, "protocolVersion").Str != r.session.Handshake.Version {
+	id := r.hello.answer.sessionID
+	if gjson.GetBytes(r.hello.answer.result, "protocolVersion").Str != r.session.Handshake.Version {
 		// The client cannot follow a change of version, so it must see the loss.
 		r.next = session.NewGeneration(0, id, unopened.Cookies())
 		r.Sessions.Close(r.session)
@@ -85,10 +86,12 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	defer cancel()
 	r.session.Listening.AwaitTry(moving, r.next)
 
-	if f := r.step(ctx, mcp.Initialized, ""); f != nil {
+	f = r.step(ctx, mcp.Initialized, "")
+	if f != nil {
 		return f
 	}
-	if f := r.verify(ctx); f != nil {
+	f = r.verify(ctx)
+	if f != nil {
 		return f
 	}
 	return r.restore(ctx)
@@ -116,7 +119,8 @@ func (r *recovery) verify(ctx context.Context) *fault.Failure {
 func (r *recovery) restore(ctx context.Context) *fault.Failure {
 	level, subscriptions := r.session.Settings()
 	if level != "" {
-		if f := r.step(ctx, mcp.SetLevel, `{"level":`+jsonrpc.Quote(level)+`}`); f != nil {
+		f := r.step(ctx, mcp.SetLevel, `{"level":`+jsonrpc.Quote(level)+`}`)
+		if f != nil {
 			return f
 		}
 	}
@@ -142,8 +146,8 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 	if f == nil && c.loss.replicaTries > 0 {
 		markScattered(c, c.LastFault())
 	}
-	if f == nil && c.server.err != nil {
-		f = c.Describe(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})
+	if f == nil && c.answer.isError {
+		f = c.RecordFailure(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})
 	}
 	switch {
 	case f == nil:
@@ -164,13 +168,14 @@ func (r *recovery) finish(f *fault.Failure) {
 	if f != nil {
 		f = fault.OfRecovery(f)
 	}
-	if !r.session.Finish(f) {
+	adopted := r.session.Finish(f)
+	if !adopted {
 		if r.next != nil && r.next.ID != r.lost.ID {
 			r.discard(r.next)
 		}
 		return
 	}
-	for _, method := range mcp.DeclaredChanges(r.hello.server.result) {
+	for _, method := range mcp.DeclaredChanges(r.hello.answer.result) {
 		r.session.Listening.Post(jsonrpc.NewRequest("", method, ""))
 	}
 	r.hello.Emit(EventSessionRecovered, nil, 0)

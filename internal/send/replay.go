@@ -23,7 +23,7 @@ const (
 // A replayGuard keeps net/http from doing that to a write. The zero value guards nothing.
 type replayGuard struct {
 	withholds bool // The base gets no GetBody.
-	refuses   bool // It gets one that fails when net/http asks for an unsafe replay.
+	refuses   bool // refuses is true if it gets one that fails when net/http asks for an unsafe replay.
 
 	// A wrapping base may need GetBody to sign the body, and may add headers. Its
 	// graceful GOAWAYs are left to net/http, and only other replays are stopped.
@@ -33,8 +33,8 @@ type replayGuard struct {
 	replaysAreSafe bool // Nothing but net/http is beneath, so any replay is of an unwritten request.
 }
 
-// replayGuard returns the guard for the call's next attempt.
-func (c *Call) replayGuard(resumed bool) replayGuard {
+// newReplayGuard returns the guard for a call's next attempt.
+func newReplayGuard(c *Call, resumed bool) replayGuard {
 	req := c.Request
 	if resumed || req.HTTP.Method != http.MethodPost || req.SafeOAuth {
 		return replayGuard{}

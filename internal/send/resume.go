@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -29,19 +28,19 @@ const (
 
 // A resumer gets the rest of a reply that has event ids. The zero value is ready.
 type resumer struct {
-	retry    time.Duration // It is the stream's latest retry field.
-	promised bool          // The server has sent a priming event, a retry field, or headers for a resume.
+	retry     time.Duration // retry is the stream's latest retry field.
+	canResume bool          // The server has sent a priming event, a retry field, or headers for a resume.
 
 	// silentSince is the first cut, or the request's own last message after that.
 	silentSince  time.Time
-	silentBefore time.Time // It is silentSince before the latest message, which may be a replay.
+	silentBefore time.Time // silentBefore is silentSince before the latest message, which may be a replay.
 
-	began    time.Time     // It is when the current resume was sent.
-	moved    bool          // That has moved the cursor.
-	spoke    bool          // It has brought a message of the request's own.
-	restarts int           // So many resumes were given up as silent.
-	stalled  time.Duration // They have waited so long since the last message.
-	failures schedule      // It is for the resumes that fail in a row.
+	began    time.Time     // began is when the current resume was sent.
+	moved    bool          // moved is true if the current resume has moved the cursor.
+	spoke    bool          // spoke is true if it has brought a message of the request's own.
+	restarts int           // restarts counts the resumes that were given up as silent.
+	stalled  time.Duration // stalled is how long those have waited since the last message.
+	failures schedule      // failures is for the resumes that fail in a row.
 }
 
 // wasCut reports whether the reply has been cut. It may be called on a nil resumer,
@@ -57,13 +56,15 @@ func (r *resumer) noteOwnMessage() {
 
 func (r *resumer) notePosition(ev *sse.Event, moved bool) {
 	r.retry = cmp.Or(ev.Retry, r.retry)
-	r.promised = r.promised || ev.Retry > 0 || ev.HasID && len(ev.Data) == 0
+	r.canResume = r.canResume || ev.Retry > 0 || ev.HasID && len(ev.Data) == 0
 	r.moved = r.moved || moved
 	if ev.HasID && !moved && len(ev.Data) > 0 && !r.silentBefore.IsZero() {
 		r.silentSince = r.silentBefore
 	}
 	r.silentBefore = time.Time{}
 }
+
+func (r *resumer) noteHeaders() { r.canResume = true }
 
 // discount takes out of the silence a time for which the client did not read.
 func (r *resumer) discount(away time.Duration) { r.silentSince = r.silentSince.Add(away) }
@@ -73,7 +74,7 @@ func (r *resumer) timeLeft(policy *Policy) time.Duration {
 	timeout := policy.ResumeTimeout
 	switch {
 	case timeout > 0:
-	case r.promised:
+	case r.canResume:
 		timeout = resumeTimeout
 	default:
 		timeout = unprovenResumeTimeout
@@ -157,8 +158,8 @@ func (r *resumer) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 
 // stop forgets the event ids, and returns f as the broken reply that it leaves.
 func (r *resumer) stop(c *Call, f *fault.Failure) *fault.Failure {
-	c.server.cancelAttempt(c)
-	c.Tie.Cursor = session.Cursor{}
+	c.running.cancel(c)
+	c.Tie.DropCursor()
 	resumed := !r.began.IsZero()
 	*r = resumer{}
 	if !resumed && f.Cause == fault.CauseReply {

@@ -6,25 +6,9 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"time"
-
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 )
 
 const retireTimeout = time.Second
-
-// retireConnection keeps later requests off the exchange's connection, which may
-// have gone silent. Calls in progress on it are not harmed.
-func (x *Exchange) retireConnection() {
-	c := x.call
-	if !x.began.IsZero() && !c.Endpoint.ClaimRetirement(x.began) {
-		return
-	}
-	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.usedHTTP2() {
-		closeAfterUse(x.ctx, c.Base, c.Request.HTTP)
-	}
-	// Whatever has silenced one connection may have silenced the idle ones.
-	(&http.Client{Transport: c.Base}).CloseIdleConnections()
-}
 
 // closeAfterUse marks the HTTP/2 connection to a request's host as not to be reused.
 // The only way to ask net/http for that is a request with Close set, which itself

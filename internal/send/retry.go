@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
 	"time"
 
-	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
 )
 
 // maxRetryAfter is the longest that is obeyed, unless the retry window is longer.
@@ -24,13 +23,17 @@ var errNoResend = errors.New("there is to be no further attempt")
 type retrier struct {
 	schedule
 	ticket    *endpoint.Ticket
-	oddProbes int // So many answers to a probe may have come from a legacy server.
+	oddProbes int // oddProbes says how many answers to a probe may have come from a legacy server.
 }
 
 // wait returns nil when it is time for the resend after f. It returns errNoResend if
 // there is to be none, or the context's error.
 func (r *retrier) wait(ctx context.Context, c *Call, f *fault.Failure) error {
-	if f.RetryAfter > max(maxRetryAfter, c.Policy.RetryWindow) || !r.mayPass(ctx, c, f) {
+	// Some legacy servers answer every probe so, which therefore gets only one more try.
+	if c.Request.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
+		r.oddProbes++
+	}
+	if r.oddProbes > 1 || f.RetryAfter > max(maxRetryAfter, c.Policy.RetryWindow) || !c.IsTransient(ctx, f) {
 		return errNoResend
 	}
 	failedAt, pause := time.Now(), r.next(c, f, f.RetryAfter)
@@ -59,7 +62,8 @@ func (r *retrier) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 	}
 
 	c.Emit(EventResend, f, pause.wait)
-	if err := Sleep(ctx, pause.wait); err != nil {
+	err := Sleep(ctx, pause.wait)
+	if err != nil {
 		return err
 	}
 	moved, err := r.awaitTurn(ctx, c, f, refusal, latest)
@@ -86,7 +90,7 @@ func (r *retrier) awaitTurn(ctx context.Context, c *Call, f *fault.Failure, refu
 		case verdict == endpoint.Admitted:
 			return moved, nil
 		case verdict == endpoint.TooLate:
-			return false, cmp.Or(fault.ContextError(ctx), errNoResend)
+			return false, cmp.Or(reply.ContextError(ctx), errNoResend)
 		case !r.skip():
 			r.exhaust(refusal)
 			c.Emit(EventBudgetSpent, f, 0)
@@ -104,30 +108,19 @@ func (r *retrier) exhaust(last endpoint.Refusal) {
 // answered tells the endpoint that it has answered the call.
 func (r *retrier) answered(c *Call) {
 	if r.ticket != nil {
-		r.leave(true)
+		r.ticket.Answered()
+		r.leave()
 	} else if admission := &c.Endpoint.Admission; admission.Troubled() {
 		admission.Answered(laneOf(c))
 	}
 }
 
 // leave gives up the call's place in its queue.
-func (r *retrier) leave(answered bool) {
+func (r *retrier) leave() {
 	if r.ticket != nil {
-		r.ticket.Leave(answered)
+		r.ticket.Leave()
 	}
 	*r = retrier{}
-}
-
-// mayPass is [Call.IsTransient], but gives a probe only one more try after an
-// answer that some legacy servers give every time.
-func (r *retrier) mayPass(ctx context.Context, c *Call, f *fault.Failure) bool {
-	if c.Request.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
-		r.oddProbes++
-		if r.oddProbes > 1 {
-			return false
-		}
-	}
-	return c.IsTransient(ctx, f)
 }
 
 // latestResend returns the time by which a resend must have gone, or zero.
@@ -145,29 +138,4 @@ func laneOf(c *Call) endpoint.Lane {
 	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
 	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
 	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != forClient}
-}
-
-// IsTransient reports whether f may pass if the request is sent again.
-func (c *Call) IsTransient(ctx context.Context, f *fault.Failure) bool {
-	check := c.Policy.CheckRetry
-	switch {
-	case f.Outlook != fault.AskPolicy:
-		return f.Outlook != fault.Final
-	case check != nil:
-	case f.Status == http.StatusRequestTimeout, f.Status == http.StatusMisdirectedRequest, f.Status == http.StatusTooEarly:
-		return true
-	default:
-		check = retryablehttp.DefaultRetryPolicy
-	}
-
-	var resp *http.Response
-	var err error
-	if req := c.Request.HTTP; f.Cause == fault.CauseStatus {
-		resp = NewResponse(req, f.Status, f.Header.Clone(), f.Body)
-	} else {
-		u := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}
-		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err, errors.New(f.Reason))}
-	}
-	retry, err := check(ctx, resp, err)
-	return retry && err == nil
 }

@@ -26,16 +26,16 @@ func defaultBackOff() backoff.BackOff {
 // A schedule spaces the tries that follow a failure, and ends them with the retry
 // window. The zero value is ready.
 type schedule struct {
-	waits     backoff.BackOff // It is nil until the first failure.
+	waits     backoff.BackOff // waits is nil until the first failure.
 	isUsers   bool            // The waits are the user's, and have their own end.
 	windowEnd time.Time
-	spent     time.Duration // So much of the window went into failed recoveries before it opened.
+	spent     time.Duration // spent says how much of the window went into failed recoveries before it opened.
 }
 
 // A pause is the wait before one try.
 type pause struct {
-	backoff time.Duration // It is the schedule's.
-	wait    time.Duration // It is that, or longer if the server has asked.
+	backoff time.Duration // backoff is the schedule's.
+	wait    time.Duration // wait is that, or longer if the server has asked.
 	first   bool
 	tooMany bool // The schedule has ended, so there is to be no try.
 }
@@ -71,6 +71,9 @@ func (s *schedule) start(policy *Policy, opens time.Time) {
 	s.waits.Reset()
 	s.windowEnd = opens.Add(policy.RetryWindow)
 }
+
+// charge counts d against a window that has yet to open.
+func (s *schedule) charge(d time.Duration) { s.spent += d }
 
 // skip uses up one try, and reports whether the user's waits go on after it.
 func (s *schedule) skip() bool { return s.isUsers && s.waits.NextBackOff() != backoff.Stop }

@@ -15,18 +15,18 @@ import (
 type connTrace struct {
 	hooks httptrace.ClientTrace
 	guard replayGuard
-	stop  func() // It cancels the request.
+	stop  func() // stop cancels the request.
 
 	mu         sync.Mutex
-	conn       net.Conn // It is the latest.
+	conn       net.Conn // conn is the latest.
 	conns      int
 	writes     int
 	dialed     bool
-	connecting bool // It has asked for a connection, and not got that one.
+	connecting bool // connecting is true if it has asked for a connection, and not got that one.
 	heard      bool
 	unanswered bool // The headers have been written, and nothing has come back since.
-	keyed      bool // They had an idempotency key.
-	pseudo     bool // They had HTTP/2's pseudo-headers.
+	keyed      bool // keyed is true if they had an idempotency key.
+	pseudo     bool // pseudo is true if they had HTTP/2's pseudo-headers.
 	stopped    bool // A replay has been stopped.
 }
 

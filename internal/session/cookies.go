@@ -20,10 +20,10 @@ const (
 type Jar []cookie
 
 type cookie struct {
-	line    string // It is the Set-Cookie header.
+	line    string // line is the Set-Cookie header.
 	name    string
-	pair    string    // It is what goes into a Cookie header, and is empty out of scope.
-	expires time.Time // It is zero for a cookie that lasts.
+	pair    string    // pair is what goes into a Cookie header, and is empty out of scope.
+	expires time.Time // expires is zero for a cookie that lasts.
 
 	// A cookie is hidden if it came in an exchange that the client never saw. It
 	// then replaces the pair that the client had at the time.

@@ -12,8 +12,8 @@ type Generation struct {
 	N  int
 	ID string
 
-	StreamRefused atomic.Bool // It has no listening stream.
-	CheckAnswered atomic.Bool // It has answered the session's check method.
+	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
+	CheckAnswered atomic.Bool // CheckAnswered is set once it has answered the session's check method.
 
 	mu      sync.Mutex
 	cookies Jar

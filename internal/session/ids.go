@@ -58,8 +58,8 @@ func (at Cursor) EventID() string {
 // IsMadeUp reports whether an event id is one that [Cursor.EventID] returned.
 func IsMadeUp(eventID string) bool { return strings.HasPrefix(eventID, tagPrefix) }
 
-// ParseCursor returns the cursor in a client's Last-Event-ID.
-func ParseCursor(eventID string) Cursor {
+// parseCursor returns the cursor in a client's Last-Event-ID.
+func parseCursor(eventID string) Cursor {
 	generation, text, ok := untag(eventID)
 	if !ok {
 		return Cursor{ID: eventID}

@@ -26,7 +26,7 @@ type ledger struct {
 	// asking has the calls in progress on whose streams the server has put a question.
 	asking map[*Tie]*Generation
 
-	hints map[string]struct{} // It has the tools that the server calls safe to repeat.
+	hints map[string]struct{} // hints has the tools that the server calls safe to repeat.
 }
 
 // A sentRequest records how a request last went to the server.
@@ -34,7 +34,7 @@ type sentRequest struct {
 	id, wireID string
 	method     string
 	generation int
-	cursor     Cursor // It is where the client left the reply.
+	cursor     Cursor // cursor is where the client left the reply.
 	cancelled  bool
 }
 

@@ -15,14 +15,14 @@ const maxOutbox = 16
 // ready, and safe for concurrent use.
 type Listening struct {
 	mu      sync.Mutex
-	memory  *StreamMemory // It is nil until the client's first GET.
+	memory  *StreamMemory // memory is nil until the client's first GET.
 	changed context.Context
 	change  context.CancelFunc
 
-	listener *func() // It is called when the outbox fills, and is nil while nobody listens.
+	listener *func() // listener is called when the outbox fills, and is nil while nobody listens.
 	outbox   [][]byte
 
-	tried      *Generation // It is the last that the listener has tried to connect to.
+	tried      *Generation // tried is the last that the listener has tried to connect to.
 	nextTry    signal
 	nextAnswer signal
 }
@@ -31,9 +31,9 @@ type Listening struct {
 // http.Client.Timeout ends each of them.
 type StreamMemory struct {
 	Worked      bool          // The server has served a stream.
-	NeedsCursor bool          // It refuses any GET but a resumed one.
+	NeedsCursor bool          // NeedsCursor is true if it refuses any GET but a resumed one.
 	Retry       time.Duration // Retry is its latest retry field.
-	Failures    int           // So many connections in a row have been of no use.
+	Failures    int           // Failures says how many connections in a row have been of no use.
 	NotBefore   time.Time
 }
 

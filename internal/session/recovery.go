@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
@@ -51,24 +50,35 @@ const (
 	brakeTime    = 30 * time.Second
 )
 
-// ErrBraked says why no recovery may start now.
-var ErrBraked = errors.New("five new sessions in a row answered no request, so none is opened for 30 s")
+// BrakeReason says why no recovery may start while the brake is on.
+const BrakeReason = "five new sessions in a row answered no request, so none is opened for 30 s"
+
+// A Turn is the part that a call gets in a recovery.
+type Turn uint8
+
+// The turns. Only the first two come with a recovery.
+const (
+	Leads Turn = iota
+	Follows
+	AlreadyReplaced // The generation has a successor, or the session is closed.
+	Braked
+)
 
 // Lose notes that the server no longer knows g, and returns the recovery to wait
-// for. That is r if the caller is to lead it, and nil if g is already gone.
-func (s *Session) Lose(g *Generation, r *Recovery) (*Recovery, error) {
+// for. That is r if the caller leads it.
+func (s *Session) Lose(g *Generation, r *Recovery) (*Recovery, Turn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.closed || s.current != g:
-		return nil, nil
+		return nil, AlreadyReplaced
 	case s.recovery != nil:
+		return s.recovery, Follows
 	case time.Now().Before(s.brakes[r.motive].until):
-		return nil, ErrBraked
-	default:
-		s.recovery = r
+		return nil, Braked
 	}
-	return s.recovery, nil
+	s.recovery = r
+	return r, Leads
 }
 
 // Stage makes the session that recovery has just opened the one to listen to. A

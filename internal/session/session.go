@@ -26,18 +26,18 @@ import (
 // A Session is one client's session. It is safe for concurrent use.
 type Session struct {
 	Handshake Handshake
-	Endpoint  *endpoint.Endpoint // It lives as long as the session, even if its table forgets it.
+	Endpoint  *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
 	Listening Listening
 
 	key       key
 	ledger    ledger
-	calls     atomic.Int32 // It counts those in progress, listening streams included.
+	calls     atomic.Int32 // calls counts those in progress, listening streams included.
 	scattered atomic.Bool
 
 	mu       sync.Mutex
 	current  *Generation
-	recovery *Recovery // It is not nil while recovering.
-	opened   int       // It counts the generations, those that were never used too.
+	recovery *Recovery // recovery is not nil while recovering.
+	opened   int       // opened counts the generations, those that were never used too.
 	brakes   [2]brake  // There is one for each Motive.
 	closed   bool
 
@@ -142,4 +142,9 @@ func (s *Session) Settings() (level string, subscriptions []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.level, slices.Sorted(maps.Keys(s.subscriptions))
+}
+
+// New returns a live session.
+func New(e *endpoint.Endpoint, h Handshake, first *Generation) *Session {
+	return &Session{Handshake: h, Endpoint: e, current: first}
 }

@@ -53,6 +53,6 @@ func TestTagsComeOffAgain(t *testing.T) {
 		assert.Equal(t, id, got)
 	}
 	at := Cursor{"stream:7", 2}
-	assert.Equal(t, at, ParseCursor(at.EventID()))
-	assert.Equal(t, Cursor{ID: "stream:7"}, ParseCursor("stream:7"))
+	assert.Equal(t, at, parseCursor(at.EventID()))
+	assert.Equal(t, Cursor{ID: "stream:7"}, parseCursor("stream:7"))
 }

@@ -10,7 +10,7 @@ import (
 // A Store holds a transport's sessions, within bounds. The zero Store is ready.
 type Store struct {
 	sessions table.Table[key, Session]
-	ledgers  table.Table[endpoint.Caller, ledger] // They are for clients without a session.
+	ledgers  table.Table[endpoint.Caller, ledger] // ledgers are for clients without a session.
 }
 
 // A key has the id that the client knows, which never changes.
@@ -46,9 +46,4 @@ func (st *Store) Add(at endpoint.Digest, id string, s *Session) {
 func (st *Store) Close(s *Session) *Generation {
 	st.sessions.Delete(s.key, s)
 	return s.close()
-}
-
-// New returns a live session.
-func New(e *endpoint.Endpoint, h Handshake, first *Generation) *Session {
-	return &Session{Handshake: h, Endpoint: e, current: first}
 }

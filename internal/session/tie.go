@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -14,21 +13,25 @@ import (
 // the request goes to, and where its reply has got to. One goroutine at a time uses
 // it, and it must not be copied once bound.
 type Tie struct {
-	Session    *Session    // Session is nil if there is none, or it is unknown.
-	Generation *Generation // Generation is nil until one is picked.
-	Cursor     Cursor
+	Session *Session // Session is nil if there is none, or it is unknown.
+
+	generation *Generation
+	cursor     Cursor
 
 	store    *Store
 	req      *request.Request
 	own      bool    // The request is the transport's, so no client will ask about it.
-	entered  *ledger // It is set once a ledger knows the request.
-	cookies  Jar     // It has those that this request's own exchanges have set.
-	reported int     // It is the session's last reported loss when the request began.
+	entered  *ledger // entered is set once a ledger knows the request.
+	cookies  Jar     // cookies has those that this request's own exchanges have set.
+	reported int     // reported is the session's last reported loss when the request began.
 }
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
 func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
 	*t = Tie{Session: s, store: store, req: req}
+	if req.Kind == request.Listen {
+		t.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
+	}
 	if s != nil {
 		s.calls.Add(1)
 		t.reported = s.lossReported()
@@ -37,46 +40,64 @@ func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
 
 // BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
 func (t *Tie) BindOwn(s *Session, g *Generation, req *request.Request) {
-	*t = Tie{Session: s, Generation: g, req: req, own: true}
+	*t = Tie{Session: s, generation: g, req: req, own: true}
 }
 
 // Release keeps of the ended request what the client may yet ask about.
 func (t *Tie) Release() {
-	if t.Cursor.ID != "" {
+	if t.cursor.ID != "" {
 		t.Record()
 	}
 	if t.entered != nil {
-		t.entered.settle(t, t.req.Pending.All, t.Cursor)
+		t.entered.settle(t, t.req.Pending.All, t.cursor)
 	}
 	if t.Session != nil && !t.own {
 		t.Session.calls.Add(-1)
 	}
 }
 
+// Generation returns the one that the request goes to, or nil if none has been picked.
+func (t *Tie) Generation() *Generation { return t.generation }
+
+// Use sends the request to g from now on.
+func (t *Tie) Use(g *Generation) { t.generation = g }
+
+// Cursor returns how far the reply has got.
+func (t *Tie) Cursor() Cursor { return t.cursor }
+
+// SwapCursor goes on from another cursor, and returns the old one.
+func (t *Tie) SwapCursor(at Cursor) (old Cursor) {
+	old, t.cursor = t.cursor, at
+	return old
+}
+
+// DropCursor forgets the last event id, and returns the old cursor.
+func (t *Tie) DropCursor() (old Cursor) { return t.SwapCursor(Cursor{Generation: t.cursor.Generation}) }
+
 // ClientID returns the session id that the client sent.
 func (t *Tie) ClientID() string { return mcp.Header(t.req.HTTP.Header, mcp.HeaderSession) }
 
 // ServerID returns the session id that the server is sent.
 func (t *Tie) ServerID() string {
-	if t.Generation != nil {
-		return t.Generation.ID
+	if t.generation != nil {
+		return t.generation.ID
 	}
 	return t.ClientID()
 }
 
-// N returns the number of the request's generation.
-func (t *Tie) N() int {
-	if t.Generation == nil {
+// GenerationNumber returns the number of the request's generation.
+func (t *Tie) GenerationNumber() int {
+	if t.generation == nil {
 		return 0
 	}
-	return t.Generation.N
+	return t.generation.N
 }
 
 // Pick chooses the generation for the next attempt. If that is being replaced, it
 // returns the recovery, which is worth waiting for.
 func (t *Tie) Pick() *Recovery {
 	current, staged, recovery := t.Session.state()
-	t.Generation = current
+	t.generation = current
 	if t.req.IsResponse() {
 		// A session that is not, or not yet, the current one may wait for this answer.
 		n, _ := untagRequestID(t.req.Messages[0].ID)
@@ -85,7 +106,7 @@ func (t *Tie) Pick() *Recovery {
 			asker = staged
 		}
 		if asker != nil {
-			t.Generation = asker
+			t.generation = asker
 			return nil
 		}
 	}
@@ -100,10 +121,10 @@ func (t *Tie) Pick() *Recovery {
 
 // MissedLoss reports whether the request began before any call was told that the
 // session's state had been lost.
-func (t *Tie) MissedLoss() bool { return t.N() > t.reported }
+func (t *Tie) MissedLoss() bool { return t.GenerationNumber() > t.reported }
 
 // ReportLoss notes that the request's caller is being told of that loss.
-func (t *Tie) ReportLoss() { t.Session.reportLoss(t.Generation) }
+func (t *Tie) ReportLoss() { t.Session.reportLoss(t.generation) }
 
 func (t *Tie) ledger() *ledger {
 	switch {
@@ -121,7 +142,7 @@ func (t *Tie) Record() {
 		return
 	}
 	t.entered = t.ledger()
-	t.entered.record(t.req.Pending.All, t.req.Method(), t.N())
+	t.entered.record(t.req.Pending.All, t.req.Method(), t.GenerationNumber())
 }
 
 // IsCancelled reports whether the client has cancelled its only request. Without a
@@ -134,14 +155,12 @@ func (t *Tie) IsCancelled() bool {
 // AdoptAbandoned makes a GET the continuation of the reply that the client left at
 // its cursor, and reports whether there is one.
 func (t *Tie) AdoptAbandoned() bool {
-	if t.Cursor.ID == "" {
+	if t.cursor.ID == "" {
 		return false
 	}
-	left := t.ledger().takeAbandoned(t.Cursor)
+	left := t.ledger().takeAbandoned(t.cursor)
 	for _, sent := range left {
-		t.req.Kind, t.req.Batch = request.Resume, len(left) > 1
-		t.req.Messages = []jsonrpc.Message{{Method: sent.method}}
-		t.req.Pending.Add(request.PendingRequest{ID: sent.id, WireID: sent.wireID})
+		t.req.Continue(sent.method, sent.id, sent.wireID)
 	}
 	return len(left) > 0
 }
@@ -149,30 +168,34 @@ func (t *Tie) AdoptAbandoned() bool {
 // LearnHints reads which tools one page of a tools/list result calls safe to repeat.
 func (t *Tie) LearnHints(result []byte, firstPage bool) { t.ledger().learnHints(result, firstPage) }
 
-// ForgetHints is for when the server's tools have changed.
+// ForgetHints drops the hints, as a change of the server's tools requires.
 func (t *Tie) ForgetHints() { t.ledger().forgetHints() }
 
 // IsHinted reports whether the server has called a tool safe to repeat.
 func (t *Tie) IsHinted(tool string) bool { return t.ledger().isHinted(tool) }
 
-// KeepCookies takes the cookies of a response, which is hidden if the client will
-// not see it.
-func (t *Tie) KeepCookies(h http.Header, hidden bool) {
+// KeepCookies takes the cookies of a response.
+func (t *Tie) KeepCookies(h http.Header) { t.keepCookies(h, t.own) }
+
+// HideCookies notes that the client will not see a response whose cookies were kept.
+func (t *Tie) HideCookies(h http.Header) { t.keepCookies(h, true) }
+
+func (t *Tie) keepCookies(h http.Header, hidden bool) {
 	lines := h["Set-Cookie"]
 	if len(lines) == 0 {
 		return
 	}
-	set := parseCookies(t.req.HTTP, lines, hidden || t.own)
+	set := parseCookies(t.req.HTTP, lines, hidden)
 	t.cookies = t.cookies.with(set)
-	if t.Generation != nil {
-		t.Generation.keepCookies(set)
+	if t.generation != nil {
+		t.generation.keepCookies(set)
 	}
 }
 
 // Cookies returns those that go with the next attempt.
 func (t *Tie) Cookies() Jar {
-	if t.Generation != nil {
-		return t.Generation.Cookies()
+	if t.generation != nil {
+		return t.generation.Cookies()
 	}
 	return t.cookies
 }

@@ -19,11 +19,11 @@ import (
 // OutboundHeader calls set with each header that the server must get for an
 // attempt. An empty value means none.
 func (t *Tie) OutboundHeader(method string, set func(name, value string)) {
-	if t.Generation != nil {
-		set(mcp.HeaderSession, t.Generation.ID)
+	if t.generation != nil {
+		set(mcp.HeaderSession, t.generation.ID)
 	}
 	if method != http.MethodPost && t.req.Kind != request.OAuth {
-		set(mcp.HeaderLastEvent, t.Cursor.ID)
+		set(mcp.HeaderLastEvent, t.cursor.ID)
 	}
 	if jar := t.Cookies(); len(jar) > 0 {
 		set("Cookie", jar.header(t.req.HTTP.Header))
@@ -32,7 +32,7 @@ func (t *Tie) OutboundHeader(method string, set func(name, value string)) {
 
 // OutboundBody returns the body for the server, or nil if the client's will do.
 func (t *Tie) OutboundBody() ([]byte, *fault.Failure) {
-	if t.req.Pending.Renamed() || t.N() > 0 {
+	if t.req.Pending.Renamed() || t.GenerationNumber() > 0 {
 		t.Record()
 	}
 	if !t.req.Pending.Renamed() && (t.own || !slices.ContainsFunc(t.req.Messages, t.refersToSession)) {
@@ -74,7 +74,7 @@ func (t *Tie) OutboundBody() ([]byte, *fault.Failure) {
 // refersToSession reports whether m may mean something else to the server than to the client.
 func (t *Tie) refersToSession(m jsonrpc.Message) bool {
 	isTagged := strings.HasPrefix(m.ID, `"`+tagPrefix)
-	return m.Method == mcp.Cancelled || !m.HasMethod && isTagged || t.N() > 0 && (!m.HasMethod || m.Method == mcp.Initialized)
+	return m.Method == mcp.Cancelled || !m.HasMethod && isTagged || t.GenerationNumber() > 0 && (!m.HasMethod || m.Method == mcp.Initialized)
 }
 
 // outboundMessage translates a notification or a response. It returns nil for one
@@ -85,17 +85,17 @@ func (t *Tie) outboundMessage(i int, body []byte) []byte {
 	case m.Method == mcp.Cancelled:
 		id := t.req.Param(i, "requestId")
 		sent, known := t.ledger().cancel(id.Raw)
-		if sent.generation != t.N() {
+		if sent.generation != t.GenerationNumber() {
 			return nil
 		}
 		if known {
 			return jsonrpc.Replace(m.In(body), id, sent.wireID)
 		}
-	case m.Method == mcp.Initialized && t.N() > 0:
+	case m.Method == mcp.Initialized && t.GenerationNumber() > 0:
 		return nil // Recovery has sent it.
 	case !m.HasMethod:
 		generation, id := untagRequestID(m.ID)
-		if generation != t.N() {
+		if generation != t.GenerationNumber() {
 			return nil
 		}
 		if generation > 0 {
@@ -109,16 +109,16 @@ func (t *Tie) outboundMessage(i int, body []byte) []byte {
 func (t *Tie) InboundMessage(m *jsonrpc.Message, data []byte) []byte {
 	if m.ID != "" && t.Session != nil && !t.own && t.req.Pending.Open() > 0 {
 		t.Record()
-		t.ledger().noteQuestion(t, t.Generation)
+		t.ledger().noteQuestion(t, t.generation)
 	}
 	msg := m.In(data)
 	switch {
-	case t.N() == 0:
+	case t.GenerationNumber() == 0:
 	case m.ID != "":
-		return m.WithID(data, tagRequestID(t.N(), m.ID))
+		return m.WithID(data, tagRequestID(t.GenerationNumber(), m.ID))
 	case m.Method == mcp.Cancelled:
 		id := gjson.GetBytes(msg, "params.requestId")
-		return jsonrpc.Replace(msg, id, tagRequestID(t.N(), id.Raw))
+		return jsonrpc.Replace(msg, id, tagRequestID(t.GenerationNumber(), id.Raw))
 	}
 	return msg
 }
@@ -126,9 +126,9 @@ func (t *Tie) InboundMessage(m *jsonrpc.Message, data []byte) []byte {
 // InboundEvent moves the cursor to an event that has an id, and gives the event the
 // id that the client must see. It reports whether that is another.
 func (t *Tie) InboundEvent(ev *sse.Event) (changed bool) {
-	t.Cursor = Cursor{ev.ID, t.N()}
-	if t.N() > 0 {
-		ev.ID = t.Cursor.EventID()
+	t.cursor = Cursor{ev.ID, t.GenerationNumber()}
+	if t.GenerationNumber() > 0 {
+		ev.ID = t.cursor.EventID()
 	}
-	return t.N() > 0
+	return t.GenerationNumber() > 0
 }

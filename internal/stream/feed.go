@@ -39,7 +39,7 @@ type feed struct {
 	w      *io.PipeWriter
 
 	head   chan head
-	opened chan struct{} // It is closed once RoundTrip has its result.
+	opened chan struct{} // opened is closed once RoundTrip has its result.
 }
 
 // A head is a result for RoundTrip. The zero head asks for a stream of the transport's own.
@@ -95,6 +95,9 @@ func (fd *feed) offer(resp *http.Response, err error) bool {
 		return false
 	}
 }
+
+// offerStandIn has RoundTrip return a stream of the transport's own, unless it has returned.
+func (fd *feed) offerStandIn() { fd.offer(nil, nil) }
 
 // write hands the client whole events. It blocks until they are read.
 func (fd *feed) write(events []byte) {

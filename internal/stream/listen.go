@@ -24,33 +24,35 @@ const (
 	replayWait = 5 * time.Second
 )
 
+var errSessionClosed = errors.New("the session is closed")
+
 // A listener is the source of the client's GET stream.
 type listener struct {
 	loop
-	session      *session.Session // It is a private one if the call has none.
+	session      *session.Session // session is a private one if the call has none.
 	reconnecting bool             // The client has had a stream, and must see no error status.
 
 	generation *session.Generation
-	answered   <-chan struct{}    // It is closed by the first answer since the connection began.
-	release    context.CancelFunc // It ends the context that prepare last returned.
+	answered   <-chan struct{}    // answered is closed by the first answer since the connection began.
+	release    context.CancelFunc // release ends the context that prepare last returned.
 
 	// parked is a cursor that is not in use, but may be again: a plain GET is being
 	// tried in its place, or a new generation that recovery may yet drop.
 	parked session.Cursor
 
-	mu   sync.Mutex     // It orders writes, which timers and the session make too.
-	seen session.Cursor // It is how far the client has been brought.
+	mu   sync.Mutex     // mu orders writes, which timers and the session make too.
+	seen session.Cursor // seen is how far the client has been brought.
 }
 
 // Listen serves a GET for the listening stream.
 func Listen(c *send.Call, d Delivery) (*http.Response, error) {
-	l := &listener{loop: newLoop(c, d), session: c.Tie.Session, release: func() {}, seen: c.Tie.Cursor}
+	l := &listener{loop: newLoop(c, d), session: c.Tie.Session, release: func() {}, seen: c.Tie.Cursor()}
 	if l.session == nil {
 		l.session = session.New(c.Endpoint, session.Handshake{}, session.NewGeneration(0, "", nil))
 	}
 	l.memory, l.reconnecting = l.session.Listening.Recall()
 	l.reconnecting = l.reconnecting || mcp.Header(c.Request.HTTP.Header, mcp.HeaderLastEvent) != ""
-	l.memory.Worked = l.memory.Worked || c.Tie.Cursor.ID != ""
+	l.memory.Worked = l.memory.Worked || c.Tie.Cursor().ID != ""
 	mayBeReconnecting := c.Endpoint.NoteListener() && c.Tie.Session == nil
 
 	return l.start(l, func() {
@@ -67,14 +69,14 @@ func Listen(c *send.Call, d Delivery) (*http.Response, error) {
 	})
 }
 
-func (l *listener) prepare() context.Context {
+func (l *listener) prepare() (context.Context, error) {
 	for l.ctx.Err() == nil {
 		l.release()
 		generation, changed := l.session.Listen()
 		if generation == nil {
 			l.open()
 			l.showProgress()
-			return nil
+			return nil, errSessionClosed
 		}
 		l.moveTo(generation)
 
@@ -86,13 +88,13 @@ func (l *listener) prepare() context.Context {
 		}
 		if !generation.StreamRefused.Load() && !l.call.Policy.POSTOnly {
 			l.answered = l.session.Listening.NextAnswer()
-			return ctx
+			return ctx, nil
 		}
 		l.session.Listening.Tried(generation)
 		l.open()
 		<-ctx.Done()
 	}
-	return nil
+	return nil, l.ctx.Err()
 }
 
 // moveTo makes g the generation to listen to.
@@ -104,14 +106,14 @@ func (l *listener) moveTo(g *session.Generation) {
 	}
 	l.generation = g
 	if tie.Session != nil {
-		tie.Generation = g
+		tie.Use(g)
 	}
-	if tie.Cursor.Generation != g.N {
+	if tie.Cursor().Generation != g.N {
 		next := session.Cursor{Generation: g.N}
 		if l.parked.Generation == g.N {
 			next = l.parked
 		}
-		tie.Cursor, l.parked = next, tie.Cursor
+		l.parked = tie.SwapCursor(next)
 	}
 }
 
@@ -134,7 +136,7 @@ func (l *listener) triesPlain() bool {
 // SilenceLimit implements [send.Stream]. A server that has asked to be polled has
 // shown that it can resume.
 func (l *listener) SilenceLimit() time.Duration {
-	if l.call.Tie.Cursor.ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
+	if l.call.Tie.Cursor().ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
 		return 0
 	}
 	return replayWait
@@ -167,8 +169,8 @@ const (
 type situation struct {
 	worked     bool
 	resumed    bool // The GET had a Last-Event-ID.
-	triedPlain bool // It stood in for one that had.
-	wasDeaf    bool // It was resumed, and brought nothing though it had time to.
+	triedPlain bool // triedPlain is true if it stood in for one that had.
+	wasDeaf    bool // wasDeaf is true if it was resumed, and brought nothing though it had time to.
 }
 
 func react(f *fault.Failure, s situation) reaction {
@@ -197,17 +199,20 @@ func react(f *fault.Failure, s situation) reaction {
 }
 
 func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
-	c, cursor := l.call, &l.call.Tie.Cursor
+	c, tie := l.call, &l.call.Tie
 	l.session.Listening.Tried(l.generation)
 	ranItsCourse := f.IsOrderlyEnd() || f.IsIdleCut(time.Since(l.conn.began))
 	reaction := react(f, situation{
 		worked:     l.memory.Worked,
-		resumed:    cursor.ID != "",
+		resumed:    tie.Cursor().ID != "",
 		triedPlain: l.triesPlain(),
 		wasDeaf:    l.SilenceLimit() > 0 && ranItsCourse && !l.conn.spoke && !l.conn.positioned,
 	})
-	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) && l.offer(l.delivery.Fail(f)) {
-		return stepEnd
+	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) {
+		delivered := l.offer(l.delivery.Fail(f))
+		if delivered {
+			return stepEnd
+		}
 	}
 	l.open()
 
@@ -216,13 +221,15 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		l.handBack(ctx, f)
 		return stepEnd
 	case tryPlain:
-		l.parked, cursor.ID = *cursor, ""
+		l.parked = tie.DropCursor()
 		return stepReconnectNow // The server may be healthy, and nothing will replay the gap.
 	case backToCursor:
-		*cursor, l.parked, l.memory.NeedsCursor = l.parked, session.Cursor{}, true
+		tie.SwapCursor(l.parked)
+		l.parked, l.memory.NeedsCursor = session.Cursor{}, true
 		return stepReconnectNow
 	case dropCursor:
-		cursor.ID, l.memory.NeedsCursor = "", false
+		tie.DropCursor()
+		l.memory.NeedsCursor = false
 		l.write(nil)
 	case checkSession:
 		if l.mayRecover() {
@@ -290,7 +297,7 @@ func (l *listener) write(events []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.feed.write(events)
-	l.seen = l.call.Tie.Cursor
+	l.seen = l.call.Tie.Cursor()
 }
 
 func (l *listener) writeOutbox() {

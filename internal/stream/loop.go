@@ -18,8 +18,8 @@ type source interface {
 	send.Stream
 
 	// prepare waits until a connection is wanted, and returns a context that ends when
-	// it no longer is. It returns nil if the client's stream is to end.
-	prepare() context.Context
+	// it no longer is. An error means that the client's stream is to end.
+	prepare() (context.Context, error)
 
 	// connected is told that the server has begun a stream.
 	connected()
@@ -57,14 +57,14 @@ type loop struct {
 type connection struct {
 	began      time.Time
 	opened     bool // The server began a stream.
-	spoke      bool // It brought news for the client.
-	positioned bool // It brought an event id or a retry field.
-	moved      bool // It moved the cursor.
+	spoke      bool // spoke is true if it brought news for the client.
+	positioned bool // positioned is true if it brought an event id or a retry field.
+	moved      bool // moved is true if it moved the cursor.
 }
 
 func newLoop(c *send.Call, d Delivery) loop {
 	req := c.Request
-	req.Body.Release()
+	req.Body.CloseIfReplayable()
 	req.HTTP = req.HTTP.Clone(req.HTTP.Context()) // The goroutine may lag behind the client's Close.
 	return loop{feed: newFeed(req.HTTP.Context()), call: c, delivery: d}
 }
@@ -83,24 +83,25 @@ func (l *loop) start(src source, run func()) (*http.Response, error) {
 
 // run is the reconnect loop.
 func (l *loop) run(src source) {
-	for fault.ContextError(l.ctx) == nil {
-		ctx := src.prepare()
-		if ctx == nil {
+	for reply.ContextError(l.ctx) == nil {
+		ctx, err := src.prepare()
+		if err != nil {
 			return
 		}
-		if l.pause(ctx, time.Until(l.memory.NotBefore)) != nil {
+		err = l.pause(ctx, time.Until(l.memory.NotBefore))
+		if err != nil {
 			continue
 		}
-		f := l.connect(ctx, src)
-		if f == nil {
+		f, complete := l.connect(ctx, src)
+		if complete {
 			return
 		}
-		if fault.ContextError(ctx) != nil {
+		if reply.ContextError(ctx) != nil {
 			continue
 		}
 
 		wait := nextWait(&l.memory, l.conn, f)
-		switch src.judge(ctx, l.call.Describe(f)) {
+		switch src.judge(ctx, l.call.RecordFailure(f)) {
 		case stepEnd:
 			return
 		case stepPrepare:
@@ -115,13 +116,13 @@ func (l *loop) run(src source) {
 	}
 }
 
-// connect relays one connection, and returns what ended it. It returns nil if the
-// client has had all that it will get.
-func (l *loop) connect(ctx context.Context, src source) *fault.Failure {
+// connect relays one connection, and returns what ended it. It reports whether the
+// client has had all that it will get instead.
+func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, complete bool) {
 	l.conn = connection{began: time.Now()}
 	x, f := l.call.SendOnce(ctx)
 	if f != nil {
-		return f
+		return f, false
 	}
 	defer x.Release()
 	defer context.AfterFunc(ctx, x.Close)()
@@ -137,21 +138,23 @@ func (l *loop) connect(ctx context.Context, src source) *fault.Failure {
 	case x.Whole:
 		resp.Body = io.NopCloser(bytes.NewReader(bytes.Clone(x.Ready)))
 		if l.offer(resp, nil) {
-			return nil
+			return nil, true
 		}
-		x.Ready = reply.AsEvents(x.Ready)
+		x.Frame()
 	default: // It is a redirect.
 		if l.offer(send.WithoutBody(resp), nil) {
-			return nil
+			return nil, true
 		}
-		return x.Judge()
+		return x.Judge(), false
 	}
 	l.open()
 	l.conn.opened = true
 	src.connected()
-	return l.relay(x, src)
+	f = l.relay(x, src)
+	return f, x.Finite
 }
 
+// relay gives the client what x brings, and returns what ends it.
 func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
 	for {
 		src.write(x.Ready)
@@ -160,9 +163,6 @@ func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
 			return &fault.Failure{Cause: fault.CauseReply, Reason: "the server ended it", Status: x.Response.StatusCode, Cut: true}
 		}
 		f := x.Advance()
-		if f != nil && x.Finite {
-			return nil
-		}
 		if f != nil {
 			return f
 		}
@@ -171,7 +171,7 @@ func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
 
 // open makes sure that the client has a stream.
 func (l *loop) open() {
-	l.offer(nil, nil)
+	l.offerStandIn()
 	l.call.StartStreaming()
 }
 

@@ -24,7 +24,7 @@ const (
 type subscription struct {
 	loop
 	acknowledged bool   // The client has had its one acknowledgement.
-	filter       string // It is what the server last agreed to send, as JSON.
+	filter       string // filter is what the server last agreed to send, as JSON.
 
 	failedSince bool   // A connection has failed since the last acknowledgement.
 	owed        []byte // These events stand for what a gap may have lost.
@@ -39,9 +39,9 @@ func Subscribe(c *send.Call, d Delivery) (*http.Response, error) {
 	return s.start(s, func() { s.run(s) })
 }
 
-func (s *subscription) prepare() context.Context { return s.ctx }
-func (s *subscription) connected()               {}
-func (s *subscription) remember()                {}
+func (s *subscription) prepare() (context.Context, error) { return s.ctx, nil }
+func (s *subscription) connected()                        {}
+func (s *subscription) remember()                         {}
 
 // SilenceLimit implements [send.Stream].
 func (s *subscription) SilenceLimit() time.Duration { return 0 }

@@ -17,7 +17,7 @@ const sweepSize = Limit / 8
 
 // A Table is a concurrent map that forgets its least recently used entries when
 // it is full. A value with a Busy method stays for as long as that reports true,
-// and one with a Cheap method goes before all others while that does.
+// and one with a EvictFirst method goes before all others while that does.
 // The zero Table is empty and ready.
 type Table[K comparable, V any] struct {
 	entries sync.Map     // K to *entry[V]
@@ -102,7 +102,7 @@ func (t *Table[K, V]) sweep() {
 			continue
 		}
 		used := e.used.Load()
-		if v, ok := any(e.value).(interface{ Cheap() bool }); ok && v.Cheap() {
+		if v, ok := any(e.value).(interface{ EvictFirst() bool }); ok && v.EvictFirst() {
 			used -= t.clock.Load()
 		}
 		idle = append(idle, candidate{key, used})
