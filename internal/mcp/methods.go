@@ -63,6 +63,9 @@ var methods = func() map[string]method {
 
 // MethodName returns b as a string, without allocating for MCP's own methods.
 func MethodName(b []byte) string {
+	if string(b) == CallTool {
+		return CallTool
+	}
 	if m, ok := methods[string(b)]; ok {
 		return m.name
 	}

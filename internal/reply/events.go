@@ -160,7 +160,7 @@ func (r *Reader) acceptData(data []byte) {
 	for len(data) > 0 {
 		value.scan(data, nil)
 		r.accept(data)
-		data = bytes.TrimLeft(data[value.end:], whiteSpace)
+		data = skipSpace(data[value.end:])
 		if len(data) == 0 || value.flaw != nil || got.failure != nil {
 			return
 		}

@@ -48,7 +48,7 @@ func (r *Reader) sniff() (shape string, flaw error) {
 			continue
 		}
 		body = bytes.TrimPrefix(body, []byte(sse.BOM))
-		start := bytes.TrimLeft(body[blank:], whiteSpace)
+		start := skipSpace(body[blank:])
 		blank = len(body) - len(start)
 		switch {
 		case len(start) == 0 && r.Ended():
@@ -66,6 +66,13 @@ func (r *Reader) sniff() (shape string, flaw error) {
 			return "", errText
 		}
 	}
+}
+
+func skipSpace(b []byte) []byte {
+	if len(b) == 0 || b[0] > ' ' {
+		return b
+	}
+	return bytes.TrimLeft(b, whiteSpace)
 }
 
 func startsEvent(b []byte) bool {
@@ -113,7 +120,7 @@ func (r *Reader) readJSON() *fault.Failure {
 
 	r.readTrailer(value.end)
 	data := r.buf.Bytes()
-	if len(bytes.TrimLeft(data[value.end:], whiteSpace)) > 0 {
+	if len(skipSpace(data[value.end:])) > 0 {
 		data = data[:value.end]
 		r.noteRepair("other text followed it")
 	}

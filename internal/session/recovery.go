@@ -86,6 +86,7 @@ func (s *Session) Lose(g *Generation, r *Recovery) (*Recovery, Turn) {
 func (s *Session) Stage(id string, cookies Jar) *Generation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.braking.Store(true)
 	b := &s.brakes[s.recovery.motive]
 	b.fruitless++
 	if b.fruitless >= maxFruitless {
@@ -139,15 +140,8 @@ func (s *Session) state() (current, staged *Generation, r *Recovery) {
 	return s.current, staged, s.recovery
 }
 
-// lossReported returns the latest generation of whose loss of state a call has been told.
-func (s *Session) lossReported() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.reported
-}
-
 func (s *Session) reportLoss(g *Generation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.reported = max(s.reported, g.N)
+	s.reported.Store(max(s.reported.Load(), int64(g.N)))
 }

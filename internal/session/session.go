@@ -25,14 +25,13 @@ import (
 
 // A Session is one client's session. It is safe for concurrent use.
 type Session struct {
-	Handshake Handshake
 	Endpoint  *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
-	Listening Listening
-
-	key       key
-	ledger    ledger
-	calls     atomic.Int32 // calls counts those in progress, listening streams included.
+	calls     atomic.Int32       // calls counts those in progress, listening streams included.
 	scattered atomic.Bool
+	braking   atomic.Bool // braking is true while the brakes have anything to release.
+
+	// reported is the latest generation of whose loss of state a call has been told.
+	reported atomic.Int64
 
 	mu       sync.Mutex
 	current  *Generation
@@ -41,12 +40,14 @@ type Session struct {
 	brakes   [2]brake  // There is one for each Motive.
 	closed   bool
 
-	// reported is the latest generation of whose loss of state a call has been told.
-	reported int
-
 	// Recovery restores these.
 	level         string
 	subscriptions map[string]struct{}
+
+	Listening Listening
+	Handshake Handshake
+	key       key
+	ledger    ledger
 }
 
 // A Handshake is what the client's initialize said and got.
@@ -98,10 +99,14 @@ func (s *Session) IsReplaced(g *Generation) bool {
 
 // Answered notes that the server has answered one of the client's requests.
 func (s *Session) Answered() {
-	s.mu.Lock()
-	s.brakes = [2]brake{}
-	s.mu.Unlock()
 	s.Listening.noteAnswer()
+	if !s.braking.Load() {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.brakes = [2]brake{}
+	s.braking.Store(false)
 }
 
 // close ends the session for good, and returns its last generation.

@@ -19,6 +19,7 @@ type Tie struct {
 	cursor     Cursor
 
 	store    *Store
+	clientID string
 	req      *request.Request
 	own      bool    // The request is the transport's, so no client will ask about it.
 	entered  *ledger // entered is set once a ledger knows the request.
@@ -28,19 +29,19 @@ type Tie struct {
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
 func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
-	*t = Tie{Session: s, store: store, req: req}
+	*t = Tie{Session: s, store: store, req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 	if req.Kind == request.Listen {
 		t.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
 	if s != nil {
 		s.calls.Add(1)
-		t.reported = s.lossReported()
+		t.reported = int(s.reported.Load())
 	}
 }
 
 // BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
 func (t *Tie) BindOwn(s *Session, g *Generation, req *request.Request) {
-	*t = Tie{Session: s, generation: g, req: req, own: true}
+	*t = Tie{Session: s, generation: g, req: req, own: true, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 }
 
 // Release keeps of the ended request what the client may yet ask about.
@@ -75,7 +76,7 @@ func (t *Tie) SwapCursor(at Cursor) (old Cursor) {
 func (t *Tie) DropCursor() (old Cursor) { return t.SwapCursor(Cursor{Generation: t.cursor.Generation}) }
 
 // ClientID returns the session id that the client sent.
-func (t *Tie) ClientID() string { return mcp.Header(t.req.HTTP.Header, mcp.HeaderSession) }
+func (t *Tie) ClientID() string { return t.clientID }
 
 // ServerID returns the session id that the server is sent.
 func (t *Tie) ServerID() string {
@@ -206,7 +207,11 @@ func (t *Tie) ShowClient(h http.Header) {
 	if t.ServerID() != t.ClientID() && mcp.Header(h, mcp.HeaderSession) != "" {
 		h.Set(mcp.HeaderSession, t.ClientID())
 	}
-	if unseen := t.Cookies().unseen(t.req.HTTP.Header); len(unseen) > 0 {
+	jar := t.Cookies()
+	if len(jar) == 0 {
+		return
+	}
+	if unseen := jar.unseen(t.req.HTTP.Header); len(unseen) > 0 {
 		h["Set-Cookie"] = slices.Concat(unseen, h["Set-Cookie"])
 	}
 }

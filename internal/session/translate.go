@@ -19,8 +19,8 @@ import (
 // OutboundHeader calls set with each header that the server must get for an
 // attempt. An empty value means none.
 func (t *Tie) OutboundHeader(method string, set func(name, value string)) {
-	if t.generation != nil {
-		set(mcp.HeaderSession, t.generation.ID)
+	if t.ServerID() != t.clientID {
+		set(mcp.HeaderSession, t.ServerID())
 	}
 	if method != http.MethodPost && t.req.Kind != request.OAuth {
 		set(mcp.HeaderLastEvent, t.cursor.ID)

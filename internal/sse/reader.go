@@ -199,8 +199,10 @@ func completeCRs(raw []byte) []byte {
 
 func (ev *Event) parse() {
 	dataLines := 0
-	for line := range bytes.Lines(ev.Raw) {
-		line = bytes.TrimRight(line, "\r\n")
+	for rest := ev.Raw; len(rest) > 0; {
+		var line []byte
+		line, rest, _ = bytes.Cut(rest, []byte("\n"))
+		line = bytes.TrimSuffix(line, []byte("\r"))
 		if len(line) == 0 {
 			continue
 		}
@@ -210,7 +212,7 @@ func (ev *Event) parse() {
 		switch string(field) {
 		case "": // a comment
 		case "event":
-			ev.Name = string(value)
+			ev.Name = eventName(value)
 		case "data":
 			dataLines++
 			if dataLines == 1 {
@@ -231,4 +233,12 @@ func (ev *Event) parse() {
 			ev.Unknown = true
 		}
 	}
+}
+
+// eventName returns b as a string, without allocating for the usual name.
+func eventName(b []byte) string {
+	if string(b) == "message" {
+		return "message"
+	}
+	return string(b)
 }
