@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf16"
 
@@ -40,7 +41,9 @@ func (s Secrets) WithRequest(req *http.Request) Secrets {
 
 // Redact returns text without the secrets, however JSON has escaped them.
 func (s Secrets) Redact(text string) string {
-	for _, secret := range s {
+	// One secret may be the start of another, whose tail would then be left.
+	longestFirst := func(a, b string) int { return len(b) - len(a) }
+	for _, secret := range slices.SortedFunc(slices.Values(s), longestFirst) {
 		if len(secret) < minSecretSize {
 			continue
 		}
