@@ -80,7 +80,7 @@ func (d delivery) Adopt(x *send.Exchange) *http.Response {
 		mediaType, length = mcp.SSE, -1
 	}
 	// Some SDKs need the type in lower case, and they differ on statuses other than 200.
-	if mcp.MediaType(resp.Header) != mediaType || !strings.HasPrefix(mcp.Header(resp.Header, "Content-Type"), mediaType) {
+	if label, _, _ := strings.Cut(mcp.Header(resp.Header, "Content-Type"), ";"); label != mediaType {
 		resp.Header.Set("Content-Type", mediaType)
 	}
 	if resp.StatusCode != http.StatusOK {

@@ -19,11 +19,13 @@ type reporter struct {
 	requestObservers []func(context.Context, Report)
 }
 
-func (p *reporter) Begin() time.Time {
-	if len(p.requestObservers) == 0 {
-		return time.Time{}
+// Follows leaves out a subscription, which go-sdk issues with the context of Connect.
+// A GET may yet prove to resume a request.
+func (p *reporter) Follows(r *request.Request) bool {
+	if r.Kind == request.Subscribe || r.Kind == request.Delete {
+		return false
 	}
-	return time.Now()
+	return len(p.requestObservers) > 0 || trackerFrom(r.HTTP.Context()) != nil
 }
 
 func (p *reporter) Event(r *request.Request, e send.Event) {
@@ -46,12 +48,8 @@ func (p *reporter) Event(r *request.Request, e send.Event) {
 }
 
 func (p *reporter) Progress(r *request.Request, s send.Status) {
-	// go-sdk issues its subscription with the context of Connect.
-	if len(r.Pending.All) == 0 || r.Kind == request.Subscribe {
-		return
-	}
 	tracker := trackerFrom(r.HTTP.Context())
-	if tracker == nil {
+	if tracker == nil || len(r.Pending.All) == 0 {
 		return
 	}
 	outcome := Outcome{StatusCode: s.Code, Attempts: s.Attempts, MayHaveRun: true, RequestID: fault.RequestID(s.Header)}
@@ -62,13 +60,13 @@ func (p *reporter) Progress(r *request.Request, s send.Status) {
 	tracker.record(outcome)
 }
 
-func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, began time.Time) {
-	if len(p.requestObservers) == 0 || r.Kind == request.Listen || r.Kind == request.Subscribe || r.Kind == request.Delete {
+func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, took time.Duration) {
+	if len(p.requestObservers) == 0 || r.Kind == request.Listen {
 		return
 	}
 	report := Report{
 		Server: cmp.Or(p.name, r.HTTP.URL.Host), Method: r.Method(), Tool: r.Tool(),
-		Duration: time.Since(began), Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
+		Duration: took, Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
 		RequestID: fault.RequestID(s.Header), Err: asPrintableError(s.Failure),
 	}
 	for _, observe := range p.requestObservers {

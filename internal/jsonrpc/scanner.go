@@ -131,7 +131,7 @@ func (s *Scanner) member(m *Message, level int) bool {
 
 	switch key {
 	case keyVersion:
-		m.IsRPC = string(unquote(value)) == "2.0"
+		m.IsRPC = string(value) == `"2.0"` || string(unquote(value)) == "2.0"
 	case keyID:
 		m.ID, m.IDAt = "", at
 		if !isNull {
@@ -174,11 +174,15 @@ func (s *Scanner) key() (_ key, ok bool) {
 	if !s.skipRestOfString() {
 		return keyForeign, false
 	}
-	name := unquote(s.Data[start:s.pos])
-	if s.FoldKeys {
-		name = bytes.ToLower(bytes.ToUpper(name))
+	quoted := s.Data[start:s.pos]
+	k := keyNamed(quoted[1 : len(quoted)-1])
+	if k == keyForeign {
+		name := unquote(quoted)
+		if s.FoldKeys {
+			name = bytes.ToLower(bytes.ToUpper(name))
+		}
+		k = keyNamed(name)
 	}
-	k := keyNamed(name)
 	return k, s.take(':')
 }
 

@@ -248,15 +248,8 @@ func (s *Scanner) take(c byte) bool {
 
 // next steps over white space, and returns the byte at pos, or 0 at the end.
 func (s *Scanner) next() byte {
-	if s.pos < len(s.Data) && s.Data[s.pos] > ' ' {
-		return s.Data[s.pos]
-	}
-	return s.skipSpace()
-}
-
-func (s *Scanner) skipSpace() byte {
 	for ; s.more(); s.pos++ {
-		if c := s.Data[s.pos]; c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+		if c := s.Data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
 			return c
 		}
 	}

@@ -74,7 +74,9 @@ type Stream interface {
 func New(path Path, req *request.Request, s *session.Session) *Call {
 	c := &Call{Path: path, Request: req}
 	c.Tie.Bind(path.Sessions, s, req)
-	c.record = record{reporter: path.Reporter, req: req, began: path.Reporter.Begin()}
+	if path.Reporter.Follows(req) {
+		c.record = record{reporter: path.Reporter, req: req, began: time.Now()}
+	}
 	c.Endpoint.Acquire()
 	return c
 }

@@ -12,7 +12,7 @@ import (
 // A record is a call's status, which it keeps the Reporter told of.
 type record struct {
 	Status
-	reporter  Reporter // reporter is nil for the transport's own calls.
+	reporter  Reporter // reporter is nil if nobody follows the call.
 	req       *request.Request
 	began     time.Time
 	lastFault *fault.Failure
@@ -69,5 +69,5 @@ func (r *record) end(how Ending) {
 		return
 	}
 	r.ended = true
-	r.reporter.End(r.req, r.Status, how, r.began)
+	r.reporter.End(r.req, r.Status, how, time.Since(r.began))
 }

@@ -10,8 +10,8 @@ import (
 
 // A Reporter is told what calls do. It runs on the goroutine that works on the call.
 type Reporter interface {
-	// Begin returns the time from which a client's call is timed, or zero if nobody cares.
-	Begin() time.Time
+	// Follows reports whether Progress or End has any use for a client's call.
+	Follows(*request.Request) bool
 
 	// Event gets what any call does about a fault.
 	Event(*request.Request, Event)
@@ -19,8 +19,8 @@ type Reporter interface {
 	// Progress gets a client's call whenever its status changes.
 	Progress(*request.Request, Status)
 
-	// End gets a client's call once, with the time that Begin returned.
-	End(*request.Request, Status, Ending, time.Time)
+	// End gets a client's call once, with the time that it took.
+	End(*request.Request, Status, Ending, time.Duration)
 }
 
 // An EventKind has the text of the exported constant of the same name.

@@ -15,27 +15,33 @@ type Generation struct {
 	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
 	CheckAnswered atomic.Bool // CheckAnswered is set once it has answered the session's check method.
 
-	mu      sync.Mutex
-	cookies Jar
-	checks  [2]*Check // There may be one under way for each kind of suspicion.
+	cookies atomic.Pointer[Jar] // cookies is nil without any. Writers hold mu.
+
+	mu     sync.Mutex
+	checks [2]*Check // There may be one under way for each kind of suspicion.
 }
 
 // NewGeneration returns a generation for which the server has set cookies.
 func NewGeneration(n int, id string, cookies Jar) *Generation {
-	return &Generation{N: n, ID: id, cookies: cookies}
+	g := &Generation{N: n, ID: id}
+	g.keepCookies(cookies)
+	return g
 }
 
 // Cookies returns those that the server has set for g.
 func (g *Generation) Cookies() Jar {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.cookies
+	if jar := g.cookies.Load(); jar != nil {
+		return *jar
+	}
+	return nil
 }
 
 func (g *Generation) keepCookies(newer Jar) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.cookies = g.cookies.with(newer)
+	if jar := g.Cookies().with(newer); len(jar) > 0 {
+		g.cookies.Store(&jar)
+	}
 }
 
 // A Check asks the server whether it knows a generation, for all calls that wonder.

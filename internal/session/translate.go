@@ -35,9 +35,14 @@ func (t *Tie) OutboundBody() ([]byte, *fault.Failure) {
 	if t.req.Pending.Renamed() || t.GenerationNumber() > 0 {
 		t.Record()
 	}
-	if !t.req.Pending.Renamed() && (t.own || !slices.ContainsFunc(t.req.Messages, t.refersToSession)) {
+	onlyRequests := len(t.req.Pending.All) == len(t.req.Messages)
+	if !t.req.Pending.Renamed() && (t.own || onlyRequests || !slices.ContainsFunc(t.req.Messages, t.refersToSession)) {
 		return nil, nil
 	}
+	return t.translateBody()
+}
+
+func (t *Tie) translateBody() ([]byte, *fault.Failure) {
 	body, ok := t.req.Load()
 	if !ok {
 		return nil, fault.NotSent("its ids must change, and its body cannot be read again")

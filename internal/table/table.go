@@ -20,26 +20,31 @@ const sweepSize = Limit / 8
 // and one with a EvictFirst method goes before all others while that does.
 // The zero Table is empty and ready.
 type Table[K comparable, V any] struct {
-	entries sync.Map     // K to *entry[V]
-	clock   atomic.Int64 // ticks on insertion only, so that readers seldom write
+	entries sync.Map                    // K to *entry[K, V]
+	newest  atomic.Pointer[entry[K, V]] // newest spares the lookup where a table has one user.
+	clock   atomic.Int64                // ticks on insertion only, so that readers seldom write
 
 	mu      sync.Mutex // held to insert or delete
 	size    int
 	sweepAt int // above Limit while busy entries fill the table
 }
 
-type entry[V any] struct {
+type entry[K comparable, V any] struct {
+	key   K
 	value *V
 	used  atomic.Int64
 }
 
 // Get returns the value for key, or nil.
 func (t *Table[K, V]) Get(key K) *V {
-	found, ok := t.entries.Load(key)
-	if !ok {
-		return nil
+	e := t.newest.Load()
+	if e == nil || e.key != key {
+		found, ok := t.entries.Load(key)
+		if !ok {
+			return nil
+		}
+		e = found.(*entry[K, V])
 	}
-	e := found.(*entry[V])
 	if now := t.clock.Load(); e.used.Load() != now {
 		e.used.Store(now)
 	}
@@ -73,6 +78,7 @@ func (t *Table[K, V]) Delete(key K, v *V) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.Get(key) == v && v != nil {
+		t.newest.Store(nil)
 		t.entries.Delete(key)
 		t.size--
 	}
@@ -82,21 +88,23 @@ func (t *Table[K, V]) put(key K, v *V) {
 	if t.size >= max(t.sweepAt, Limit) {
 		t.sweep()
 	}
-	e := &entry[V]{value: v}
+	e := &entry[K, V]{key: key, value: v}
 	e.used.Store(t.clock.Add(1))
 	if _, replaced := t.entries.Swap(key, e); !replaced {
 		t.size++
 	}
+	t.newest.Store(e)
 }
 
 func (t *Table[K, V]) sweep() {
+	t.newest.Store(nil)
 	type candidate struct {
 		key  any
 		used int64
 	}
 	idle := make([]candidate, 0, t.size)
 	for key, found := range t.entries.Range {
-		e := found.(*entry[V])
+		e := found.(*entry[K, V])
 		if v, ok := any(e.value).(interface{ Busy() bool }); ok && v.Busy() {
 			e.used.Store(t.clock.Load())
 			continue
