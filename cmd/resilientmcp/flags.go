@@ -1,0 +1,74 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+)
+
+const logFormatFlag = "log-format"
+
+// withServer completes cmd as a subcommand that takes a server's URL. It adds
+// the flags that all of them share, and calls run with the server that the URL
+// and the flags describe. A signal cancels cmd.Context().
+func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) error) *cobra.Command {
+	config := upstream.DefaultConfig()
+	addConnectionFlags(cmd, &config)
+	addTransportFlags(cmd, &config)
+	addLogFlags(cmd, &config)
+	cmd.Flags().SortFlags = false
+	cmd.Args = oneURL
+	cmd.ValidArgsFunction = cobra.NoFileCompletions
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		server, err := upstream.New(args[0], config, cmd.ErrOrStderr())
+		if err != nil {
+			return usageError{err}
+		}
+		return run(cmd, server)
+	}
+	return cmd
+}
+
+// oneURL does not quote the arguments: a header that lacks its quotes leaves its secret among them.
+func oneURL(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return usageErrorf("missing the server's URL")
+	case len(args) > 1:
+		return usageErrorf("want one URL, but got %d arguments; put quotes around a value that has spaces", len(args))
+	}
+	return nil
+}
+
+func addConnectionFlags(cmd *cobra.Command, c *upstream.Config) {
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&c.Headers, "header", "H", nil, "send the header `\"Name: value\"`, with ${VAR} taken from the environment (repeatable)")
+	flags.StringArrayVar(&c.HeaderFiles, "header-file", nil, "send the headers in `FILE`, one a line (repeatable)")
+	flags.StringVar(&c.CAFile, "ca-file", "", "also trust the PEM certificates in `FILE`")
+	flags.BoolVar(&c.AllowHTTP, "allow-http", false, "send credentials over plain HTTP to a host that is not loopback")
+}
+
+func addTransportFlags(cmd *cobra.Command, c *upstream.Config) {
+	flags := cmd.Flags()
+	flags.DurationVar(&c.RetryWindow, "retry-window", c.RetryWindow, "how long to keep resending a request")
+	flags.DurationVar(&c.ResumeTimeout, "resume-timeout", 0, "how long to keep resuming a silent reply (default 10m, or 1m if the server shows no sign that it can resume)")
+	flags.DurationVar(&c.AttemptTimeout, "attempt-timeout", 0, "fail an attempt when the server has been silent this long (default none)")
+	flags.StringSliceVar(&c.RepeatableTools, "repeatable-tool", nil, "resend calls of the tool `NAME` even if they may have run (repeatable)")
+	flags.BoolVar(&c.TrustToolHints, "trust-tool-hints", false, "resend calls of the tools that the server marks read-only or idempotent")
+	flags.BoolVar(&c.TrustGateways, "trust-gateways", false, "resend any request when a gateway says that it forwarded nothing")
+	flags.IntVar(&c.MaxMessageSize, "max-message-size", c.MaxMessageSize, "the size limit of a message, in `BYTES`")
+	flags.BoolVar(&c.POSTOnly, "post-only", false, "send the server no GET and no DELETE")
+	flags.StringVar(&c.ProtocolVersion, "protocol-version", "", "pin the protocol to a `VERSION` that has initialize, such as 2025-03-26")
+	flags.BoolVar(&c.ProtocolFallback, "protocol-fallback", false, "let a client go on to initialize after a fault on server/discover")
+	flags.BoolVar(&c.NoSessionRecovery, "no-session-recovery", false, "do not open a new session in place of a lost one")
+	flags.BoolVar(&c.StatefulTools, "stateful-tools", false, "fail the tool calls that began before a session was lost")
+}
+
+func addLogFlags(cmd *cobra.Command, c *upstream.Config) {
+	flags := cmd.Flags()
+	flags.StringVar(&c.Name, "name", "", "the server's `NAME` in logs (default its host)")
+	flags.BoolVarP(&c.Verbose, "verbose", "v", false, "log every request, resend and reconnect, and not only warnings")
+	flags.StringVar((*string)(&c.LogFormat), logFormatFlag, string(c.LogFormat), "the `FORMAT` of the logs on standard error: text or json")
+	formats := []string{string(upstream.LogText), string(upstream.LogJSON)}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(logFormatFlag, cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
+}

@@ -1,0 +1,89 @@
+package upstream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+)
+
+// A Config holds the flags that all subcommands share.
+type Config struct {
+	Headers     []string // each "Name: value"
+	HeaderFiles []string
+	CAFile      string
+	AllowHTTP   bool // credentials may go over plain HTTP to any host
+
+	// Each of these stands for the library's option of a like name.
+	RetryWindow       time.Duration
+	ResumeTimeout     time.Duration // zero leaves the library's two defaults
+	AttemptTimeout    time.Duration
+	RepeatableTools   []string
+	TrustToolHints    bool
+	TrustGateways     bool
+	MaxMessageSize    int
+	POSTOnly          bool
+	ProtocolVersion   string
+	ProtocolFallback  bool
+	NoSessionRecovery bool
+	StatefulTools     bool
+	Name              string
+
+	Verbose   bool
+	LogFormat LogFormat
+}
+
+// DefaultConfig returns the defaults, which are the library's.
+func DefaultConfig() Config {
+	return Config{RetryWindow: 8 * time.Second, MaxMessageSize: 64 << 20, LogFormat: LogText}
+}
+
+// firstStatelessVersion is the first version of the protocol that has no initialize.
+const firstStatelessVersion = "2026-07-28"
+
+func (c Config) validate() error {
+	switch {
+	case c.RetryWindow < 0:
+		return fmt.Errorf("--retry-window %v is negative", c.RetryWindow)
+	case c.ResumeTimeout < 0:
+		return fmt.Errorf("--resume-timeout %v is negative", c.ResumeTimeout)
+	case c.AttemptTimeout < 0:
+		return fmt.Errorf("--attempt-timeout %v is negative", c.AttemptTimeout)
+	case c.MaxMessageSize <= 0:
+		return fmt.Errorf("--max-message-size %d is not positive", c.MaxMessageSize)
+	case c.LogFormat != LogText && c.LogFormat != LogJSON:
+		return fmt.Errorf("--log-format %q is neither text nor json", c.LogFormat)
+	case c.ProtocolVersion != "" && !hasInitialize(c.ProtocolVersion):
+		return fmt.Errorf("--protocol-version %q is not a version that has initialize, such as 2025-03-26", c.ProtocolVersion)
+	}
+	return nil
+}
+
+func hasInitialize(version string) bool {
+	_, err := time.Parse(time.DateOnly, version)
+	return err == nil && version < firstStatelessVersion
+}
+
+func (c Config) options() []resilientmcp.Option {
+	options := []resilientmcp.Option{
+		resilientmcp.WithRetryWindow(c.RetryWindow),
+		resilientmcp.WithAttemptTimeout(c.AttemptTimeout),
+		resilientmcp.WithMaxMessageSize(c.MaxMessageSize),
+	}
+	addIf := func(set bool, option resilientmcp.Option) {
+		if set {
+			options = append(options, option)
+		}
+	}
+	addIf(c.ResumeTimeout > 0, resilientmcp.WithResumeTimeout(c.ResumeTimeout))
+	addIf(len(c.RepeatableTools) > 0, resilientmcp.WithRepeatableTools(c.RepeatableTools...))
+	addIf(c.TrustToolHints, resilientmcp.WithTrustedToolHints())
+	addIf(c.TrustGateways, resilientmcp.WithTrustedGateways())
+	addIf(c.POSTOnly, resilientmcp.WithPOSTOnly(nil))
+	addIf(c.ProtocolVersion != "", resilientmcp.WithProtocolVersion(c.ProtocolVersion, nil))
+	addIf(c.ProtocolFallback, resilientmcp.WithProtocolFallback())
+	addIf(c.NoSessionRecovery, resilientmcp.WithoutSessionRecovery())
+	addIf(c.StatefulTools, resilientmcp.WithStatefulTools())
+	addIf(c.Name != "", resilientmcp.WithName(c.Name))
+	return options
+}

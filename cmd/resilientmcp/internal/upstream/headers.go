@@ -1,0 +1,109 @@
+package upstream
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"strings"
+)
+
+var (
+	variable       = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	headerName     = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	controlByte    = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|credential|password`)
+)
+
+// userHeaders collects the headers that the user gave, and what in them may be
+// a secret: a credential's value, and whatever came from the environment.
+type userHeaders struct {
+	header  http.Header
+	secrets []string
+}
+
+func readHeaders(lines, files []string) (*userHeaders, error) {
+	h := &userHeaders{header: http.Header{}}
+	for _, file := range files {
+		err := h.addFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("--header-file: %w", err)
+		}
+	}
+	for _, line := range lines {
+		err := h.add(line)
+		if err != nil {
+			return nil, fmt.Errorf("--header: %w", err)
+		}
+	}
+	return h, nil
+}
+
+func (h *userHeaders) addFile(path string) error {
+	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	if err != nil {
+		return err
+	}
+	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		err := h.add(line)
+		if err != nil {
+			return fmt.Errorf("%s, line %d: %w", path, i+1, err)
+		}
+	}
+	return nil
+}
+
+// add takes one "Name: value". Its errors quote no more than a valid name.
+func (h *userHeaders) add(line string) error {
+	name, value, found := strings.Cut(line, ":")
+	name = strings.TrimSpace(name)
+	if !found || !headerName.MatchString(name) {
+		return errors.New(`want "Name: value"`)
+	}
+	value, err := h.expand(value)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	value = strings.TrimSpace(value)
+	if controlByte.MatchString(value) {
+		return fmt.Errorf("%s: the value holds a line break or another control character", name)
+	}
+	if credentialName.MatchString(name) {
+		h.secrets = append(h.secrets, strings.Fields(value)...)
+	}
+	h.header.Add(name, value)
+	return nil
+}
+
+// expand replaces each ${VAR}. Unlike os.Expand it leaves a bare $, which a password may hold.
+func (h *userHeaders) expand(value string) (string, error) {
+	var err error
+	expanded := variable.ReplaceAllStringFunc(value, func(reference string) string {
+		name := strings.Trim(reference, "${}")
+		text := strings.TrimSpace(os.Getenv(name))
+		if text == "" {
+			err = fmt.Errorf("the environment variable %s is empty or not set", name)
+		}
+		h.secrets = append(h.secrets, text)
+		return text
+	})
+	return expanded, err
+}
+
+// addUserinfo turns a URL's userinfo into Basic credentials, unless there are others.
+func (h *userHeaders) addUserinfo(user *url.Userinfo) {
+	if user == nil || h.header.Get("Authorization") != "" {
+		return
+	}
+	password, _ := user.Password()
+	encoded := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+	h.header.Set("Authorization", "Basic "+encoded)
+	h.secrets = append(h.secrets, password, encoded)
+}

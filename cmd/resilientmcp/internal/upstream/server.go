@@ -1,0 +1,141 @@
+// Package upstream owns the way to the MCP server: its URL, the user's headers,
+// the trusted certificates, the library's options, the rule for credentials over
+// plain HTTP, and a logger that keeps those credentials out.
+package upstream
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/resilientmcp/resilientmcp"
+)
+
+// ErrPlainHTTP is the refusal to send credentials where others can read them.
+var ErrPlainHTTP = errors.New("credentials go over plain HTTP only to loopback: use an https URL, or pass --allow-http")
+
+// A Server is an MCP server, with all that the flags say of how to reach it.
+type Server struct {
+	// URL is the MCP endpoint. Its query may be a secret. It has no userinfo,
+	// which has become an Authorization in Header.
+	URL *url.URL
+
+	// Header holds the user's headers. They are for URL's origin alone.
+	Header http.Header
+
+	// Base reaches the network, with the private CA and the environment's proxy.
+	Base *http.Transport
+
+	// Options are the library's options that the flags ask for, the logger among them.
+	Options []resilientmcp.Option
+
+	Logger *slog.Logger
+	Config Config
+
+	hasSecrets bool
+}
+
+// New checks rawURL and config, and reads the files that config names. It does
+// not use the network. Any error is a mistake in the call, and holds no secret.
+func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
+	err := config.validate()
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := parseURL(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	headers, err := readHeaders(config.Headers, config.HeaderFiles)
+	if err != nil {
+		return nil, err
+	}
+	headers.addUserinfo(endpoint.User)
+	endpoint.User = nil
+
+	base, err := newBase(config.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	logger := NewLogger(logs, config.LogFormat, config.Verbose, append(headers.secrets, querySecrets(endpoint)...)...)
+	s := &Server{
+		URL:        endpoint,
+		Header:     headers.header,
+		Base:       base,
+		Options:    append(config.options(), logOptions(logger, config.Verbose)...),
+		Logger:     logger,
+		Config:     config,
+		hasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
+	}
+	if s.hasSecrets && !s.MaySendCredentials() {
+		return nil, fmt.Errorf("a header or the URL may hold a secret, and %w", ErrPlainHTTP)
+	}
+	return s, nil
+}
+
+// MaySendCredentials reports whether the way to the server is fit for
+// credentials: it is HTTPS, or loopback, or the user has allowed it.
+func (s *Server) MaySendCredentials() bool {
+	return s.URL.Scheme == "https" || IsLoopback(s.URL.Hostname()) || s.Config.AllowHTTP
+}
+
+// OAuthClient returns a client for the authorization server.
+func (s *Server) OAuthClient() *http.Client {
+	return resilientmcp.NewOAuthClient(s.Base, s.Options...)
+}
+
+// IsLoopback reports whether host, a name or an address without a port, is this machine's loopback.
+func IsLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	if err != nil {
+		return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
+	}
+	return ip.IsLoopback()
+}
+
+// parseURL does not quote rawURL, as url.Parse's errors do.
+func parseURL(rawURL string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(rawURL))
+	switch {
+	case err != nil:
+		return nil, errors.New("the server's URL is not valid: want one like https://mcp.example.com/mcp")
+	case u.Scheme != "http" && u.Scheme != "https":
+		return nil, errors.New("the server's URL must start with https:// or http://")
+	case u.Hostname() == "":
+		return nil, errors.New("the server's URL has no host")
+	}
+	u.Fragment, u.RawFragment = "", ""
+	return u, nil
+}
+
+func newBase(caFile string) (*http.Transport, error) {
+	base := resilientmcp.NewBaseTransport()
+	if caFile == "" {
+		return base, nil
+	}
+	pem, err := os.ReadFile(caFile) //nolint:gosec // The user names the file.
+	if err != nil {
+		return nil, fmt.Errorf("--ca-file: %w", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, fmt.Errorf("reading the system's certificates: %w", err)
+	}
+	found := roots.AppendCertsFromPEM(pem)
+	if !found {
+		return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", caFile)
+	}
+	if base.TLSClientConfig == nil {
+		base.TLSClientConfig = new(tls.Config)
+	}
+	base.TLSClientConfig.RootCAs = roots
+	return base, nil
+}
