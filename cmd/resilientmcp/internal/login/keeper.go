@@ -1,0 +1,139 @@
+package login
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+)
+
+// refusalMemory is how long a refused login is not presented again.
+const refusalMemory = 30 * time.Second
+
+// errDead says that only a new login can bring a token.
+var errDead = errors.New("the login has ended")
+
+// A keeper holds this process's view of one stored login, and renews it.
+type keeper struct {
+	store *store
+	oauth *http.Client
+
+	renewals singleflight.Group // by the access token that is being replaced
+
+	// unsaved is full from the moment a token is asked for until it is stored.
+	unsaved chan struct{}
+
+	mu        sync.Mutex
+	cached    *record
+	cachedAs  fs.FileInfo // of the file that cached was read from
+	refused   *record     // the login that the token endpoint refused last
+	refusedAt time.Time
+}
+
+func newKeeper(s *store, oauth *http.Client) *keeper {
+	return &keeper{store: s, oauth: oauth, unsaved: make(chan struct{}, 1)}
+}
+
+// current returns the stored login, or nil if there is none. It reads the file
+// only when that has changed.
+func (k *keeper) current() (*record, error) {
+	info, err := os.Stat(k.store.path)
+	if err != nil {
+		// A home that cannot be entered, as in many containers, holds no login either.
+		return nil, nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.cached != nil && unchanged(k.cachedAs, info) {
+		return k.cached, nil
+	}
+	k.cached, err = k.store.load()
+	k.cachedAs = info
+	return k.cached, err
+}
+
+func unchanged(before, now fs.FileInfo) bool {
+	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
+}
+
+// renew returns the login that follows stale, or errDead. Concurrent callers
+// share one renewal, which goes on when ctx ends: the old refresh token may be
+// spent by then, and the new one must reach the store.
+func (k *keeper) renew(ctx context.Context, stale *record) (*record, error) {
+	renewal := k.renewals.DoChan(stale.AccessToken, func() (any, error) {
+		// Not even ctx's values apply: its trace would take this for the MCP request.
+		return k.replace(context.Background(), stale)
+	})
+	select {
+	case result := <-renewal:
+		return result.Val.(*record), result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// replace renews stale under the store's lock, unless another process already has.
+func (k *keeper) replace(ctx context.Context, stale *record) (*record, error) {
+	unlock, err := k.store.lock(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+
+	stored, err := k.store.load()
+	switch {
+	case err != nil:
+		return nil, err
+	case stored == nil:
+		return nil, errDead
+	case !stored.sameToken(stale) && !stored.due():
+		return stored, nil
+	case !stored.renewable() || k.wasRefused(stored):
+		return nil, errDead
+	}
+
+	k.unsaved <- struct{}{}
+	defer func() { <-k.unsaved }()
+	token, err := fetchToken(ctx, k.oauth, stored)
+	if isRefusal(err) {
+		k.noteRefusal(stored)
+		return nil, errDead
+	}
+	if err != nil {
+		// The cause is not wrapped, or it would pass for the MCP server's failure.
+		return nil, fmt.Errorf("the login could not be renewed just now, and is kept: %s", describe(err))
+	}
+	renewed := stored.withToken(token)
+	err = k.store.save(renewed)
+	if err != nil {
+		return nil, err
+	}
+	return renewed, nil
+}
+
+func (k *keeper) noteRefusal(r *record) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.refused, k.refusedAt = r, time.Now()
+}
+
+func (k *keeper) wasRefused(r *record) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.refused != nil && k.refused.sameToken(r) && time.Since(k.refusedAt) < refusalMemory
+}
+
+// wait returns once no token is on its way to the store, or ctx has ended.
+func (k *keeper) wait(ctx context.Context) {
+	select {
+	case k.unsaved <- struct{}{}:
+		<-k.unsaved
+	case <-ctx.Done():
+	}
+}
