@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/interop/internal/parts"
 )
 
 func TestNginxServerKilledDuringCalls(t *testing.T) {
@@ -26,9 +27,9 @@ func TestNginxServerKilledDuringCalls(t *testing.T) {
 		held := s.hold()
 		stop := s.keepBusy(4)
 
-		s.server.kill()
+		s.server.Kill()
 		s.until("a read is resent", func() bool { return len(s.observed(resilientmcp.EventResend)) > 0 })
-		s.server.start()
+		s.server.Start()
 
 		s.requireFailure(held(), 1)
 		s.requireAlive()
@@ -102,12 +103,12 @@ func TestNginxReadTimeout(t *testing.T) {
 			events := append(s.observed(resilientmcp.EventFailure), s.observed(resilientmcp.EventReconnect)...)
 			return slices.ContainsFunc(events, func(e resilientmcp.Event) bool { return e.Tool == "work" })
 		})
-		s.release()
+		s.server.Release()
 
 		// Python's events have no ids, and server-everything refuses to replay any.
 		r := held()
 		s.requireFailure(r, 1)
-		if s.backend == pythonJSON {
+		if s.server.Kind == parts.PythonJSON {
 			requireHTTPError(t, r.outcome.Err, http.StatusGatewayTimeout)
 		}
 		s.requireAlive()
@@ -141,14 +142,14 @@ func TestNginxRefusesGET(t *testing.T) {
 		s.until("the stream is neutralized", func() bool { return len(s.observed(resilientmcp.EventNeutralize)) > 0 })
 		s.requireAlive()
 		require.NoError(t, s.Close())
-		assert.Equal(t, 1, strings.Count(s.nginx.output(), `"GET /mcp HTTP/1.1" 405`))
+		assert.Equal(t, 1, strings.Count(s.nginx.Output(), `"GET /mcp HTTP/1.1" 405`))
 	})
 }
 
 // cut closes every connection by restarting nginx.
 func (s site) cut() {
-	s.nginx.kill()
-	s.nginx.start()
+	s.nginx.Kill()
+	s.nginx.Start()
 }
 
 // awaitResumption waits until server-everything has had n GETs with Last-Event-ID.
@@ -156,7 +157,7 @@ func (s site) cut() {
 func (s site) awaitResumption(n int) {
 	s.t.Helper()
 	s.until("the stream is resumed", func() bool {
-		return s.backend != typeScript || strings.Count(s.server.output(), "Last-Event-ID") >= n
+		return s.server.Kind != parts.TypeScript || strings.Count(s.server.Output(), "Last-Event-ID") >= n
 	})
 }
 
@@ -182,12 +183,12 @@ func TestNginxCutsReply(t *testing.T) {
 		s.connect()
 		s.requireListening("before") // from here on, the call's events are the only ones
 		held := s.hold()
-		if s.backend != pythonJSON {
+		if s.server.Kind != parts.PythonJSON {
 			s.requireHeard("progress 1")
 		}
 		s.cut()
 		s.awaitResumption(1)
-		s.release()
+		s.server.Release()
 		s.requireFailure(held(), 1)
 		s.requireAlive()
 	})
