@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/url"
 	"strconv"
 	"strings"
 
@@ -14,68 +13,57 @@ import (
 )
 
 const (
-	kindKey  = attribute.Key("resilientmcp.event.kind")
-	waitKey  = attribute.Key("resilientmcp.wait")
-	causeKey = attribute.Key("resilientmcp.cause")
+	serverKey    = attribute.Key("resilientmcp.server")
+	kindKey      = attribute.Key("resilientmcp.event.kind")
+	endingKey    = attribute.Key("resilientmcp.request.ending")
+	requestIDKey = attribute.Key("resilientmcp.request.id")
+	waitKey      = attribute.Key("resilientmcp.wait")
+	causeKey     = attribute.Key("resilientmcp.cause")
 
 	maxTextSize = 1 << 10
 )
 
-// attributes returns what the counter and span events have in common.
-func attributes(e resilientmcp.Event) []attribute.KeyValue {
-	attrs := []attribute.KeyValue{kindKey.String(string(e.Kind))}
-	add := func(set bool, attr attribute.KeyValue) {
-		if set {
-			attrs = append(attrs, attr)
-		}
+type attributes []attribute.KeyValue
+
+// addText adds the start of text as UTF-8, unless it is empty. OTLP refuses a whole
+// batch for one string that is not UTF-8.
+func (a *attributes) addText(key attribute.Key, text string) {
+	if text == "" {
+		return
 	}
-	server := url.URL{Host: e.Host}
-	port, err := strconv.Atoi(server.Port())
-	add(err == nil, semconv.ServerPort(port))
-	add(e.Host != "", semconv.ServerAddress(exportable(server.Hostname())))
-	add(e.Method != "", semconv.McpMethodNameKey.String(exportable(e.Method)))
-	add(e.Tool != "", semconv.GenAIToolName(exportable(e.Tool)))
-	add(e.StatusCode != 0, semconv.HTTPResponseStatusCode(e.StatusCode))
-	add(e.Err != nil, semconv.ErrorTypeKey.String(errorType(e)))
-	return attrs
+	start := text[:min(len(text), maxTextSize)]
+	*a = append(*a, key.String(strings.ToValidUTF8(start, "\uFFFD")))
 }
 
-// spanAttributes adds the values that would give a metric too many series.
-func spanAttributes(e resilientmcp.Event) []attribute.KeyValue {
-	attrs := attributes(e)
-	if e.Attempt > 1 {
-		attrs = append(attrs, semconv.HTTPRequestResendCount(e.Attempt-1))
-	}
-	if e.Wait > 0 {
-		attrs = append(attrs, waitKey.Float64(e.Wait.Seconds()))
-	}
-	if e.Err != nil {
-		attrs = append(attrs, causeKey.String(exportable(e.Err.Error())))
+// requestAttributes returns what every record says of its request.
+func requestAttributes(server, method, tool string, status int) attributes {
+	attrs := make(attributes, 0, 8)
+	attrs.addText(serverKey, server)
+	attrs.addText(semconv.McpMethodNameKey, method)
+	attrs.addText(semconv.GenAIToolNameKey, tool)
+	if status != 0 {
+		attrs = append(attrs, semconv.HTTPResponseStatusCode(status))
 	}
 	return attrs
 }
 
 // errorType is the status where that is the error, as the HTTP conventions ask.
-func errorType(e resilientmcp.Event) string {
+func errorType(status int, err error) string {
 	var (
 		timeout interface{ Timeout() bool }
 		netErr  net.Error
 	)
 	switch {
-	case e.StatusCode >= 300:
-		return strconv.Itoa(e.StatusCode)
-	case errors.As(e.Err, &timeout) && timeout.Timeout():
+	case errors.Is(err, resilientmcp.ErrStateLost):
+		return "state_lost"
+	case status >= 300:
+		return strconv.Itoa(status)
+	case errors.As(err, &timeout) && timeout.Timeout():
 		return "timeout"
-	case e.StatusCode != 0:
+	case status != 0:
 		return "bad_reply"
-	case errors.As(e.Err, &netErr), errors.Is(e.Err, io.EOF), errors.Is(e.Err, io.ErrUnexpectedEOF):
+	case errors.As(err, &netErr), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return "network"
 	}
 	return other
-}
-
-// exportable returns the start of s as UTF-8. OTLP refuses a whole batch for one
-// string that is not.
-func exportable(s string) string {
-	return strings.ToValidUTF8(s[:min(len(s), maxTextSize)], "\uFFFD")
 }

@@ -1,43 +1,70 @@
-// Package otelresilientmcp reports to OpenTelemetry what a
-// [resilientmcp.Transport] does about faults:
+// Package otelresilientmcp reports to OpenTelemetry how long the requests of a
+// [resilientmcp.Transport] take, and what it does about faults:
 //
-//	client := resilientmcp.WrapClient(nil, otelresilientmcp.Observe())
+//	client := resilientmcp.NewClient(nil, otelresilientmcp.Observe())
 //
-// # What is recorded
+// # Requests
+//
+// Each [resilientmcp.Report] goes into the histogram resilientmcp.request.duration,
+// in seconds. A request counts once, with all its resends and waits. It has those
+// of these attributes that apply:
+//
+//	resilientmcp.server          the name from WithName, or else the URL's host and port
+//	mcp.method.name              such as tools/call; none for a batch or OAuth
+//	gen_ai.tool.name             the tool, for tools/call
+//	http.response.status_code    of the last attempt
+//	resilientmcp.request.ending  answered, error, failed or abandoned
+//	error.type                   see below; none if the request was answered
+//
+// # Events
 //
 // Each [resilientmcp.Event] adds one to the counter resilientmcp.events. It also
 // adds an event, named "resilientmcp." and its kind, to the span in the request's
-// context, if that span is still recording. Healthy calls record nothing.
+// context, if that span is still recording. Healthy calls have no events.
 //
 // Both have those of these attributes that apply:
 //
-//	resilientmcp.event.kind    the EventKind, such as resend or failure
-//	mcp.method.name            such as tools/call
-//	gen_ai.tool.name           the tool, for tools/call
+//	resilientmcp.event.kind    the EventKind, such as resend, failure or no_affinity
+//	resilientmcp.server        as above
+//	mcp.method.name            as above
+//	gen_ai.tool.name           as above
 //	server.address             the URL's host
 //	server.port                the URL's port, if it names one
 //	http.response.status_code  of the response that caused the event
-//	error.type                 an error status such as "503", or else timeout,
-//	                           bad_reply (an unusable or cut 2xx), network or _OTHER
+//	error.type                 see below
 //
 // Span events also have:
 //
 //	http.request.resend_count  how often the request had been resent by then
 //	resilientmcp.wait          seconds until the next attempt
 //	resilientmcp.cause         the text of the event's error
+//	resilientmcp.request.id    the id that a gateway gave the request
 //
-// The counter's values are bounded. It has _OTHER for a method that MCP does not
-// define, for each tool and each server after the first 100, and for a name that
+// # Values
+//
+// The attribute error.type is one of these:
+//
+//	503, 429, ...  an error status
+//	timeout        a timeout or the caller's deadline passed
+//	bad_reply      a 2xx was unusable or cut
+//	network        the connection failed
+//	state_lost     the error is ErrStateLost
+//	jsonrpc_error  the server answered with a JSON-RPC error (histogram only)
+//	cancelled      the caller left (histogram only)
+//	_OTHER         anything else
+//
+// The values of each metric are bounded. It has _OTHER for a method that MCP does
+// not define, for each tool and each server after its first 100, and for a name that
 // is over 256 bytes or not UTF-8. No attribute holds a URL's path, query or
-// userinfo, a header, a tool's arguments or an error page.
+// userinfo, a credential, a tool's arguments or an error page.
 //
 // # Order of transports
 //
 // Put the Transport outermost, oauth2.Transport beneath it, and otelhttp next to
 // the network:
 //
-//	base := &oauth2.Transport{Source: tokens, Base: otelhttp.NewTransport(nil)}
-//	client := &http.Client{Transport: resilientmcp.NewTransport(base, otelresilientmcp.Observe())}
+//	base := &oauth2.Transport{Source: tokens, Base: otelhttp.NewTransport(resilientmcp.NewBaseTransport())}
+//	client := resilientmcp.NewClient(base, otelresilientmcp.Observe())
 //
 // The Transport sends requests that its client never sees: resends, reconnects
 // and a lost session's new handshake. Only the layers beneath it take part in them.

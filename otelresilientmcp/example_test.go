@@ -9,6 +9,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/otelresilientmcp"
+	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
@@ -21,32 +22,54 @@ func ExampleObserve() {
 
 	reader := sdkmetric.NewManualReader()
 	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))
-	client := resilientmcp.WrapClient(nil, otelresilientmcp.Observe(otelresilientmcp.WithMeterProvider(meters)))
+	client := resilientmcp.NewClient(nil,
+		resilientmcp.WithName("billing"),
+		otelresilientmcp.Observe(otelresilientmcp.WithMeterProvider(meters)),
+	)
 
 	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"charge"}}`
 	resp, err := client.Post(server.URL, "application/json", strings.NewReader(call))
 	if err != nil {
 		panic(err)
 	}
-	defer resp.Body.Close()
+	resp.Body.Close()
 
 	var collected metricdata.ResourceMetrics
 	if err := reader.Collect(context.Background(), &collected); err != nil {
 		panic(err)
 	}
-	counter := collected.ScopeMetrics[0].Metrics[0]
-	series := counter.Data.(metricdata.Sum[int64]).DataPoints[0]
-	fmt.Println(counter.Name, series.Value)
-	for _, attr := range series.Attributes.ToSlice() {
-		if !strings.HasPrefix(string(attr.Key), "server.") {
-			fmt.Println(attr.Key, attr.Value.AsInterface())
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			fmt.Println(m.Name, data.DataPoints[0].Value)
+			printAttributes(data.DataPoints[0].Attributes)
+		case metricdata.Histogram[float64]:
+			fmt.Println(m.Name, data.DataPoints[0].Count)
+			printAttributes(data.DataPoints[0].Attributes)
 		}
 	}
 	// Output:
 	// resilientmcp.events 1
-	// error.type 503
-	// gen_ai.tool.name charge
-	// http.response.status_code 503
-	// mcp.method.name tools/call
-	// resilientmcp.event.kind failure
+	//   error.type 503
+	//   gen_ai.tool.name charge
+	//   http.response.status_code 503
+	//   mcp.method.name tools/call
+	//   resilientmcp.event.kind failure
+	//   resilientmcp.server billing
+	//   server.address 127.0.0.1
+	// resilientmcp.request.duration 1
+	//   error.type 503
+	//   gen_ai.tool.name charge
+	//   http.response.status_code 503
+	//   mcp.method.name tools/call
+	//   resilientmcp.request.ending failed
+	//   resilientmcp.server billing
+}
+
+func printAttributes(set attribute.Set) {
+	for _, attr := range set.ToSlice() {
+		if attr.Key != "server.port" { // it differs from run to run
+			fmt.Println(" ", attr.Key, attr.Value.AsInterface())
+		}
+	}
 }

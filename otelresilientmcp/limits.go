@@ -5,8 +5,6 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
-
-	"github.com/resilientmcp/resilientmcp"
 )
 
 const (
@@ -23,28 +21,30 @@ var methods = []string{
 	"prompts/list", "prompts/get",
 	"resources/list", "resources/templates/list", "resources/read", "resources/subscribe", "resources/unsubscribe",
 	"tasks/list", "tasks/get", "tasks/result", "tasks/cancel", "tasks/update",
+	"skills/list", "skills/get",
 	"subscriptions/listen", "completion/complete", "logging/setLevel",
 	"notifications/initialized", "notifications/cancelled", "notifications/progress",
 	"notifications/roots/list_changed", "notifications/tasks/status",
 }
 
-// limits keeps the counter's series finite. A model may make up tool names, and
-// users may bring their own servers.
-type limits struct{ tools, servers nameSet }
-
-// bound returns e with each name either admitted or replaced.
-func (l *limits) bound(e resilientmcp.Event) resilientmcp.Event {
-	if e.Method != "" && !slices.Contains(methods, e.Method) {
-		e.Method = other
+// admitMethod returns method if MCP defines it, and otherwise other.
+func admitMethod(method string) string {
+	if method == "" {
+		return ""
 	}
-	e.Tool, e.Host = l.tools.admit(e.Tool), l.servers.admit(e.Host)
-	return e
+	i := slices.Index(methods, method)
+	if i < 0 {
+		return other
+	}
+	return methods[i]
 }
 
-// A nameSet holds the first maxNames names that it is offered.
+// A nameSet holds the first maxNames names that it is offered, and so keeps a
+// metric's series finite. A model may make up tool names, and users may bring
+// their own servers.
 type nameSet struct {
 	mu    sync.Mutex
-	names []string
+	names map[string]string // from a name to the set's own copy
 }
 
 // admit returns name if the set holds it or has room for it, and otherwise other.
@@ -54,14 +54,17 @@ func (s *nameSet) admit(name string) string {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if i := slices.Index(s.names, name); i >= 0 {
-		return s.names[i]
+	if held, ok := s.names[name]; ok {
+		return held
 	}
 	if len(s.names) == maxNames || len(name) > maxNameSize || !utf8.ValidString(name) {
 		return other
 	}
+	if s.names == nil {
+		s.names = map[string]string{}
+	}
 	// The name is kept for good, and may be part of a large request or a whole URL.
 	name = strings.Clone(name)
-	s.names = append(s.names, name)
+	s.names[name] = name
 	return name
 }

@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/resilientmcp/resilientmcp/otelresilientmcp"
 	"github.com/stretchr/testify/assert"
@@ -18,11 +21,14 @@ import (
 	"go.opentelemetry.io/otel/metric/noop"
 )
 
-const kind = "resilientmcp.event.kind"
+const (
+	kind       = "resilientmcp.event.kind"
+	serverName = "resilientmcp.server"
+)
 
 var unavailable = mcptest.ErrorPage(http.StatusServiceUnavailable)
 
-func TestHealthyCallRecordsNothing(t *testing.T) {
+func TestHealthyCallHasNoEvents(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.post(endpoint, request("tools/call", "write"))
 		assert.Empty(t, r.series())
@@ -39,7 +45,7 @@ func TestResendsAndFailure(t *testing.T) {
 		series := func(name string, status, count int) attrs {
 			return attrs{
 				kind: name, "count": count, "mcp.method.name": "tools/call", "gen_ai.tool.name": "write",
-				"server.address": "mcp.test", "server.port": 8080,
+				serverName: "mcp.test:8080", "server.address": "mcp.test", "server.port": 8080,
 				"http.response.status_code": status, "error.type": fmt.Sprint(status),
 			}
 		}
@@ -83,8 +89,7 @@ func TestErrorType(t *testing.T) {
 
 func TestRecoveredSessionIsNoError(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		hello := r.post(endpoint, `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`)
-		r.header.Set("Mcp-Session-Id", hello.Get("Mcp-Session-Id"))
+		r.openSession()
 		r.server.Forget()
 		r.post(endpoint, request("tools/call", "write"))
 
@@ -101,6 +106,102 @@ func TestServerAttributes(t *testing.T) {
 		r.post("http://[::1]:81/mcp", request("tools/call", "write"))
 		assert.Equal(t, map[any]int{"mcp.test": 1, "::1": 1}, r.countBy("server.address"))
 		assert.Equal(t, map[any]int{nil: 1, 81: 1}, r.countBy("server.port"))
+	})
+}
+
+func TestNamesTellServersOfOneHostApart(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		isBilling := func(u *url.URL) bool { return u.Path == "/billing" }
+		r.observeWith(resilientmcp.ForEndpoint(isBilling, resilientmcp.WithName("billing")))
+		r.Always(mcptest.Any, unavailable)
+		r.post("http://mcp.test/billing", request("tools/call", "write"))
+		r.post("http://mcp.test/search", request("tools/call", "write"))
+
+		want := map[any]int{"billing": 1, "mcp.test": 1}
+		assert.Equal(t, want, r.countBy(serverName))
+		assert.Equal(t, want, countBy(r.durations(), serverName))
+		assert.Equal(t, map[any]int{"mcp.test": 2}, r.countBy("server.address"))
+		require.Len(t, r.events(), 2)
+		assert.Equal(t, "billing", r.events()[0][serverName])
+	})
+}
+
+func TestNamesAreCapped(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		observe := otelresilientmcp.Observe(otelresilientmcp.WithMeterProvider(r.meters))
+		r.Always(mcptest.Any, unavailable)
+		for i := range 130 {
+			r.useOptions(observe, resilientmcp.WithName(fmt.Sprint("tenant-", i)))
+			r.post(endpoint, request("tools/call", "write"))
+		}
+		for _, series := range [][]attrs{r.series(), r.durations()} {
+			assert.Len(t, series, 101)
+			assert.Subset(t, countBy(series, serverName), map[any]int{"tenant-99": 1, "_OTHER": 30})
+		}
+		assert.Equal(t, "tenant-129", r.events()[129][serverName])
+	})
+}
+
+func TestObserveOneEndpoint(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		isWatched := func(u *url.URL) bool { return u.Host == "watched.test" }
+		r.useOptions(resilientmcp.ForEndpoint(isWatched, otelresilientmcp.Observe(otelresilientmcp.WithMeterProvider(r.meters))))
+		r.Always(mcptest.Any, unavailable)
+		r.post("http://watched.test", request("tools/call", "write"))
+		r.post("http://other.test", request("tools/call", "write"))
+
+		assert.Equal(t, map[any]int{"watched.test": 1}, r.countBy(serverName))
+		assert.Equal(t, map[any]int{"watched.test": 1}, countBy(r.durations(), serverName))
+	})
+}
+
+func TestRequestIDIsOnSpansOnly(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", unavailable.With("X-Request-Id", "req-17"))
+		r.post(endpoint, request("tools/call", "write"))
+
+		require.Len(t, r.events(), 1)
+		assert.Equal(t, "req-17", r.events()[0]["resilientmcp.request.id"])
+		assert.NotContains(t, fmt.Sprint(r.series(), r.durations()), "req-17")
+	})
+}
+
+func TestFallbackIsCounted(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.observeWith(resilientmcp.WithProtocolFallback())
+		r.Always("server/discover", unavailable)
+		_, err := r.tryPost(t.Context(), endpoint, request("server/discover", ""))
+		require.Error(t, err)
+		r.openSession()
+
+		assert.Equal(t, 1, r.countBy(kind)["protocol_fallback"])
+	})
+}
+
+func TestMissingAffinityIsCounted(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		var replicas [2]mcptest.Server
+		var turn atomic.Int64
+		r.SetBackend(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			replicas[turn.Add(1)%2].ServeHTTP(w, req)
+		}))
+		r.openSession()
+		for range 5 {
+			r.post(endpoint, request("tools/call", "write"))
+		}
+		assert.Equal(t, 1, r.countBy(kind)["no_affinity"])
+	})
+}
+
+func TestLostStateHasItsOwnErrorType(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.observeWith(resilientmcp.WithStatefulTools())
+		r.openSession()
+		r.server.Forget()
+		r.post(endpoint, request("tools/call", "write"))
+
+		assert.Equal(t, 1, r.countBy("error.type")["state_lost"])
+		assert.Equal(t, 1, countBy(r.durations(), "error.type")["state_lost"])
 	})
 }
 
@@ -163,7 +264,7 @@ func TestNoSecrets(t *testing.T) {
 		r.post("http://user:"+secret+"@mcp.test/"+secret+"?key="+secret, request("resources/read", secret))
 
 		require.GreaterOrEqual(t, len(r.events()), 3)
-		assert.NotContains(t, fmt.Sprint(r.series(), r.events()), secret)
+		assert.NotContains(t, fmt.Sprint(r.series(), r.durations(), r.events()), secret)
 	})
 }
 
@@ -186,7 +287,10 @@ func TestGlobalProviderIsTheDefault(t *testing.T) {
 	}
 }
 
-var errNoCounter = errors.New("no counter")
+var (
+	errNoCounter   = errors.New("no counter")
+	errNoHistogram = errors.New("no histogram")
+)
 
 type brokenProvider struct{ noop.MeterProvider }
 
@@ -198,14 +302,19 @@ func (brokenMeter) Int64Counter(string, ...metric.Int64CounterOption) (metric.In
 	return nil, errNoCounter
 }
 
+func (brokenMeter) Float64Histogram(string, ...metric.Float64HistogramOption) (metric.Float64Histogram, error) {
+	return nil, errNoHistogram
+}
+
 func TestSpanEventsOutliveABrokenProvider(t *testing.T) {
 	var handled error
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { handled = err }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { handled = errors.Join(handled, err) }))
 	withRig(t, func(t *testing.T, r *rig) {
 		r.observe(otelresilientmcp.WithMeterProvider(brokenProvider{}))
 		r.Next("tools/list", unavailable)
 		r.post(endpoint, request("tools/list", ""))
 		assert.Len(t, r.events(), 1)
-		assert.ErrorIs(t, handled, errNoCounter)
+		require.ErrorIs(t, handled, errNoCounter)
+		require.ErrorIs(t, handled, errNoHistogram)
 	})
 }
