@@ -90,8 +90,46 @@ func CutStream(w http.ResponseWriter, r *Request) {
 }
 
 // Mixed gives that share of POSTs one of the common faults, chosen by seed.
-func Mixed(seed uint64, share float64) Fault {
-	faults := []Fault{
+func Mixed(seed uint64, share float64) Fault { return Random(seed, share, commonFaults()...) }
+
+// Hostile is Mixed with more faults: those of HTTP/2, of gateways that say what they
+// did, of odd replies, and of tools whose own errors look like proof that they did
+// not run. It needs a [Network].
+func Hostile(seed uint64, share float64) Fault {
+	answer := Respond(http.StatusOK, JSON, "$answer")
+	return Random(seed, share, append(commonFaults(),
+		Fault(RefuseStream).Late(),
+		answer.With("Connection", "close"), // over HTTP/2, a graceful GOAWAY
+		ErrorPage(http.StatusMisdirectedRequest),
+		ErrorPage(http.StatusTooEarly),
+		ErrorPage(http.StatusTooManyRequests).With("Retry-After", "1"),
+		EnvoyNoUpstream,
+		HAProxyNoServer,
+		Respond(http.StatusServiceUnavailable, "text/plain",
+			"upstream connect error or disconnect/reset before headers. reset reason: connection termination").Late(),
+		Respond(http.StatusNotFound, "text/plain; charset=utf-8", "404 page not found\n"),
+		Respond(http.StatusOK, JSON, "$answer\n<!-- served by node 7 -->"),
+		Stream("data: $answer\n"),
+		fromTool(Respond(http.StatusNotFound, JSON, `{"detail":"order 17 not found"}`)),
+		fromTool(Respond(http.StatusBadRequest, "text/plain", "browser session expired")),
+		fromTool(RPCError(http.StatusOK, "$id", -32000, "Session not found")),
+		fromTool(RPCError(http.StatusTooManyRequests, "$id", -32000, "quota used up")),
+	)...)
+}
+
+// fromTool lets a tool run and answer with f. Other requests pass.
+func fromTool(f Fault) Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		if r.Name != "tools/call" {
+			Pass(w, r)
+			return
+		}
+		f.Late()(w, r)
+	}
+}
+
+func commonFaults() []Fault {
+	return []Fault{
 		ErrorPage(http.StatusServiceUnavailable),
 		ErrorPage(http.StatusBadGateway),
 		ErrorPage(http.StatusGatewayTimeout).Late(),
@@ -101,6 +139,10 @@ func Mixed(seed uint64, share float64) Fault {
 		Fault(Drop).Late(),
 		CutStream,
 	}
+}
+
+// Random gives that share of POSTs one of the faults, chosen by seed.
+func Random(seed uint64, share float64, faults ...Fault) Fault {
 	var mu sync.Mutex
 	random := rand.New(rand.NewPCG(seed, 0))
 	return func(w http.ResponseWriter, r *Request) {

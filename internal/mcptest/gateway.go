@@ -1,6 +1,6 @@
 // Package mcptest has the parts that the tests, the benchmarks and the demo build
-// a faulty path from: a gateway that injects faults, a small MCP server, and a
-// network in memory.
+// a faulty path from: a gateway that injects faults, a balancer, a small MCP server
+// that can take on the ways of the SDKs, and a network in memory.
 package mcptest
 
 import (
@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 // Any matches every request.
@@ -23,6 +24,7 @@ type Request struct {
 	Name string // the JSON-RPC method, "response", or else the HTTP method
 	ID   string // the JSON-RPC id, as it came
 	Body string
+	At   time.Time // of its arrival
 
 	backend http.Handler
 }
@@ -112,7 +114,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if err != nil {
 		return
 	}
-	r := &Request{Request: req, Name: req.Method, Body: string(body)}
+	r := &Request{Request: req, Name: req.Method, Body: string(body), At: time.Now()}
 	var msg struct {
 		ID     json.RawMessage
 		Method string

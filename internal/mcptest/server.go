@@ -14,8 +14,12 @@ import (
 // SDK. Its tools are "read", which it calls read-only, and any other name. The
 // zero Server is ready.
 type Server struct {
+	// Suffix ends each session id, so that replicas hand out different ones.
+	Suffix string
+
 	mu       sync.Mutex
 	version  string
+	refusal  Fault
 	sessions map[string]*Session
 	opened   int
 	runs     map[string]int
@@ -54,6 +58,14 @@ func (s *Server) SetVersion(version string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.version = version
+}
+
+// SetRefusal sets the answer to a session id that the server does not know. By
+// default it is go-sdk's.
+func (s *Server) SetRefusal(refusal Fault) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refusal = refusal
 }
 
 // Sessions returns copies of the live sessions, oldest first.
@@ -98,12 +110,15 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		delete(s.sessions, id)
 	}
 	result := s.handle(session, msg, id == "")
+	refusal := s.refusal
 	s.mu.Unlock()
 
 	if session != nil {
 		w.Header().Set("Mcp-Session-Id", session.ID)
 	}
 	switch {
+	case session == nil && id != "" && refusal != nil:
+		refusal(w, &Request{Request: r, Name: cmp.Or(msg.Method, r.Method), ID: cmp.Or(string(msg.ID), "null")})
 	case session == nil && (id != "" || r.Method != http.MethodPost):
 		http.Error(w, "session not found", http.StatusNotFound)
 	case r.Method == http.MethodGet:
@@ -120,7 +135,7 @@ func (s *Server) open(msg message) *Session {
 	if s.opened++; s.sessions == nil {
 		s.sessions = map[string]*Session{}
 	}
-	session := &Session{ID: fmt.Sprintf("session-%06d", s.opened), Client: msg.Params.ClientInfo.Name, events: make(chan string, 16)}
+	session := &Session{ID: fmt.Sprintf("session-%06d%s", s.opened, s.Suffix), Client: msg.Params.ClientInfo.Name, events: make(chan string, 16)}
 	s.sessions[session.ID] = session
 	return session
 }
