@@ -1,6 +1,7 @@
 package parts
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,21 +12,26 @@ import (
 func StartNginx(t testing.TB, directives string, upstreams ...string) *Process {
 	t.Helper()
 	p := NewProcess(t, "nginx")
+	startNginx(t, p, "listen "+p.Addr+";", directives, upstreams)
+	return p
+}
+
+// StartNginxHTTP2 is StartNginx with HTTP/2 over TLS.
+func StartNginxHTTP2(t testing.TB, directives string, upstreams ...string) *Gateway {
+	t.Helper()
+	g := newGateway(t, "nginx")
+	listen := fmt.Sprintf("listen %s ssl; http2 on; ssl_certificate %[2]s; ssl_certificate_key %[2]s;", g.Addr, g.pem)
+	startNginx(t, g.Process, listen, directives, upstreams)
+	return g
+}
+
+func startNginx(t testing.TB, p *Process, listen, directives string, upstreams []string) {
+	t.Helper()
 	var servers strings.Builder
 	for _, addr := range upstreams {
 		servers.WriteString("server " + addr + ";")
 	}
-	config := configure(t, "nginx.conf", "@listen@", p.Addr, "@servers@", servers.String(), "@directives@", directives)
+	config := configure(t, "nginx.conf", "@listen@", listen, "@servers@", servers.String(), "@directives@", directives)
 	p.Argv = []string{Installed(t, "sbin/nginx"), "-p", filepath.Dir(config), "-c", config, "-e", "stderr"}
 	p.Start()
-	return p
-}
-
-// configure fills in a template from testdata, given pairs of placeholder and value.
-// It returns the path of the result, which is in a new directory.
-func configure(t testing.TB, template string, pairs ...string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), template)
-	WriteFile(t, path, strings.NewReplacer(pairs...).Replace(ReadFile(t, testdata(template))))
-	return path
 }

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,3 +89,12 @@ func sourceDir() string {
 }
 
 func testdata(name string) string { return filepath.Join(sourceDir(), "testdata", name) }
+
+// configure fills in a template from testdata, given pairs of placeholder and value.
+// It returns the path of the result, which is in a new directory.
+func configure(t testing.TB, template string, pairs ...string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), template)
+	WriteFile(t, path, strings.NewReplacer(pairs...).Replace(ReadFile(t, testdata(template))))
+	return path
+}

@@ -2,7 +2,6 @@ package parts
 
 import (
 	"bytes"
-	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -52,9 +51,8 @@ func StartServer(t testing.TB, kind Kind) *Server {
 		runs:    filepath.Join(dir, "runs"),
 		release: filepath.Join(dir, "release"),
 	}
-	_, port, _ := net.SplitHostPort(s.Addr)
 	s.Argv, s.Dir = kind.argv(t), Installed(t, "npm")
-	s.Env = []string{"PORT=" + port, "RUNS=" + s.runs, "RELEASE=" + s.release}
+	s.Env = []string{"PORT=" + port(s.Addr), "RUNS=" + s.runs, "RELEASE=" + s.release}
 	s.Start()
 	return s
 }
