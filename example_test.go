@@ -19,7 +19,7 @@ func Example() {
 	}))
 	defer gateway.Close()
 
-	client := resilientmcp.WrapClient(nil)
+	client := resilientmcp.NewClient(nil)
 
 	call := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"send_email"}}`
 	resp, err := client.Post(gateway.URL, "application/json", strings.NewReader(call))

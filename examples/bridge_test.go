@@ -21,7 +21,7 @@ func Example_postOnlyBridge() {
 	defer full.Close()
 
 	isBridge := func(u *url.URL) bool { return strings.HasPrefix(u.Path, "/api/2.0/mcp/external/") }
-	httpClient := resilientmcp.WrapClient(nil,
+	httpClient := resilientmcp.NewClient(nil,
 		resilientmcp.WithPOSTOnly(isBridge),
 		resilientmcp.WithProtocolVersion("2025-03-26", isBridge),
 	)

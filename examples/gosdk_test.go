@@ -9,7 +9,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 )
 
-// With the official Go SDK, the wrapped client goes into the transport.
+// With the official Go SDK, the HTTP client goes into the transport.
 func Example_goSDK() {
 	ctx := context.Background()
 	server := startServer()
@@ -18,7 +18,7 @@ func Example_goSDK() {
 	client := mcp.NewClient(&mcp.Implementation{Name: "example", Version: "1"}, nil)
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
 		Endpoint:   server.URL,
-		HTTPClient: resilientmcp.WrapClient(nil),
+		HTTPClient: resilientmcp.NewClient(nil),
 	}, nil)
 	if err != nil {
 		panic(err)

@@ -11,13 +11,13 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 )
 
-// With mark3labs/mcp-go, the wrapped client is an option.
+// With mark3labs/mcp-go, the HTTP client is an option.
 func Example_mcpGo() {
 	ctx := context.Background()
 	server := startServer()
 	defer server.Close()
 
-	c, err := client.NewStreamableHttpClient(server.URL, transport.WithHTTPBasicClient(resilientmcp.WrapClient(nil)))
+	c, err := client.NewStreamableHttpClient(server.URL, transport.WithHTTPBasicClient(resilientmcp.NewClient(nil)))
 	if err != nil {
 		panic(err)
 	}

@@ -16,7 +16,7 @@ func Example_plainHTTP() {
 	server := startServer()
 	defer server.Close()
 
-	c := &plainClient{http: resilientmcp.WrapClient(nil), endpoint: server.URL}
+	c := &plainClient{http: resilientmcp.NewClient(nil), endpoint: server.URL}
 	if _, err := c.call("initialize", object{
 		"protocolVersion": "2025-03-26",
 		"capabilities":    object{},

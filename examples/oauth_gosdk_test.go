@@ -35,7 +35,7 @@ func Example_oauthGoSDK() {
 	client := mcp.NewClient(&mcp.Implementation{Name: "example", Version: "1"}, nil)
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
 		Endpoint:     server.URL,
-		HTTPClient:   resilientmcp.WrapClient(nil),
+		HTTPClient:   resilientmcp.NewClient(nil),
 		OAuthHandler: login,
 	}, nil)
 	if err != nil {

@@ -24,7 +24,7 @@ func Example_oauthMCPGo() {
 		ClientID:    "example",
 		RedirectURI: "http://localhost:8085/callback",
 		PKCEEnabled: true,
-	}, transport.WithHTTPBasicClient(resilientmcp.WrapClient(nil)))
+	}, transport.WithHTTPBasicClient(resilientmcp.NewClient(nil)))
 	if err != nil {
 		panic(err)
 	}

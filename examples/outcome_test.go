@@ -10,39 +10,46 @@ import (
 )
 
 // TrackOutcome tells whether a failed call may have run, whatever the SDK does to
-// the error.
+// the error. Test Err as well as MayHaveRun: if the transport never saw the call,
+// the Outcome is zero, and proves nothing.
 func Example_trackOutcome() {
 	ctx := context.Background()
 	server := startServer()
 	defer server.Close()
 
-	session := connect(ctx, server.URL, resilientmcp.WrapClient(nil))
+	session := connect(ctx, server.URL, resilientmcp.NewClient(nil))
 	defer session.Close()
+	unwired := connect(ctx, server.URL, http.DefaultClient)
+	defer unwired.Close()
 
-	charge := func() {
+	charge := func(session *mcp.ClientSession) {
 		ctx, outcome := resilientmcp.TrackOutcome(ctx)
 		_, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "charge"})
 		switch o := outcome(); {
 		case err == nil:
 			fmt.Println("charged; attempts:", o.Attempts)
-		case o.MayHaveRun:
-			fmt.Printf("status %d: check the account before charging again\n", o.StatusCode)
-		default:
+		case o.Err != nil && !o.MayHaveRun:
 			fmt.Printf("status %d: not charged, try again in %v\n", o.StatusCode, o.RetryAfter)
+		default:
+			fmt.Printf("status %d: check the account before charging again\n", o.StatusCode)
 		}
 	}
 
 	server.FailNext("tools/call", http.StatusGatewayTimeout)
-	charge()
-
-	server.ThrottleNext("tools/call", "120") // too long to wait for
-	charge()
+	charge(session)
 
 	server.FailNext("tools/call", http.StatusTooManyRequests) // proof that it did not run
-	charge()
+	charge(session)
+
+	server.ThrottleNext("tools/call", "3600") // too long to wait for
+	charge(session)
+
+	server.FailNext("tools/call", http.StatusGatewayTimeout)
+	charge(unwired)
 
 	// Output:
 	// status 504: check the account before charging again
-	// status 429: not charged, try again in 2m0s
 	// charged; attempts: 2
+	// status 429: not charged, try again in 1h0m0s
+	// status 0: check the account before charging again
 }

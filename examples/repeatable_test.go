@@ -16,7 +16,7 @@ func Example_repeatableTools() {
 	server := startServer()
 	defer server.Close()
 
-	session := connect(ctx, server.URL, resilientmcp.WrapClient(nil, resilientmcp.WithRepeatableTools("search")))
+	session := connect(ctx, server.URL, resilientmcp.NewClient(nil, resilientmcp.WithRepeatableTools("search")))
 	defer session.Close()
 
 	server.FailNext("tools/call", http.StatusBadGateway)

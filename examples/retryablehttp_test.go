@@ -32,7 +32,7 @@ func Example_fromRetryableHTTP() {
 			backoff.WithMaxInterval(time.Second),             // was RetryWaitMax
 		), 2) // was RetryMax
 	}
-	httpClient := resilientmcp.WrapClient(nil, resilientmcp.WithCheckRetry(checkRetry), resilientmcp.WithBackOff(newBackOff))
+	httpClient := resilientmcp.NewClient(nil, resilientmcp.WithCheckRetry(checkRetry), resilientmcp.WithBackOff(newBackOff))
 
 	session := connect(ctx, server.URL, httpClient)
 	defer session.Close()
@@ -47,6 +47,6 @@ func Example_fromRetryableHTTP() {
 	fmt.Println(err)
 
 	// Output:
-	// calling "tools/list": tools/list failed after 3 attempts: the server answered HTTP 409 Conflict; it may have run.
+	// calling "tools/list": tools/list failed after 3 attempts: the server answered HTTP 409 Conflict.
 	// calling "tools/call": tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.
 }

@@ -23,7 +23,7 @@ import (
 
 // A Go block in the manual is a list of statements that may use these names.
 var snippetImports = []string{
-	"context", "errors", "fmt", "log", "log/slog", "net/http", "net/url", "strings", "time",
+	"context", "crypto/x509", "errors", "fmt", "log", "log/slog", "net/http", "net/url", "strings", "time",
 	"github.com/cenkalti/backoff/v4",
 	"github.com/mark3labs/mcp-go/client",
 	"github.com/mark3labs/mcp-go/client/transport",
@@ -39,6 +39,7 @@ const snippetVariables = `var (
 	ctx      context.Context
 	endpoint string
 	logger   *slog.Logger
+	roots    *x509.CertPool
 	tokens   oauth2.TokenSource
 	session  *mcp.ClientSession
 	params   *mcp.CallToolParams
@@ -70,13 +71,13 @@ func TestManualCompiles(t *testing.T) {
 func TestSnippetChecker(t *testing.T) {
 	checker := newSnippetChecker(t)
 	for code, want := range map[string]string{
-		"client := resilientmcp.WrapClient(nil)":                 "",
+		"client := resilientmcp.NewClient(nil)":                  "",
 		"ctx, outcome := resilientmcp.TrackOutcome(ctx)":         "",
 		"if err := session.Close(); err != nil { return err }":   "",
 		"resilientmcp.Missing()":                                 "undefined",
-		"resilientmcp.WrapClient(endpoint)":                      "cannot use endpoint",
+		"resilientmcp.NewClient(endpoint)":                       "cannot use endpoint",
 		"client := http.DefaultClient; client := &http.Client{}": "no new variables",
-		"resilientmcp.WrapClient(nil))":                          "expected",
+		"resilientmcp.NewClient(nil))":                           "expected",
 	} {
 		blocks, problems := checker.checkPage("page.md", "```sh\nls\n```\n\n```go\n"+code+"\n```\n")
 		assert.Equal(t, 1, blocks)

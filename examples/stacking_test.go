@@ -8,6 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/mark3labs/mcp-go/client"
+	mcptransport "github.com/mark3labs/mcp-go/client/transport"
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
@@ -27,7 +30,7 @@ import (
 type layer func(*stack, http.RoundTripper) http.RoundTripper
 
 func resilient(_ *stack, base http.RoundTripper) http.RoundTripper {
-	return resilientmcp.NewTransport(base, otelresilientmcp.Observe())
+	return resilientmcp.NewClient(base, otelresilientmcp.Observe()).Transport
 }
 
 func authorized(s *stack, base http.RoundTripper) http.RoundTripper {
@@ -129,6 +132,29 @@ func TestOrderDecidesSpans(t *testing.T) {
 			})
 		})
 	}
+}
+
+// oauth2.Transport adds its token to every request, a redirected one too. So only
+// the client's redirect policy keeps the token from another origin.
+func TestAdvisedStackKeepsItsTokenFromOtherOrigins(t *testing.T) {
+	home, elsewhere := startServer(), startServer()
+	defer home.Close()
+	defer elsewhere.Close()
+	home.gateway.Always(mcptest.Any, mcptest.ErrorPage(http.StatusTemporaryRedirect).With("Location", elsewhere.URL))
+
+	tokens := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: mcptest.Secret})
+	base := &oauth2.Transport{Source: tokens, Base: otelhttp.NewTransport(resilientmcp.NewBaseTransport())}
+	httpClient := resilientmcp.NewClient(base, otelresilientmcp.Observe())
+
+	c, err := client.NewStreamableHttpClient(home.URL, mcptransport.WithHTTPBasicClient(httpClient))
+	require.NoError(t, err)
+	defer c.Close()
+	require.NoError(t, c.Start(t.Context()))
+	_, err = c.Initialize(t.Context(), mcpgo.InitializeRequest{})
+
+	require.ErrorContains(t, err, "redirect")
+	assert.Equal(t, "Bearer "+mcptest.Secret, home.gateway.Seen(mcptest.Any)[0].Header.Get("Authorization"))
+	assert.Zero(t, elsewhere.Requests(mcptest.Any))
 }
 
 func TestOrderDecidesTokens(t *testing.T) {

@@ -44,7 +44,7 @@ func listTools(ctx context.Context, endpoint string, stdout, stderr io.Writer) e
 		return fmt.Errorf("%s: %s", step, text)
 	}
 
-	client := resilientmcp.WrapClient(nil, resilientmcp.WithObserver(func(_ context.Context, e resilientmcp.Event) {
+	client := resilientmcp.NewClient(nil, resilientmcp.WithObserver(func(_ context.Context, e resilientmcp.Event) {
 		if e.Kind == resilientmcp.EventResend {
 			fmt.Fprintf(stderr, "%v; resending in %v\n", e.Err, e.Wait.Round(time.Millisecond))
 		}

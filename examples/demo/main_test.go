@@ -15,7 +15,7 @@ func TestComparison(t *testing.T) {
 	const bare, retrying, wrapped = 0, 1, 2
 	results, err := measure(t.Context())
 	require.NoError(t, err)
-	mixed, cut, restart := results[0], results[1], results[2]
+	mixed, cut, restart, redeploy := results[0], results[1], results[2], results[3]
 
 	for i, sc := range scenarios {
 		r := results[i][wrapped]
@@ -32,7 +32,10 @@ func TestComparison(t *testing.T) {
 		assert.Greater(t, mixed[peer].reads, mixed[wrapped].reads*3/4, "a dead session is replaced")
 		assert.Equal(t, cut[wrapped].reads-1, cut[peer].reads)
 		assert.Equal(t, 1, restart[peer].sessionsLost)
+		assert.Equal(t, 1, redeploy[peer].sessionsLost)
+		assert.Equal(t, 9, redeploy[peer].toolCalls)
 	}
+	assert.Equal(t, 10, redeploy[wrapped].toolCalls)
 
 	var table strings.Builder
 	require.NoError(t, printTable(&table, results))

@@ -55,6 +55,14 @@ func (s *server) restart() {
 	s.CloseClientConnections()
 }
 
+// redeploy replaces the server behind a gateway that stays up. The gateway turns
+// away the next three attempts at a tool call, as Envoy does while it has no server.
+func (s *server) redeploy() {
+	noServer := mcptest.Respond(http.StatusServiceUnavailable, "text/plain", "no healthy upstream")
+	s.gateway.Next("tools/call", noServer, noServer, noServer)
+	s.gateway.SetBackend(s.newBackend())
+}
+
 // ranTwice returns how many orders were charged more than once.
 func (s *server) ranTwice() (n int) {
 	s.mu.Lock()

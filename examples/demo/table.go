@@ -12,6 +12,8 @@ const footnote = `
 go-sdk client and server, protocol %s. Each client meets the same faults.
 A session that dies is replaced at once; without that, every later call fails.
 A tool call that may have run is resent by resilientmcp only if you allow it.
+In the redeploy, a gateway says "no healthy upstream" until the new server is up.
+resilientmcp takes that as proof that the call did not run: WithTrustedGateways is on.
 `
 
 // compare measures the contenders, and prints them side by side.

@@ -21,14 +21,16 @@ type contender struct {
 }
 
 var contenders = []contender{
-	{"bare", func(c *http.Client) *http.Client { return c }},
+	{"net/http", func(c *http.Client) *http.Client { return c }},
 	{"go-retryablehttp", func(c *http.Client) *http.Client {
 		retrying := retryablehttp.NewClient()
 		retrying.HTTPClient, retrying.Logger = c, nil
 		retrying.RetryWaitMin = 150 * time.Millisecond // as resilientmcp's, to keep the demo short
 		return retrying.StandardClient()
 	}},
-	{"resilientmcp", func(c *http.Client) *http.Client { return resilientmcp.WrapClient(c) }},
+	{"resilientmcp", func(c *http.Client) *http.Client {
+		return resilientmcp.NewClient(c.Transport, resilientmcp.WithTrustedGateways())
+	}},
 }
 
 // A scenario is a row of calls: reads at even places, and tool calls at odd ones.
@@ -53,6 +55,11 @@ var scenarios = []scenario{
 	{"a server restart", 20, func(s *server, call int) {
 		if call == 10 {
 			s.restart()
+		}
+	}},
+	{"a redeploy", 20, func(s *server, call int) {
+		if call == 11 {
+			s.redeploy()
 		}
 	}},
 }
@@ -97,7 +104,8 @@ func trial(ctx context.Context, sc scenario, c contender) (r result, err error) 
 			sc.prepare(s, call)
 			ok := r.call(ctx, session, call)
 			s.gateway.Mend()
-			if alive = ok || session.Ping(ctx, nil) == nil; !alive {
+			alive = ok || session.Ping(ctx, nil) == nil
+			if !alive {
 				r.sessionsLost++
 			}
 		}
@@ -112,13 +120,15 @@ func (r *result) call(ctx context.Context, session *mcp.ClientSession, call int)
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	if call%2 == 0 {
-		if _, err := session.ReadResource(ctx, &mcp.ReadResourceParams{URI: menuURI}); err != nil {
+		_, err := session.ReadResource(ctx, &mcp.ReadResourceParams{URI: menuURI})
+		if err != nil {
 			return false
 		}
 		r.reads++
 		return true
 	}
-	if res, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "charge", Arguments: order{call}}); err != nil || res.IsError {
+	res, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "charge", Arguments: order{call}})
+	if err != nil || res.IsError {
 		return false
 	}
 	r.toolCalls++
