@@ -45,11 +45,24 @@ func toolResult(size int) []byte {
 	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":7,"result":{"content":[{"type":"text","text":"%s"}]}}`, strings.Repeat("r", size))
 }
 
+// smallObjects returns an object of at least size bytes that holds rows, as from a
+// database. A scanner has more to do for each byte of it than for one long string.
+func smallObjects(size int) []byte {
+	rows := []byte(`{"rows":[`)
+	for i := 0; len(rows) < size; i++ {
+		rows = fmt.Appendf(rows, `{"id":%d,"name":"item %d","price":%d.5,"inStock":true},`, i, i, i%100)
+	}
+	return append(rows[:len(rows)-1], "]}"...)
+}
+
 func asEvent(data []byte) []byte { return fmt.Appendf(nil, "event: message\ndata: %s\n\n", data) }
 
+// cannedURL is never dialled: a canned base answers for it.
+const cannedURL = "http://127.0.0.1/mcp"
+
 // post returns the size of the reply. header is a name and a value.
-func post(b *testing.B, client *http.Client, body []byte, header ...string) int {
-	req, _ := http.NewRequest(http.MethodPost, "http://127.0.0.1/mcp", bytes.NewReader(body))
+func post(b *testing.B, client *http.Client, url string, body []byte, header ...string) int {
+	req, _ := http.NewRequest(http.MethodPost, url, bytes.NewReader(body))
 	req.Header["Content-Type"] = []string{mcptest.JSON}
 	req.Header["Accept"] = []string{mcptest.JSON + ", " + mcptest.SSE}
 	if header != nil {
@@ -70,14 +83,16 @@ func inMemory(b *testing.B, request []byte, base *canned) {
 	if len(base.reply) >= 1<<20 {
 		batch = 2
 	}
-	inTurns(b, batch, func(wrap wrapper) func() {
+	ops := forContenders(func(wrap wrapper) func() {
 		client := &http.Client{Transport: wrap(base)}
 		return func() {
-			if post(b, client, request) != len(base.reply) {
+			if post(b, client, cannedURL, request) != len(base.reply) {
 				b.Fatal("the reply changed")
 			}
 		}
 	})
+	timeInTurns(b, batch, ops)
+	reportAllocation(b, ops)
 }
 
 func BenchmarkSmallCall(b *testing.B) {
@@ -104,6 +119,12 @@ func BenchmarkLargeReply(b *testing.B) {
 	}
 }
 
+func BenchmarkSmallObjects(b *testing.B) {
+	result := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":7,"result":{"content":[],"structuredContent":%s}}`, smallObjects(1<<20))
+	b.Run("JSON", func(b *testing.B) { inMemory(b, toolCall(16), &canned{contentType: mcptest.JSON, reply: result}) })
+	b.Run("SSE", func(b *testing.B) { inMemory(b, toolCall(16), &canned{mcptest.SSE, asEvent(result), true}) })
+}
+
 // BenchmarkLongStream shows that memory holds one message, however many there are.
 func BenchmarkLongStream(b *testing.B) {
 	progress := asEvent(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"notifications/progress","params":{"message":"%s"}}`, strings.Repeat("p", 1000)))
@@ -122,7 +143,7 @@ func BenchmarkParallel(b *testing.B) {
 		b.ResetTimer()
 		b.RunParallel(func(pb *testing.PB) {
 			for pb.Next() {
-				post(b, client, request, "Mcp-Session-Id", ids[0])
+				post(b, client, cannedURL, request, "Mcp-Session-Id", ids[0])
 			}
 		})
 	})
@@ -132,10 +153,10 @@ func BenchmarkLiveSessions(b *testing.B) {
 	for _, n := range []int{1, 10_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			b.ReportAllocs()
-			client := &http.Client{Transport: resilientmcp.NewTransport(&canned{contentType: mcptest.JSON, reply: toolResult(16)})}
+			client := resilientmcp.NewClient(&canned{contentType: mcptest.JSON, reply: toolResult(16)})
 			ids, request := openSessions(b, client, n), toolCall(16)
 			for b.Loop() {
-				post(b, client, request, "Mcp-Session-Id", ids[rand.IntN(n)])
+				post(b, client, cannedURL, request, "Mcp-Session-Id", ids[rand.IntN(n)])
 			}
 		})
 	}
@@ -144,7 +165,7 @@ func BenchmarkLiveSessions(b *testing.B) {
 func openSessions(b *testing.B, client *http.Client, n int) (ids []string) {
 	for i := range n {
 		ids = append(ids, fmt.Sprintf("%026d", i))
-		post(b, client, []byte(`{"jsonrpc":"2.0","id":7,"method":"initialize","params":{}}`), "Test-New-Session", ids[i])
+		post(b, client, cannedURL, []byte(`{"jsonrpc":"2.0","id":7,"method":"initialize","params":{}}`), "Test-New-Session", ids[i])
 	}
 	return ids
 }

@@ -2,10 +2,7 @@
 package bench
 
 import (
-	"math/rand/v2"
 	"net/http"
-	"runtime"
-	"slices"
 	"testing"
 	"time"
 
@@ -20,22 +17,36 @@ type wrapper func(http.RoundTripper) http.RoundTripper
 // policies and not defaults.
 const firstWait, longestWait = 150 * time.Millisecond, 1200 * time.Millisecond
 
-var contenders = []struct {
-	name string
-	wrap wrapper
-}{
-	{"bare", func(base http.RoundTripper) http.RoundTripper { return base }},
-	{"retryablehttp", func(base http.RoundTripper) http.RoundTripper {
+// A contender is a way to make an HTTP client.
+type contender struct {
+	name    string
+	newBase func() *http.Transport // the base that its users get by default
+	wrap    wrapper
+}
+
+func defaultBase() *http.Transport { return http.DefaultTransport.(*http.Transport).Clone() }
+
+func retryableBase() *http.Transport {
+	return retryablehttp.NewClient().HTTPClient.Transport.(*http.Transport)
+}
+
+func unwrapped(base http.RoundTripper) http.RoundTripper { return base }
+
+var contenders = []contender{
+	{"bare", defaultBase, unwrapped},
+	{"retryablehttp", retryableBase, func(base http.RoundTripper) http.RoundTripper {
 		c := retryablehttp.NewClient()
 		c.HTTPClient, c.Logger = &http.Client{Transport: base}, nil
 		c.RetryWaitMin, c.RetryWaitMax = firstWait, longestWait
 		return &retryablehttp.RoundTripper{Client: c}
 	}},
-	{"failsafe", func(base http.RoundTripper) http.RoundTripper {
+	{"failsafe", defaultBase, func(base http.RoundTripper) http.RoundTripper {
 		policy := failsafehttp.NewRetryPolicyBuilder().WithMaxRetries(4).WithBackoff(firstWait, longestWait).Build()
 		return failsafehttp.NewRoundTripper(base, policy)
 	}},
-	{"resilientmcp", func(base http.RoundTripper) http.RoundTripper { return resilientmcp.NewTransport(base) }},
+	{"resilientmcp", resilientmcp.NewBaseTransport, func(base http.RoundTripper) http.RoundTripper {
+		return resilientmcp.NewClient(base).Transport
+	}},
 }
 
 func forEachContender(b *testing.B, run func(*testing.B, wrapper)) {
@@ -44,38 +55,5 @@ func forEachContender(b *testing.B, run func(*testing.B, wrapper)) {
 			b.ReportAllocs()
 			run(b, c.wrap)
 		})
-	}
-}
-
-// inTurns reports each contender's median time and mean allocation for an operation.
-// They take turns of batch operations, for a machine's drift can exceed their differences.
-func inTurns(b *testing.B, batch int, prepare func(wrapper) func()) {
-	var ops []func()
-	for _, c := range contenders {
-		ops = append(ops, prepare(c.wrap))
-	}
-	times := make([][]time.Duration, len(ops))
-	for b.Loop() {
-		for _, i := range rand.Perm(len(ops)) {
-			start := time.Now()
-			for range batch {
-				ops[i]()
-			}
-			times[i] = append(times[i], time.Since(start))
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	for i, c := range contenders {
-		slices.Sort(times[i])
-		b.ReportMetric(float64(times[i][len(times[i])/2])/float64(batch), c.name+"-ns")
-
-		runs := min(b.N*batch, 100)
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		for range runs {
-			ops[i]()
-		}
-		runtime.ReadMemStats(&after)
-		b.ReportMetric(float64(after.TotalAlloc-before.TotalAlloc)/float64(runs), c.name+"-B")
 	}
 }

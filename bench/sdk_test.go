@@ -18,12 +18,11 @@ import (
 )
 
 // serve starts a go-sdk server on loopback, whose one tool calls run with its arguments.
-func serve(b *testing.B, run func(arguments string)) (*mcptest.Gateway, string) {
+func serve(b *testing.B, run func(arguments string) *mcp.CallToolResult) (*mcptest.Gateway, string) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "bench", Version: "1"}, nil)
 	server.AddTool(&mcp.Tool{Name: "work", InputSchema: json.RawMessage(`{"type":"object"}`)},
 		func(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			run(string(req.Params.Arguments))
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, nil
+			return run(string(req.Params.Arguments)), nil
 		})
 	gateway := &mcptest.Gateway{Forgetful: true}
 	gateway.SetBackend(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
@@ -48,21 +47,34 @@ func connect(b *testing.B, url string, wrap wrapper) *mcp.ClientSession {
 	return session
 }
 
-// BenchmarkSDKCall is a go-sdk call over loopback. Connections differ in speed, so
-// each contender has several sessions.
-func BenchmarkSDKCall(b *testing.B) {
-	_, url := serve(b, func(string) {})
-	inTurns(b, 1, func(wrap wrapper) func() {
+// throughSDK times a go-sdk call over loopback. Connections differ in speed, so each
+// contender has several sessions.
+func throughSDK(b *testing.B, result *mcp.CallToolResult) {
+	_, url := serve(b, func(string) *mcp.CallToolResult { return result })
+	timeInTurns(b, 1, forContenders(func(wrap wrapper) func() {
 		var sessions [8]*mcp.ClientSession
 		for i := range sessions {
 			sessions[i] = connect(b, url, wrap)
 		}
 		return func() {
-			if _, err := sessions[rand.IntN(len(sessions))].CallTool(context.Background(), &mcp.CallToolParams{Name: "work"}); err != nil {
+			_, err := sessions[rand.IntN(len(sessions))].CallTool(context.Background(), &mcp.CallToolParams{Name: "work"})
+			if err != nil {
 				b.Fatal(err)
 			}
 		}
-	})
+	}))
+}
+
+func done() *mcp.CallToolResult {
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}
+}
+
+func BenchmarkSDKCall(b *testing.B) { throughSDK(b, done()) }
+
+func BenchmarkSDKSmallObjects(b *testing.B) {
+	result := done()
+	result.StructuredContent = json.RawMessage(smallObjects(1 << 20))
+	throughSDK(b, result)
 }
 
 // BenchmarkGoodput makes 1,000 lists and 1,000 tool calls on one session, 32 at a
@@ -72,10 +84,12 @@ func BenchmarkGoodput(b *testing.B) {
 	forEachContender(b, func(b *testing.B, wrap wrapper) {
 		var lists, calls, repeats, next atomic.Int64
 		var ran sync.Map
-		gateway, url := serve(b, func(arguments string) {
-			if _, again := ran.LoadOrStore(arguments, true); again {
+		gateway, url := serve(b, func(arguments string) *mcp.CallToolResult {
+			_, again := ran.LoadOrStore(arguments, true)
+			if again {
 				repeats.Add(1)
 			}
+			return done()
 		})
 		for seed := uint64(0); b.Loop(); seed++ {
 			gateway.Mend()
@@ -88,10 +102,12 @@ func BenchmarkGoodput(b *testing.B) {
 				wg.Go(func() {
 					for left.Add(-1) >= 0 {
 						ctx, cancel := context.WithTimeout(context.Background(), 15*time.Second)
-						if _, err := session.ListTools(ctx, nil); err == nil {
+						_, err := session.ListTools(ctx, nil)
+						if err == nil {
 							lists.Add(1)
 						}
-						if _, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "work", Arguments: map[string]int64{"n": next.Add(1)}}); err == nil {
+						_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "work", Arguments: map[string]int64{"n": next.Add(1)}})
+						if err == nil {
 							calls.Add(1)
 						}
 						cancel()
