@@ -48,7 +48,9 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(
-	// Subcommands go here, one a line.
+		newLoginCommand(),
+		newLogoutCommand(),
+		newCheckCommand(),
 	)
 	return root
 }

@@ -80,16 +80,13 @@ func (k *keeper) renew(ctx context.Context, stale *record) (*record, error) {
 
 // replace renews stale under the store's lock, unless another process already has.
 func (k *keeper) replace(ctx context.Context, stale *record) (*record, error) {
-	unlock, err := k.store.lock(ctx)
+	unlock, stored, err := k.store.lockAndLoad(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
 
-	stored, err := k.store.load()
 	switch {
-	case err != nil:
-		return nil, err
 	case stored == nil:
 		return nil, errDead
 	case !stored.sameToken(stale) && !stored.due():

@@ -82,6 +82,14 @@ func (r *record) withToken(token *oauth2.Token) *record {
 	return &next
 }
 
+// authStyle returns x/oauth2's name for r's AuthMethod.
+func (r *record) authStyle() oauth2.AuthStyle {
+	if r.AuthMethod == authBasic {
+		return oauth2.AuthStyleInHeader
+	}
+	return oauth2.AuthStyleInParams
+}
+
 // due reports whether the access token has ended, or is about to.
 func (r *record) due() bool {
 	return !r.RenewAt.IsZero() && time.Now().After(r.RenewAt)

@@ -38,3 +38,5 @@ func sameServer(server, target *url.URL) bool {
 	}
 	return server.Scheme == target.Scheme || target.Scheme == "https" && server.Port() == ""
 }
+
+func origin(u *url.URL) string { return u.Scheme + "://" + canonicalHost(u) }

@@ -95,6 +95,21 @@ func (s *store) lock(ctx context.Context) (unlock func(), err error) {
 	return func() { _ = file.Unlock() }, nil
 }
 
+// lockAndLoad is how every save begins, so that none replaces a login that it
+// could not read. After an error the lock is not held.
+func (s *store) lockAndLoad(ctx context.Context) (unlock func(), stored *record, err error) {
+	unlock, err = s.lock(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err = s.load()
+	if err != nil {
+		unlock()
+		return nil, nil, err
+	}
+	return unlock, stored, nil
+}
+
 // finishInterruptedSave deals with the temporary file of a process that died
 // while it saved. A whole one has the only refresh token that still works, so it
 // takes the place of the login that it was to replace. Any other is removed.

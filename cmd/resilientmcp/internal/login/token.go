@@ -25,11 +25,8 @@ func fetchToken(ctx context.Context, client *http.Client, r *record) (*oauth2.To
 		ClientSecret:   r.ClientSecret,
 		TokenURL:       r.TokenEndpoint,
 		Scopes:         strings.Fields(r.Scope),
-		AuthStyle:      oauth2.AuthStyleInParams,
+		AuthStyle:      r.authStyle(),
 		EndpointParams: url.Values{"resource": {r.Resource}},
-	}
-	if r.AuthMethod == authBasic {
-		config.AuthStyle = oauth2.AuthStyleInHeader
 	}
 	if r.Grant != grantClientCredentials {
 		config.EndpointParams.Set("grant_type", grantRefresh)
@@ -66,11 +63,20 @@ func describe(err error) string {
 	var request *url.Error
 	switch {
 	case errors.As(err, &answer) && answer.ErrorCode != "":
-		return fmt.Sprintf("the token endpoint answered HTTP %d with the error %.100q", answer.Response.StatusCode, answer.ErrorCode)
+		// The description is left out too: servers quote the token that they refuse.
+		return fmt.Sprintf("the token endpoint answered HTTP %d with %s", answer.Response.StatusCode, oauthError(answer.ErrorCode, ""))
 	case errors.As(err, &answer):
 		return fmt.Sprintf("the token endpoint answered HTTP %d", answer.Response.StatusCode)
 	case errors.As(err, &request):
 		return describe(request.Err)
 	}
 	return err.Error()
+}
+
+// oauthError quotes an OAuth error, so that it cannot steer a terminal.
+func oauthError(code, description string) string {
+	if description == "" {
+		return fmt.Sprintf("the error %.100q", code)
+	}
+	return fmt.Sprintf("the error %.100q, %.300q", code, description)
 }

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/check"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+)
+
+func newCheckCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check [flags] URL",
+		Short: "Report what a server does, and which flags it needs",
+		Long: `Connect as a client would, and report what the server does. Each problem comes
+with the flag or Go option that helps.
+
+It calls no tool, ends within about 10 s, and exits with 1 if no client could work.`,
+		Example: `  resilientmcp check https://mcp.example.com/mcp
+  resilientmcp check --json --header 'X-Api-Key: ${API_KEY}' https://mcp.example.com/mcp`,
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
+	return withServer(cmd, func(cmd *cobra.Command, s *upstream.Server) error {
+		return runCheck(cmd, s, *asJSON)
+	})
+}
+
+func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {
+	authorized, err := login.NewTransport(s.Base, s.URL, s.OAuthClient())
+	if err != nil {
+		return err
+	}
+	defer authorized.Close()
+	options := check.Options{URL: s.URL, Header: s.Header, Base: s.Base, Transport: s.Options, POSTOnly: s.Config.POSTOnly}
+	if authorized.HasLogin() {
+		if !s.MaySendCredentials() {
+			return usageErrorf("a login is stored for this server, and %w", upstream.ErrPlainHTTP)
+		}
+		options.Authorized = authorized
+	}
+
+	report := check.Run(cmd.Context(), options)
+	if cmd.Context().Err() != nil {
+		return errors.New("the check was interrupted")
+	}
+	write := report.WriteText
+	if asJSON {
+		write = report.WriteJSON
+	}
+	err = write(cmd.OutOrStdout())
+	if err != nil {
+		return err
+	}
+	if !report.Usable {
+		return errors.New("no client could work: " + report.Problems[len(report.Problems)-1].What)
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+// Package check owns the examination of a server: it connects as a client would,
+// calls no tool, and reports what the server does and which flags it needs.
+//
+// The handshake and the lists go through the resilientmcp transport, which
+// decides whether a client can work. A tap beneath it notes what the server
+// really sent. The probes that the transport would mend go around it.
+package check
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/http/cookiejar"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+)
+
+// A check takes checkTimeout and closeTimeout at most. The other limits keep one
+// silent step from using up the time of the rest.
+const (
+	checkTimeout = 9 * time.Second
+	closeTimeout = time.Second
+
+	discoverTimeout = 3 * time.Second
+	probeTimeout    = 2 * time.Second
+	sampleTimeout   = time.Second
+	retryWindow     = 1500 * time.Millisecond
+)
+
+// Options say which server to check, and how to reach it.
+type Options struct {
+	URL    *url.URL
+	Header http.Header // goes on every request
+
+	// Base reaches the network. Authorized does too, and adds the stored login's
+	// token. It is nil if there is no login.
+	Base       http.RoundTripper
+	Authorized http.RoundTripper
+
+	// Transport holds the user's options for the transport. POSTOnly repeats one
+	// of them for the probes that go around it.
+	Transport []resilientmcp.Option
+	POSTOnly  bool
+}
+
+// A checker holds what one check has learnt so far. Its steps run one at a time.
+type checker struct {
+	Options
+	report Report
+
+	tap       *tap
+	resilient *http.Client // through the transport and the tap
+	bare      *http.Client // around the transport, with the same cookies
+
+	version    string        // of the protocol, once it is agreed
+	session    string        // the id that the transport gave us
+	readMethod string        // a harmless request that the server answers
+	latency    time.Duration // of that request
+	scattered  bool          // a balancer sends the session's requests to several replicas
+	hasCookies bool          // the server has set one
+	lastID     int
+	secrets    []string
+}
+
+// Run checks the server, within about 10 s.
+func Run(ctx context.Context, o Options) *Report {
+	c := newChecker(o)
+	defer c.endSessions(ctx)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+
+	c.report.Usable = c.shakeHands(ctx) && c.listTools(ctx)
+	if c.report.Usable {
+		c.measureLatency(ctx)
+		c.probeLogin(ctx)
+		c.probeUnknownSession(ctx)
+		c.probeAffinity(ctx)
+		// This one is last, since an open stream blocks some servers.
+		c.probeStream(ctx)
+	}
+	return &c.report
+}
+
+func newChecker(o Options) *checker {
+	base := cmp.Or(o.Authorized, o.Base)
+	c := &checker{Options: o, tap: &tap{base: base}, secrets: userSecrets(o)}
+	c.report = Report{URL: publicURL(o.URL), Redirects: []string{}, Problems: []Problem{}}
+
+	// A fault on the probe is reported here, so it need not stop the handshake.
+	options := append(slices.Clip(o.Transport), resilientmcp.WithRetryWindow(retryWindow), resilientmcp.WithProtocolFallback())
+	c.resilient = resilientmcp.NewClient(c.tap, options...)
+	c.resilient.Jar, _ = cookiejar.New(nil) // it never fails
+	c.bare = &http.Client{Transport: base, CheckRedirect: c.resilient.CheckRedirect, Jar: c.resilient.Jar}
+	return c
+}
+
+// endSessions deletes every session that the server opened, also after a signal.
+// Some servers open one for a request that they refuse.
+func (c *checker) endSessions(ctx context.Context) {
+	if c.POSTOnly {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer cancel()
+	for _, session := range slices.Backward(c.tap.sessions()) {
+		resp, err := c.bare.Do(c.newRequest(ctx, http.MethodDelete, session, nil))
+		if err == nil {
+			resp.Body.Close()
+		}
+	}
+}

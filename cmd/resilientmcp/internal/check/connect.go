@@ -1,0 +1,209 @@
+package check
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// These steps do what a client does, through the transport.
+
+const (
+	methodDiscover    = "server/discover"
+	methodInitialize  = "initialize"
+	methodInitialized = "notifications/initialized"
+	methodListTools   = "tools/list"
+
+	codeUnknownMethod = -32601
+
+	maxPages       = 100
+	latencySamples = 5
+)
+
+// shakeHands agrees on a version as the SDKs do: by server/discover, or else by
+// initialize. It reports whether that worked.
+func (c *checker) shakeHands(ctx context.Context) bool {
+	probe := c.discover(ctx)
+	if c.version == statelessVersion {
+		c.noteServer(probe.result(), probe.result().Get(`_meta.io\.modelcontextprotocol/serverInfo`))
+		c.noteReply(methodDiscover, probe)
+		return true
+	}
+
+	r := c.call(ctx, methodInitialize, params{"protocolVersion": sessionVersion, "capabilities": params{}, "clientInfo": clientInfo})
+	if !r.answered() {
+		c.add(c.diagnose(ctx, methodInitialize, r))
+		return false
+	}
+	version := r.result().Get("protocolVersion").Str
+	_, err := time.Parse(time.DateOnly, version)
+	if err != nil {
+		c.add(notMCP("initialize was answered without a protocol version"))
+		return false
+	}
+	c.version, c.session = version, r.header.Get(sessionHeader)
+	c.noteServer(r.result(), r.result().Get("serverInfo"))
+	c.noteReply(methodInitialize, r)
+	c.noteFaultyProbe(probe)
+
+	r = c.call(ctx, methodInitialized, nil)
+	if status := r.last().status; status/100 != 2 {
+		c.add(mended(methodInitialized + " " + c.describe(r.last()) + ", which ends the session of a bare client"))
+	}
+	return true
+}
+
+// discover sends the probe, and takes the stateless version if the server has it.
+func (c *checker) discover(ctx context.Context) reply {
+	ctx, cancel := context.WithTimeout(ctx, discoverTimeout)
+	defer cancel()
+	c.version = statelessVersion
+	probe := c.call(ctx, methodDiscover, nil)
+	for _, version := range probe.result().Get("supportedVersions").Array() {
+		c.report.SupportedVersions = append(c.report.SupportedVersions, c.clean(version.Str))
+	}
+	if !slices.Contains(c.report.SupportedVersions, statelessVersion) {
+		c.version = ""
+	}
+	return probe
+}
+
+var saysUnknownMethod = regexp.MustCompile(`(?i)-32601|method not found|unknown method|missing handler`)
+
+// noteFaultyProbe reports a server/discover that got neither an answer nor a
+// refusal, from a server that does answer initialize.
+func (c *checker) noteFaultyProbe(probe reply) {
+	a := probe.last()
+	switch {
+	case errors.Is(probe.err, context.DeadlineExceeded):
+		c.add(pinVersion(fmt.Sprintf("%s got no answer within %v, which holds up a client that begins with it", methodDiscover, discoverTimeout), c.version))
+	case a.err != nil || a.status >= http.StatusInternalServerError && !saysUnknownMethod.Match(a.head):
+		c.add(pinVersion(methodDiscover+" "+c.describe(a)+", and the transport takes no outage for a reason to speak an older protocol", c.version))
+	}
+}
+
+func (c *checker) noteServer(handshake, info gjson.Result) {
+	hasSession := c.session != ""
+	c.report.ProtocolVersion, c.report.Sessions = c.version, &hasSession
+	c.report.Server = c.clean(info.Get("name").Str + " " + info.Get("version").Str)
+
+	// Some servers answer a ping without looking at its session, so a list is better.
+	c.readMethod = "ping"
+	if c.version == statelessVersion {
+		c.readMethod = methodDiscover
+	}
+	for _, kind := range []string{"tools", "prompts", "resources"} {
+		if handshake.Get("capabilities." + kind).IsObject() {
+			c.readMethod = kind + "/list"
+			break
+		}
+	}
+}
+
+var hasEventID = regexp.MustCompile(`(?m)^id:`)
+
+// noteReply notes how an answer came, and the faults that the transport mended on its way.
+func (c *checker) noteReply(method string, r reply) {
+	a := r.last()
+	form, wantType := "SSE without event ids", typeSSE
+	switch start := bytes.TrimLeft(a.head, sse.BOM+" \t\r\n"); {
+	case bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")):
+		form, wantType = "JSON", typeJSON
+	case hasEventID.Match(start):
+		form = "SSE with event ids"
+	}
+	c.report.Replies = form
+	if got := mediaType(a.header); got != wantType {
+		c.add(mended(fmt.Sprintf("replies that are %s come with the content type %q", wantType, c.clean(got))))
+	}
+	for _, a := range r.attempts {
+		if a.err != nil || a.status >= http.StatusInternalServerError || a.status == http.StatusTooManyRequests {
+			c.add(passingFault(method + " " + c.describe(a) + ", and was answered when it was resent"))
+			break
+		}
+	}
+}
+
+func (c *checker) noteRedirects(r reply) {
+	for _, a := range r.attempts {
+		if a.location == nil {
+			continue
+		}
+		hop := fmt.Sprintf("%d to %s", a.status, c.clean(publicURL(a.location)))
+		if !slices.Contains(c.report.Redirects, hop) {
+			c.report.Redirects = append(c.report.Redirects, hop)
+		}
+	}
+}
+
+// listTools counts the tools, and reports whether the server answers requests.
+func (c *checker) listTools(ctx context.Context) bool {
+	count := 0
+	var page params
+	for range maxPages {
+		start := time.Now()
+		r := c.call(ctx, c.readMethod, page)
+		switch {
+		case !r.answered() && r.response.Get("error.code").Int() == codeUnknownMethod:
+			c.add(serversFault("the server does not know " + c.readMethod + ", which it should answer"))
+			return true
+		case !r.answered():
+			c.add(c.diagnose(ctx, c.readMethod, r))
+			return page != nil
+		case page == nil:
+			c.latency = time.Since(start)
+			c.noteReply(c.readMethod, r)
+		}
+		count += int(r.result().Get("tools.#").Int())
+		cursor := r.result().Get("nextCursor").Str
+		if cursor == "" || c.readMethod != methodListTools {
+			c.report.Tools = &count
+			return true
+		}
+		page = params{"cursor": cursor}
+	}
+	c.add(serversFault(fmt.Sprintf("the list of tools has not ended after %d pages", maxPages)))
+	return true
+}
+
+// measureLatency takes the median of a few reads, on a connection that is open.
+func (c *checker) measureLatency(ctx context.Context) {
+	if c.latency == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
+	defer cancel()
+	samples := []time.Duration{c.latency}
+	for len(samples) < latencySamples && hasTime(ctx, c.latency) {
+		start := time.Now()
+		r := c.call(ctx, c.readMethod, nil)
+		if !r.answered() {
+			break
+		}
+		samples = append(samples, time.Since(start))
+	}
+	slices.Sort(samples)
+	c.latency = samples[len(samples)/2]
+	c.report.LatencyMS = float64(c.latency.Microseconds()) / 1000
+}
+
+// hasTime reports whether ctx lasts for d more.
+func hasTime(ctx context.Context, d time.Duration) bool {
+	deadline, _ := ctx.Deadline()
+	return ctx.Err() == nil && time.Until(deadline) >= d
+}
+
+// isHTML reports whether an attempt brought a web page.
+func isHTML(a attempt) bool {
+	return mediaType(a.header) == "text/html" || strings.HasPrefix(http.DetectContentType(a.head), "text/html")
+}

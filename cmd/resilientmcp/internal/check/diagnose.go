@@ -1,0 +1,130 @@
+package check
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// diagnose names the reason for which a request that every client needs got no result.
+func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem {
+	a := r.last()
+	what := method + " " + c.describe(a) + c.describeError(r)
+	switch {
+	case errors.Is(r.err, context.DeadlineExceeded):
+		return Problem{
+			What:   fmt.Sprintf("%s got no answer within the %v that a check has", method, checkTimeout),
+			Advice: "Try again if the server was starting. With a timeout, a client's request is resent or fails, and does not hang.",
+			Flag:   "--attempt-timeout DURATION", Option: "WithAttemptTimeout",
+		}
+	case errors.As(a.err, new(x509.UnknownAuthorityError)):
+		return Problem{What: what, Advice: "Trust the authority that signed the server's certificate.", Flag: "--ca-file FILE", Option: "RootCAs in the base transport's TLSClientConfig"}
+	case errors.As(a.err, new(*tls.CertificateVerificationError)):
+		return Problem{What: what, Advice: "Use a name that the certificate has, or ask the server's owner to renew it."}
+	case errors.As(a.err, new(tls.RecordHeaderError)):
+		return Problem{What: what, Advice: "The server does not speak TLS on this port: try http://."}
+	case a.status == 0:
+		return Problem{What: what, Advice: "Check the URL, that the server runs, and HTTPS_PROXY if you need a proxy."}
+	case a.location != nil:
+		return Problem{
+			What:   fmt.Sprintf("%s is redirected to %s, and no redirect is followed that loops, leaves the origin or turns a POST into a GET", method, c.clean(publicURL(a.location))),
+			Advice: "If that is the MCP server, use its URL. If it is a page to sign in on, give the gateway's credentials.",
+			Flag:   headerFlag,
+		}
+	case a.status == http.StatusUnauthorized || a.status == http.StatusForbidden && a.header.Get("WWW-Authenticate") != "":
+		return c.diagnoseLogin(what)
+	case a.status == http.StatusForbidden:
+		return Problem{What: what, Advice: "A gateway or a bot filter may want credentials, or another User-Agent.", Flag: headerFlag}
+	case a.status == http.StatusTooManyRequests:
+		return Problem{What: what, Advice: "The server limits its rate. Try again later, or let requests wait longer.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
+	case a.status >= http.StatusInternalServerError:
+		return Problem{What: what, Advice: "The server is down, or its gateway cannot reach it. A longer window outlasts a restart.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
+	case method == methodInitialize && c.speaksOldTransport(ctx):
+		return Problem{
+			What:   "the server speaks the HTTP+SSE transport of 2024-11-05 here, and not Streamable HTTP",
+			Advice: "Look for a Streamable HTTP endpoint, which is often /mcp in place of /sse.",
+		}
+	case r.response.Get("error").Exists() && !r.transportFailed():
+		return Problem{What: what, Advice: "The server refuses this. If it is about the protocol's version, offer another.", Flag: "--protocol-version VERSION", Option: "WithProtocolVersion"}
+	}
+	return notMCP(what)
+}
+
+func (c *checker) diagnoseLogin(what string) Problem {
+	switch {
+	case c.Header.Get("Authorization") != "":
+		c.report.Login = "needed; the Authorization header is refused"
+		return Problem{What: what, Advice: "Give a valid token, or leave the header out. " + login.Hint(c.URL), Flag: headerFlag}
+	case c.Authorized != nil:
+		c.report.Login = "needed; the stored login is refused"
+	default:
+		c.report.Login = "needed; none is stored"
+	}
+	return Problem{What: what, Advice: login.Hint(c.URL) + " If the server takes an API key, give that as a header.", Flag: headerFlag, Option: "NewOAuthClient, for the SDK's own login"}
+}
+
+// speaksOldTransport reports whether a GET brings the event with which HTTP+SSE begins.
+func (c *checker) speaksOldTransport(ctx context.Context) bool {
+	if c.POSTOnly {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	resp, err := c.openStream(ctx)
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	var events sse.Reader
+	events.Reset(resp.Body, new(bytes.Buffer), headSize)
+	for {
+		event, err := events.Next()
+		if err != nil || len(event.Data) > 0 {
+			return err == nil && event.Name == "endpoint"
+		}
+	}
+}
+
+// describe says how an attempt ended, in words that follow its method's name.
+func (c *checker) describe(a attempt) string {
+	switch {
+	case a.err != nil:
+		return "failed: " + c.describeFailure(a.err)
+	case a.status == 0:
+		return "got no answer"
+	case isHTML(a):
+		return "got " + statusText(a.status) + " with HTML"
+	}
+	return "got " + statusText(a.status)
+}
+
+// describeFailure returns err's text without the URL that net/http puts before it.
+func (c *checker) describeFailure(err error) string {
+	var request *url.Error
+	if errors.As(err, &request) {
+		err = request.Err
+	}
+	return c.clean(err.Error())
+}
+
+// describeError returns the server's JSON-RPC error in r, as the end of a sentence, or "".
+func (c *checker) describeError(r reply) string {
+	e := r.response.Get("error")
+	if !e.Exists() || r.transportFailed() {
+		return ""
+	}
+	return fmt.Sprintf(", error %d %q", e.Get("code").Int(), c.clean(e.Get("message").Str))
+}
+
+func statusText(status int) string {
+	return strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status)))
+}

@@ -1,0 +1,207 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// These steps go around the transport, which would hide what they look for.
+
+const (
+	affinitySamples = 8
+	maxGETs         = 16 // behind a balancer without affinity
+
+	// unknownSession has the form of most servers' ids, and is no server's.
+	unknownSession = "00000000-0000-4000-8000-000000000000"
+
+	outOfTime = "not checked: out of time"
+)
+
+// liveSession returns the server's id for the session. It differs from the
+// client's once the transport has recovered a session.
+func (c *checker) liveSession() string {
+	if c.session == "" {
+		return ""
+	}
+	opened := c.tap.sessions()
+	return opened[len(opened)-1]
+}
+
+// probeLogin finds out whether the token that was sent is needed.
+func (c *checker) probeLogin(ctx context.Context) {
+	if c.Authorized == nil && c.Header.Get("Authorization") == "" {
+		c.report.Login = "not needed to connect"
+		return
+	}
+	credential := "the stored login"
+	if c.Header.Get("Authorization") != "" {
+		credential = "the Authorization header"
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	req := c.newMessage(ctx, c.liveSession(), c.readMethod, nil)
+	req.Header.Del("Authorization")
+	anonymous := *c.bare
+	anonymous.Transport = c.Base
+	r := send(&anonymous, req)
+	switch {
+	case r.answered():
+		c.report.Login = "not needed to connect; " + credential + " was sent"
+	case r.status == http.StatusUnauthorized || r.status == http.StatusForbidden:
+		c.report.Login = "needed; " + credential + " works"
+	default:
+		c.report.Login = credential + " works"
+	}
+}
+
+// probeUnknownSession shows how the server will answer once it has lost the session.
+func (c *checker) probeUnknownSession(ctx context.Context) {
+	if c.session == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	r := send(c.bare, c.newMessage(ctx, unknownSession, c.readMethod, nil))
+	switch {
+	case r.status == 0:
+		c.report.UnknownSession = "no answer"
+		return
+	case r.answered():
+		c.report.UnknownSession = "accepted"
+		return
+	}
+	c.report.UnknownSession = statusText(r.status) + c.describeError(r)
+	switch {
+	case r.status >= http.StatusInternalServerError:
+		c.add(serversFault("an unknown session gets " + statusText(r.status) + " and not 404. That looks like a crash, so a lost session cannot be recovered"))
+	case r.status != http.StatusNotFound:
+		c.add(mended("an unknown session gets " + statusText(r.status) + " and not 404, so a bare client does not know to start a new one"))
+	}
+}
+
+// probeAffinity finds out whether the session's requests all reach the replica that has it.
+func (c *checker) probeAffinity(ctx context.Context) {
+	if c.session == "" {
+		return
+	}
+	cookieless := *c.bare
+	cookieless.Jar = nil
+	refused, sent := c.sampleSession(ctx, &cookieless)
+	switch {
+	case sent < 2:
+		c.report.Affinity = outOfTime
+		return
+	case refused == 0:
+		c.report.Affinity = fmt.Sprintf("holds: %d requests on new connections all found the session", sent)
+		return
+	}
+	refusedWithCookies, sentWithCookies := c.sampleSession(ctx, c.bare)
+	if refusedWithCookies == 0 && sentWithCookies > 0 && c.hasCookies {
+		c.report.Affinity = fmt.Sprintf("by cookie: without it, %d of %d requests did not find the session", refused, sent)
+		c.add(mended("the balancer's affinity needs a cookie, which many clients do not return"))
+		return
+	}
+	c.scattered = true
+	c.report.Affinity = fmt.Sprintf("none: %d of %d requests did not find the session", refused, sent)
+	c.add(Problem{
+		What:   "the balancer sends a session's requests to replicas that do not have it",
+		Advice: "The transport resends them by default. The cure is affinity by Mcp-Session-Id on the balancer, or a server without sessions.",
+		Option: newClient,
+	})
+}
+
+// sampleSession sends reads, each on a connection of its own, and counts those
+// that got a verdict on their session and those that it was against.
+func (c *checker) sampleSession(ctx context.Context, client *http.Client) (refused, sent int) {
+	ctx, cancel := context.WithTimeout(ctx, min(sampleTimeout+4*c.latency, probeTimeout))
+	defer cancel()
+	for range affinitySamples {
+		req := c.newMessage(ctx, c.liveSession(), c.readMethod, nil)
+		req.Close = true
+		r := send(client, req)
+		switch {
+		case r.answered():
+			sent++
+		case isRefusal(r.status) || r.status == http.StatusOK && r.response.Exists():
+			sent++
+			refused++
+		}
+	}
+	return refused, sent
+}
+
+// isRefusal reports whether status may be a server's word for an unknown session.
+func isRefusal(status int) bool {
+	return status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
+}
+
+// probeStream asks for the listening stream.
+func (c *checker) probeStream(ctx context.Context) {
+	wait := max(probeTimeout, 2*c.latency)
+	switch {
+	case c.POSTOnly:
+		c.report.Get = "not sent, because of --post-only"
+		return
+	case !hasTime(ctx, wait):
+		c.report.Get = outOfTime
+		return
+	}
+	streamCtx, closeStream := context.WithCancel(ctx)
+	defer closeStream()
+	silence := time.AfterFunc(wait, closeStream)
+	resp, err := c.openStream(streamCtx)
+	if err == nil {
+		defer resp.Body.Close()
+	}
+	if !silence.Stop() {
+		c.report.Get = fmt.Sprintf("headers withheld for %v", wait)
+		c.add(postOnly("the headers of the listening stream are withheld, as by nginx's default buffering, and a bare client may hang as it connects",
+			"The transport does not wait for them, but notifications may come late. Turn off the gateway's buffering, or do without the stream."))
+		return
+	}
+
+	const refusedAdvice = "The transport copes with this by default. The flag spares the server the request."
+	switch {
+	case err != nil:
+		c.report.Get = "failed: " + c.describeFailure(err)
+		c.add(postOnly("the GET for the listening stream fails", refusedAdvice))
+	case resp.StatusCode == http.StatusOK && mediaType(resp.Header) == typeSSE:
+		c.report.Get = statusText(resp.StatusCode) + ": a listening stream"
+		c.probeBlocking(ctx, wait)
+	case resp.StatusCode == http.StatusMethodNotAllowed || c.version == statelessVersion:
+		c.report.Get = statusText(resp.StatusCode) + ": the server offers no listening stream"
+	default:
+		c.report.Get = statusText(resp.StatusCode) + ", with " + cmp.Or(c.clean(mediaType(resp.Header)), "no content type")
+		c.add(postOnly("a GET gets "+c.report.Get+", and neither a stream nor 405", refusedAdvice))
+	}
+}
+
+// openStream sends the GET, and again while it may have met the wrong replica.
+func (c *checker) openStream(ctx context.Context) (*http.Response, error) {
+	for sent := 1; ; sent++ {
+		req := c.newRequest(ctx, http.MethodGet, c.liveSession(), nil)
+		req.Header.Set("Accept", typeSSE)
+		resp, err := c.bare.Do(req)
+		if err != nil || !c.scattered || !isRefusal(resp.StatusCode) || resp.StatusCode == http.StatusMethodNotAllowed || sent == maxGETs {
+			return resp, err
+		}
+		resp.Body.Close()
+	}
+}
+
+// probeBlocking sends a read while the listening stream is open.
+func (c *checker) probeBlocking(ctx context.Context, wait time.Duration) {
+	if !hasTime(ctx, wait) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	r := send(c.bare, c.newMessage(ctx, c.liveSession(), c.readMethod, nil))
+	if errors.Is(r.err, context.DeadlineExceeded) {
+		c.add(postOnly("requests get no answer while the listening stream is open", "Do without the stream."))
+	}
+}
