@@ -48,6 +48,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	root.AddCommand(
+		newStdioCommand(),
+		newProxyCommand(),
 		newLoginCommand(),
 		newLogoutCommand(),
 		newCheckCommand(),

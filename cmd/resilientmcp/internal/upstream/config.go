@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
 
 // A Config holds the flags that all subcommands share.
@@ -38,9 +39,6 @@ func DefaultConfig() Config {
 	return Config{RetryWindow: 8 * time.Second, MaxMessageSize: 64 << 20, LogFormat: LogText}
 }
 
-// firstStatelessVersion is the first version of the protocol that has no initialize.
-const firstStatelessVersion = "2026-07-28"
-
 func (c Config) validate() error {
 	switch {
 	case c.RetryWindow < 0:
@@ -61,7 +59,7 @@ func (c Config) validate() error {
 
 func hasInitialize(version string) bool {
 	_, err := time.Parse(time.DateOnly, version)
-	return err == nil && version < firstStatelessVersion
+	return err == nil && version < wire.FirstStatelessVersion
 }
 
 func (c Config) options() []resilientmcp.Option {

@@ -9,11 +9,12 @@ import (
 	"os"
 	"regexp"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
 
 var (
 	variable       = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
-	headerName     = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 	controlByte    = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|credential|password`)
 )
@@ -64,7 +65,7 @@ func (h *userHeaders) addFile(path string) error {
 func (h *userHeaders) add(line string) error {
 	name, value, found := strings.Cut(line, ":")
 	name = strings.TrimSpace(name)
-	if !found || !headerName.MatchString(name) {
+	if !found || !wire.IsHeaderName(name) {
 		return errors.New(`want "Name: value"`)
 	}
 	value, err := h.expand(value)

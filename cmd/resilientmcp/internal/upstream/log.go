@@ -39,7 +39,7 @@ func NewLogger(w io.Writer, format LogFormat, verbose bool, secrets ...string) *
 			if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
 				return a
 			}
-			return slog.String(a.Key, replacer.Replace(RedactURLs(a.Value.String())))
+			return slog.String(a.Key, flagNames.Replace(replacer.Replace(RedactURLs(a.Value.String()))))
 		},
 	}
 	if verbose {

@@ -1,0 +1,87 @@
+// Package bridge owns the stdio subcommand's work: it relays raw JSON-RPC
+// messages between a host's pipes and a Streamable HTTP server, and speaks the
+// HTTP of whichever era each message belongs to.
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+)
+
+const (
+	// drainTime is how long the calls in flight have after the end of input.
+	drainTime = 30 * time.Second
+
+	// farewellTime is how long the host has to read the errors of the calls that were stopped.
+	farewellTime = time.Second
+)
+
+var (
+	errStopped   = errors.New("resilientmcp was stopped")
+	errDrainTime = fmt.Errorf("no answer came within %v of the end of input", drainTime)
+)
+
+// A bridge is one run of the relay. Each of its parts guards its own state.
+type bridge struct {
+	client *upstream.Client
+	ctx    context.Context // ends every exchange with the server
+	stop   context.CancelCauseFunc
+
+	output    output
+	order     order
+	session   session
+	tools     toolHeaders
+	calls     calls
+	questions questions
+
+	awaited  inflight.Group // what the end of input waits for
+	requests inflight.Group // each request's goroutine, a subscription's too
+}
+
+// Run relays between the host's in and out and the server, until in ends, out
+// fails or ctx is done. It then deletes the session. Only a failure of in or out
+// is an error. A Read of in may still be blocked when Run returns.
+func Run(ctx context.Context, client *upstream.Client, in io.Reader, out io.Writer) error {
+	b := &bridge{client: client}
+	b.ctx, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	b.output = output{w: out, failed: make(chan error, 1)}
+
+	drained := make(chan error, 1)
+	go func() {
+		err := readLines(in, client.MaxMessageSize, b.acceptLine, b.refuseLongLine)
+		b.drain()
+		drained <- err
+	}()
+
+	var err error
+	select {
+	case err = <-drained:
+	case err = <-b.output.failed:
+	case <-ctx.Done():
+	}
+	b.stop(errStopped)
+
+	var end sync.WaitGroup
+	end.Go(func() { b.requests.Wait(context.Background(), farewellTime) })
+	end.Go(func() { b.deleteSession(b.session.current()) })
+	end.Wait()
+	return err
+}
+
+// drain follows the end of input.
+func (b *bridge) drain() {
+	for _, id := range b.questions.close() {
+		b.refuseQuestion(id)
+	}
+	finished := b.awaited.Wait(b.ctx, drainTime)
+	if !finished {
+		b.stop(errDrainTime)
+	}
+}

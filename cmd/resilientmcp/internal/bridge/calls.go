@@ -1,0 +1,67 @@
+package bridge
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+)
+
+// A call is a request of the host's that awaits its answer.
+type call struct {
+	request wire.Message
+	cancel  context.CancelFunc // closes its stream, and stops its resends
+	done    func()             // ends the waits for it; may be called again
+}
+
+// calls holds the calls that are neither answered nor cancelled. Whoever takes
+// one out decides its end, so it gets one answer at most.
+type calls struct {
+	mu   sync.Mutex
+	byID map[string][]*call // a script may give all its requests one id
+}
+
+func (cs *calls) add(c *call) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.byID == nil {
+		cs.byID = map[string][]*call{}
+	}
+	key := c.request.ID.Key()
+	cs.byID[key] = append(cs.byID[key], c)
+}
+
+// take removes c, and reports whether it was still there.
+func (cs *calls) take(c *call) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	key := c.request.ID.Key()
+	i := slices.Index(cs.byID[key], c)
+	if i < 0 {
+		return false
+	}
+	cs.byID[key] = slices.Delete(cs.byID[key], i, i+1)
+	if len(cs.byID[key]) == 0 {
+		delete(cs.byID, key)
+	}
+	return true
+}
+
+// holds reports whether c still awaits its answer.
+func (cs *calls) holds(c *call) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return slices.Contains(cs.byID[c.request.ID.Key()], c)
+}
+
+// find returns the oldest call with that id, or nil.
+func (cs *calls) find(id wire.ID) *call {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	found := cs.byID[id.Key()]
+	if len(found) == 0 {
+		return nil
+	}
+	return found[0]
+}

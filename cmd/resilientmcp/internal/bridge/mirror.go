@@ -1,0 +1,132 @@
+package bridge
+
+import (
+	"encoding/base64"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+)
+
+// From 2026-07-28 on, headers mirror parts of a request for the gateways' sake,
+// and a server refuses one whose headers and body differ.
+
+const (
+	encodedPrefix = "=?base64?"
+	encodedSuffix = "?="
+
+	// maxSchemaDepth bounds the search for annotations in a tool's schema.
+	maxSchemaDepth = 64
+)
+
+// namedBy has the parameter that Mcp-Name mirrors, for each method that has one.
+var namedBy = map[string]string{
+	wire.MethodCallTool: "name",
+	"prompts/get":       "name",
+	"resources/read":    "uri",
+	"tasks/get":         "taskId",
+	"tasks/update":      "taskId",
+	"tasks/cancel":      "taskId",
+}
+
+// mirrorMessage sets Mcp-Method and Mcp-Name.
+func mirrorMessage(header http.Header, m wire.Message) {
+	if m.Method == "" {
+		return
+	}
+	header.Set("Mcp-Method", m.Method)
+	parameter, named := namedBy[m.Method]
+	if named {
+		mirror(header, "Mcp-Name", m.Params.Get(parameter))
+	}
+}
+
+// mirror sets the header name to value, if that is a string, a number or a boolean.
+func mirror(header http.Header, name string, value gjson.Result) {
+	switch {
+	case value.Type == gjson.String:
+		header.Set(name, encodeText(value.Str))
+	case value.Type == gjson.Number && value.Num == math.Trunc(value.Num) && math.Abs(value.Num) < 1<<53:
+		header.Set(name, strconv.FormatInt(int64(value.Num), 10)) // 4.0 and 4e0 are the integer 4
+	case value.Type == gjson.Number, value.IsBool():
+		header.Set(name, value.Raw)
+	}
+}
+
+// encodeText wraps in Base64 what a header cannot carry, or what looks so wrapped.
+func encodeText(text string) string {
+	unsafe := strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+	padded := strings.TrimSpace(text) != text
+	lookalike := strings.HasPrefix(text, encodedPrefix) && strings.HasSuffix(text, encodedSuffix)
+	if unsafe || padded || lookalike {
+		return encodedPrefix + base64.StdEncoding.EncodeToString([]byte(text)) + encodedSuffix
+	}
+	return text
+}
+
+// A binding ties an argument to the header that its schema names in x-mcp-header.
+type binding struct {
+	path   []string // of property names, from the arguments
+	header string
+}
+
+// toolHeaders holds the bindings of the tools in the lists that were relayed.
+type toolHeaders struct {
+	mu     sync.Mutex
+	byTool map[string][]binding
+}
+
+// learn takes the result of tools/list, which may be one page of several.
+func (t *toolHeaders) learn(result gjson.Result) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byTool == nil {
+		t.byTool = map[string][]binding{}
+	}
+	for _, tool := range result.Get("tools").Array() {
+		name := strings.Clone(tool.Get("name").Str) // or it would keep the whole list in memory
+		t.byTool[name] = findBindings(tool.Get("inputSchema"), nil)
+		if len(t.byTool[name]) == 0 {
+			delete(t.byTool, name)
+		}
+	}
+}
+
+// mirrorArguments sets the Mcp-Param headers of a tool call.
+func (t *toolHeaders) mirrorArguments(header http.Header, m wire.Message) {
+	if m.Method != wire.MethodCallTool {
+		return
+	}
+	t.mu.Lock()
+	bindings := t.byTool[m.Params.Get("name").Str]
+	t.mu.Unlock()
+	for _, b := range bindings {
+		value := m.Params.Get("arguments")
+		for _, property := range b.path {
+			value = value.Map()[property]
+		}
+		mirror(header, b.header, value)
+	}
+}
+
+// findBindings follows "properties" alone, as the specification asks.
+func findBindings(schema gjson.Result, path []string) (bindings []binding) {
+	if len(path) == maxSchemaDepth || !strings.Contains(schema.Raw, "x-mcp-header") {
+		return nil
+	}
+	for name, property := range schema.Get("properties").Map() {
+		here := slices.Concat(path, []string{strings.Clone(name)})
+		header := property.Get("x-mcp-header").Str
+		if wire.IsHeaderName(header) {
+			bindings = append(bindings, binding{here, "Mcp-Param-" + header})
+		}
+		bindings = append(bindings, findBindings(property, here)...)
+	}
+	return bindings
+}

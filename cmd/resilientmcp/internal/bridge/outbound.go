@@ -1,0 +1,176 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+	"unicode/utf8"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+)
+
+// This file takes the host's messages to the server. The accept methods run on
+// the goroutine that reads the input, and must not wait for the server.
+
+// notificationTime is how long a notification may hold back what is behind it.
+const notificationTime = 30 * time.Second
+
+// acceptLine relays the message in line. The messages of a batch are relayed,
+// and so answered, one by one: the protocol has had no batches since 2025-06-18.
+func (b *bridge) acceptLine(line []byte) {
+	if !utf8.Valid(line) {
+		b.refuse("", wire.CodeParseError, "the line is not UTF-8")
+		return
+	}
+	messages, err := wire.Parse(line)
+	if err != nil {
+		b.refuse("", wire.CodeParseError, "the line is not JSON: "+err.Error())
+		return
+	}
+	if len(messages) == 0 {
+		b.refuse("", wire.CodeInvalidRequest, "the batch is empty")
+	}
+	for _, m := range messages {
+		b.acceptMessage(m)
+	}
+}
+
+func (b *bridge) acceptMessage(m wire.Message) {
+	err := m.Validate()
+	switch {
+	case err != nil && m.IsResponse():
+		b.refuseResponse(m.ID, err.Error())
+	case err != nil:
+		b.refuse(m.ID, wire.CodeInvalidRequest, err.Error())
+	case m.IsRequest():
+		b.acceptRequest(m)
+	case m.IsResponse():
+		b.sendResponse(m.ID, m.Raw)
+	case m.Method == wire.MethodCancelled:
+		b.acceptCancellation(m)
+	default:
+		b.acceptNotification(m)
+	}
+}
+
+func (b *bridge) refuseLongLine(line longLine) {
+	reason := fmt.Sprintf("the line is past the size limit of %d bytes (--max-message-size)", b.client.MaxMessageSize)
+	if line.isResponse() {
+		b.refuseResponse(line.id(), reason)
+		return
+	}
+	b.refuse(line.id(), wire.CodeInvalidRequest, reason)
+}
+
+// refuse gives the host an error for input that cannot be relayed.
+func (b *bridge) refuse(id wire.ID, code int64, reason string) {
+	b.client.Logger.Warn("resilientmcp: input refused", "error", reason)
+	b.output.write(wire.Error{Code: code, Message: reason}.Response(id))
+}
+
+// refuseResponse gives the error to both sides. The id is the server's, and the
+// host would take it for one of its own.
+func (b *bridge) refuseResponse(id wire.ID, reason string) {
+	b.refuse("", wire.CodeInvalidRequest, reason)
+	if id.Valid() {
+		b.failQuestion(id, "the client's response was refused: "+reason)
+	}
+}
+
+func (b *bridge) refuseQuestion(id wire.ID) { b.failQuestion(id, "the client has gone") }
+
+// failQuestion answers a request of the server's in the host's place.
+func (b *bridge) failQuestion(id wire.ID, reason string) {
+	b.sendResponse(id, wire.Error{Code: resilientmcp.CodeTransportFailure, Message: reason}.Response(id))
+}
+
+func (b *bridge) acceptRequest(m wire.Message) {
+	ctx, cancel := context.WithCancel(b.ctx)
+	turn := b.order.next(m)
+	answered := func() {}
+	if m.Method != wire.MethodListen {
+		answered = b.awaited.Add()
+	}
+	c := &call{request: m, cancel: cancel, done: func() {
+		turn.done()
+		answered()
+	}}
+	b.calls.add(c)
+	b.session.noteVersion(m)
+
+	ended := b.requests.Add()
+	go func() {
+		defer ended()
+		defer cancel()
+		turn.wait(ctx)
+		b.exchange(ctx, c)
+	}()
+}
+
+// acceptCancellation closes the request's stream. In the stateless era that is
+// the cancellation; in the other the server must get the notification too.
+func (b *bridge) acceptCancellation(m wire.Message) {
+	version := b.session.current().version
+	c := b.calls.find(wire.ID(m.Params.Get("requestId").Raw))
+	if c != nil && b.calls.take(c) {
+		c.cancel()
+		c.done()
+		version = declaredVersion(c.request)
+	}
+	if version < wire.FirstStatelessVersion {
+		b.acceptNotification(m)
+	}
+}
+
+func (b *bridge) acceptNotification(m wire.Message) {
+	turn := b.order.next(m)
+	sent := b.awaited.Add()
+	go func() {
+		defer sent()
+		defer turn.done()
+		turn.wait(b.ctx)
+		if m.Method == wire.MethodInitialized {
+			b.session.awaitListening(b.ctx)
+		}
+		b.sendOneWay(m)
+	}()
+}
+
+func (b *bridge) sendResponse(id wire.ID, response []byte) {
+	b.questions.remove(id)
+	sent := b.awaited.Add()
+	go func() {
+		defer sent()
+		b.sendOneWay(wire.Message{Raw: response, ID: id})
+	}()
+}
+
+// sendOneWay sends a notification or a response, whose failure only the log can tell.
+func (b *bridge) sendOneWay(m wire.Message) {
+	ctx, cancel := context.WithTimeout(b.ctx, notificationTime)
+	defer cancel()
+	reply := b.post(ctx, m)
+	if reply.OK() {
+		reply.Response.Body.Close()
+		return
+	}
+	failure := reply.Failure()
+	if b.ctx.Err() == nil {
+		b.client.Logger.Warn("resilientmcp: message lost", "error", failure.Message)
+	}
+}
+
+// post sends m with the headers of its era.
+func (b *bridge) post(ctx context.Context, m wire.Message) *upstream.Reply {
+	header := b.session.headerFor(m)
+	header.Set("Content-Type", wire.TypeJSON)
+	header.Set("Accept", wire.TypeJSON+", "+wire.TypeSSE)
+	if header.Get(wire.HeaderVersion) >= wire.FirstStatelessVersion {
+		mirrorMessage(header, m)
+		b.tools.mirrorArguments(header, m)
+	}
+	return b.client.Send(ctx, upstream.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method})
+}

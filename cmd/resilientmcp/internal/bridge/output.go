@@ -1,0 +1,38 @@
+package bridge
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"sync"
+)
+
+// output is the host's end of the pipe.
+type output struct {
+	failed chan error // gets the first error of w
+
+	mu     sync.Mutex
+	w      io.Writer
+	broken bool
+}
+
+// write writes message, which is JSON, as one line.
+func (o *output) write(message []byte) {
+	line := make([]byte, 0, len(message)+1)
+	// JSON has a line end only between tokens, where it means nothing.
+	for piece := range bytes.FieldsFuncSeq(message, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		line = append(line, piece...)
+	}
+	line = append(line, '\n')
+
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.broken {
+		return
+	}
+	_, err := o.w.Write(line)
+	if err != nil {
+		o.broken = true
+		o.failed <- fmt.Errorf("writing to standard output: %w", err)
+	}
+}

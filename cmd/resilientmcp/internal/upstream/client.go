@@ -1,0 +1,138 @@
+package upstream
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+)
+
+// probeResendTime is how long server/discover is resent. The command cannot see
+// a client's deadline, and mcp-go takes 5 s of silence for a legacy server.
+const probeResendTime = 4 * time.Second
+
+// A Client relays requests to a Server, through the library's transport and with
+// the command's own headers and credentials.
+type Client struct {
+	Logger         *slog.Logger
+	MaxMessageSize int
+
+	server *Server
+	http   *http.Client
+	login  *login.Transport // nil if no login may be used
+}
+
+// NewClient returns a Client that uses the stored login, also one that is stored
+// later. It fails if there is one that cannot be read, or that may not be sent.
+func (s *Server) NewClient() (*Client, error) {
+	stored, err := login.NewTransport(s.Base, s.URL, s.OAuthClient())
+	if err != nil {
+		return nil, err
+	}
+	if s.MaySendCredentials() {
+		c := s.newClient(stored)
+		c.login = stored
+		return c, nil
+	}
+	if stored.HasLogin() {
+		return nil, fmt.Errorf("a login is stored for this server, and %w", ErrPlainHTTP)
+	}
+	return s.NewClientWithoutLogin(), nil
+}
+
+// NewClientWithoutLogin returns a Client that never uses a stored login.
+func (s *Server) NewClientWithoutLogin() *Client { return s.newClient(s.Base) }
+
+func (s *Server) newClient(base http.RoundTripper) *Client {
+	return &Client{
+		Logger:         s.Logger,
+		MaxMessageSize: s.Config.MaxMessageSize,
+		server:         s,
+		http:           resilientmcp.NewClient(base, s.Options...),
+	}
+}
+
+// Path returns the path of the server's URL, as a URL with nothing else.
+func (c *Client) Path() url.URL {
+	return url.URL{Path: cmp.Or(c.server.URL.Path, "/"), RawPath: c.server.URL.RawPath}
+}
+
+// MaySendCredentials is [Server.MaySendCredentials].
+func (c *Client) MaySendCredentials() bool { return c.server.MaySendCredentials() }
+
+// HasLogin reports whether c has a stored login to use now.
+func (c *Client) HasLogin() bool { return c.login != nil && c.login.HasLogin() }
+
+// HoldsCredentials reports whether c may add a secret to a request.
+func (c *Client) HoldsCredentials() bool { return c.server.hasSecrets || c.HasLogin() }
+
+// Close lets a renewal of the login that is under way reach the store.
+func (c *Client) Close() {
+	if c.login != nil {
+		c.login.Close()
+	}
+	c.http.CloseIdleConnections()
+}
+
+// A Request is what a Client relays.
+type Request struct {
+	Method    string      // HTTP's
+	Header    http.Header // the Client adds to it
+	Body      []byte
+	RPCMethod string // of the message in Body, if it has just one
+}
+
+// Send relays r, and follows redirects within the server's origin. The Reply's
+// body, if it has a Response, is the caller's to close.
+func (c *Client) Send(ctx context.Context, r Request) *Reply {
+	if r.RPCMethod == wire.MethodDiscover {
+		ctx = resilientmcp.ResendUntil(ctx, time.Now().Add(probeResendTime))
+	}
+	ctx, outcome := resilientmcp.TrackOutcome(ctx)
+	reply := &Reply{ctx: ctx, server: c.server, request: r, outcome: outcome}
+	req, err := http.NewRequestWithContext(ctx, r.Method, c.server.URL.String(), bytes.NewReader(r.Body))
+	if err != nil {
+		reply.err = err
+		return reply
+	}
+	req.Header = r.Header
+	c.addHeaders(req)
+
+	resp, err := c.http.Do(req)
+	if err != nil {
+		reply.err = err
+		return reply
+	}
+	reply.Response = resp
+	return reply
+}
+
+// addHeaders gives req the user's headers. Those that are credentials go only on
+// a request that has no Authorization, and replace none that it has.
+func (c *Client) addHeaders(req *http.Request) {
+	authorized := req.Header.Get("Authorization") != ""
+	for name, values := range c.server.Header {
+		switch {
+		case name == "Host":
+			req.Host = values[0]
+		case !credentialName.MatchString(name):
+			req.Header[name] = slices.Clone(values)
+		case authorized:
+		case name == "Cookie":
+			// The client's cookies may be no more than a balancer's.
+			req.Header.Set(name, strings.Join(slices.Concat(req.Header[name], values), "; "))
+		case req.Header.Get(name) == "":
+			req.Header[name] = slices.Clone(values)
+		}
+	}
+}

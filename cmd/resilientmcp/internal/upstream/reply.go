@@ -1,0 +1,158 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+)
+
+// maxErrorBody is how much of a body is searched for a JSON-RPC error.
+const maxErrorBody = 256 << 10
+
+// flagNames turns the Go options that the library's errors advise into the flags for them.
+var flagNames = strings.NewReplacer(
+	"WithTrustedGateways()", "--trust-gateways",
+	"WithTrustedGateways", "--trust-gateways",
+	"WithProtocolFallback", "--protocol-fallback",
+	"WithResumeTimeout", "--resume-timeout",
+	"WithAttemptTimeout", "--attempt-timeout",
+	"WithRetryWindow", "--retry-window",
+	"WithMaxMessageSize", "--max-message-size",
+	"WithStatefulTools", "--stateful-tools",
+)
+
+// Reword returns m, with flags in place of Go options if it is an error of the library's.
+func Reword(m wire.Message) []byte {
+	e, _ := m.AsError()
+	if e.Code != resilientmcp.CodeTransportFailure {
+		return m.Raw
+	}
+	e.Message = flagNames.Replace(e.Message)
+	return e.Response(m.ID)
+}
+
+// A Reply is what became of a Request. It is the one place where a failure
+// that the library did not put in band becomes a JSON-RPC error.
+type Reply struct {
+	// Response is nil if the request ended in a Go error.
+	Response *http.Response
+
+	ctx     context.Context
+	server  *Server
+	request Request
+	outcome func() resilientmcp.Outcome
+	err     error
+}
+
+// OK reports whether there is a response with a 2xx status.
+func (r *Reply) OK() bool { return r.Response != nil && r.Response.StatusCode/100 == 2 }
+
+// Outcome returns what the library knows of the request.
+func (r *Reply) Outcome() resilientmcp.Outcome { return r.outcome() }
+
+// Status returns the server's last status, or zero if it gave none.
+func (r *Reply) Status() int {
+	var httpErr *resilientmcp.HTTPError
+	switch {
+	case r.Response != nil:
+		return r.Response.StatusCode
+	case errors.As(r.err, &httpErr):
+		return httpErr.StatusCode
+	}
+	return 0
+}
+
+// RetryAfterSeconds returns the server's Retry-After, or zero.
+func (r *Reply) RetryAfterSeconds() int64 {
+	return int64(math.Ceil(r.outcome().RetryAfter.Seconds()))
+}
+
+// Failure returns the error for a request that failed: the server's own if it
+// sent one, and else one that names the cause. It reads and closes the body.
+func (r *Reply) Failure() wire.Error {
+	if r.Response == nil {
+		return r.FailureOf(r.err)
+	}
+	own, found := readError(r.Response.Body)
+	status := r.Response.StatusCode
+	if found && status != http.StatusUnauthorized {
+		own.Message = flagNames.Replace(own.Message)
+		return own
+	}
+	text := strings.TrimSpace(fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)))
+	if status == http.StatusUnauthorized {
+		text += ". " + r.loginAdvice()
+	}
+	return r.FailureOf(errors.New(text))
+}
+
+// FailureOf returns the error for a request that cause has ended.
+func (r *Reply) FailureOf(cause error) wire.Error {
+	var urlErr *url.Error
+	if r.ctx.Err() != nil {
+		cause = context.Cause(r.ctx)
+	} else if errors.As(cause, &urlErr) {
+		cause = urlErr.Err // without the URL
+	}
+	subject := cmp.Or(r.request.RPCMethod, "the request")
+	text := strings.TrimPrefix(flagNames.Replace(RedactURLs(cause.Error())), "resilientmcp: ")
+	if !strings.HasPrefix(text, subject+" failed") {
+		text = subject + " failed: " + text
+	}
+	if errors.As(cause, new(x509.UnknownAuthorityError)) {
+		text += "; pass a private CA with --ca-file"
+	}
+	outcome := r.outcome()
+	if r.request.RPCMethod == wire.MethodCallTool && outcome.MayHaveRun {
+		text += "; it may have run."
+	}
+	data, _ := json.Marshal(failureData{ // cannot fail
+		Method:            r.request.RPCMethod,
+		HTTPStatus:        r.Status(),
+		Attempts:          outcome.Attempts,
+		RetryAfterSeconds: r.RetryAfterSeconds(),
+		MayHaveRun:        outcome.MayHaveRun,
+	})
+	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: text, Data: data}
+}
+
+// failureData is the data of the library's own errors.
+type failureData struct {
+	Method            string `json:"method,omitempty"`
+	HTTPStatus        int    `json:"httpStatus,omitempty"`
+	Attempts          int    `json:"attempts"`
+	RetryAfterSeconds int64  `json:"retryAfterSeconds"`
+	MayHaveRun        bool   `json:"mayHaveRun"`
+}
+
+// loginAdvice says what helps after a 401. A login does not where a header takes its place.
+func (r *Reply) loginAdvice() string {
+	if r.request.Header.Get("Authorization") != "" {
+		return "It refused the Authorization header that was given."
+	}
+	return login.Hint(r.server.URL)
+}
+
+// readError returns the first JSON-RPC error in body, and closes it.
+func readError(body io.ReadCloser) (wire.Error, bool) {
+	defer body.Close()
+	data, _ := io.ReadAll(io.LimitReader(body, maxErrorBody)) // a cut body is not JSON
+	messages, _ := wire.Parse(data)
+	if len(messages) == 0 {
+		return wire.Error{}, false
+	}
+	e, found := messages[0].AsError()
+	return e, found && e.Message != ""
+}

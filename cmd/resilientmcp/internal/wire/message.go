@@ -1,0 +1,140 @@
+// Package wire owns the formats that the bridge and the proxy both relay:
+// JSON-RPC messages, which it looks into without changing them, and streams of
+// server-sent events.
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+)
+
+// The methods that a relay must tell from the rest.
+const (
+	MethodDiscover    = "server/discover"
+	MethodInitialize  = "initialize"
+	MethodInitialized = "notifications/initialized"
+	MethodCancelled   = "notifications/cancelled"
+	MethodListen      = "subscriptions/listen"
+	MethodListTools   = "tools/list"
+	MethodCallTool    = "tools/call"
+)
+
+// FirstStatelessVersion is the first version of the protocol that has no
+// initialize and no sessions. Versions are dates, and compare as strings.
+const FirstStatelessVersion = "2026-07-28"
+
+// An ID is the JSON text of a message's id. It is empty if there is none.
+type ID string
+
+// Equal reports whether two ids are the same value, however each is escaped.
+func (id ID) Equal(other ID) bool { return id.Key() == other.Key() }
+
+// Key returns a string that is the same for equal ids.
+func (id ID) Key() string {
+	value := gjson.Parse(string(id))
+	if value.Type == gjson.String {
+		return strconv.Quote(value.Str)
+	}
+	return string(id)
+}
+
+// Valid reports whether a request may have the id: it is a string or a number.
+func (id ID) Valid() bool {
+	kind := gjson.Parse(string(id)).Type
+	return kind == gjson.String || kind == gjson.Number
+}
+
+// A Message is one JSON value that should be a JSON-RPC message. The members
+// that it lacks are zero.
+type Message struct {
+	Raw    []byte
+	ID     ID
+	Method string
+	Params gjson.Result
+	Result gjson.Result
+	Error  gjson.Result
+
+	version string
+}
+
+// Parse returns the message in data, or the messages of a batch. It fails only
+// if data is not JSON. The messages may share data's memory.
+func Parse(data []byte) ([]Message, error) {
+	if !json.Valid(data) {
+		// Valid does not say where the fault is, and Unmarshal does.
+		return nil, json.Unmarshal(data, new(json.RawMessage))
+	}
+	value := gjson.ParseBytes(data)
+	if !value.IsArray() {
+		return []Message{newMessage(data, value)}, nil
+	}
+	var batch []Message
+	for _, element := range value.Array() {
+		batch = append(batch, newMessage([]byte(element.Raw), element))
+	}
+	return batch, nil
+}
+
+func newMessage(raw []byte, value gjson.Result) Message {
+	m := Message{Raw: bytes.TrimSpace(raw)}
+	value.ForEach(func(key, member gjson.Result) bool {
+		switch key.Str {
+		case "jsonrpc":
+			m.version = member.Str
+		case "id":
+			m.ID = ID(member.Raw)
+		case "method":
+			m.Method = member.Str
+		case "params":
+			m.Params = member
+		case "result":
+			m.Result = member
+		case "error":
+			m.Error = member
+		}
+		return true
+	})
+	return m
+}
+
+// IsRequest reports whether m awaits a response.
+func (m Message) IsRequest() bool { return m.Method != "" && m.ID != "" }
+
+// IsResponse reports whether m answers a request.
+func (m Message) IsResponse() bool {
+	return m.Method == "" && (m.Result.Exists() || m.Error.Exists())
+}
+
+// IsHandshake reports whether m opens a connection, in either era.
+func (m Message) IsHandshake() bool {
+	return m.Method == MethodInitialize || m.Method == MethodDiscover
+}
+
+// Validate says what keeps m from being a request, a notification or a response.
+func (m Message) Validate() error {
+	switch {
+	case m.Raw[0] != '{':
+		return errors.New("a message must be a JSON object")
+	case m.version != "2.0":
+		return errors.New(`the message lacks "jsonrpc":"2.0"`)
+	case m.Method == "" && !m.IsResponse():
+		return errors.New("the message has no method, result or error")
+	case m.IsRequest() && !m.ID.Valid():
+		return errors.New("a request's id must be a string or a number")
+	}
+	return nil
+}
+
+// Response returns the response to id that has value, which is JSON, as its
+// member "result" or "error". An id that no request may have becomes null.
+func Response(id ID, member string, value []byte) []byte {
+	if !id.Valid() {
+		id = "null"
+	}
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%q:%s}`, id, member, value)
+}

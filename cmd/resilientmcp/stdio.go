@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/bridge"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+)
+
+func newStdioCommand() *cobra.Command {
+	return withServer(&cobra.Command{
+		Use:   "stdio [flags] URL",
+		Short: "Relay between standard input and output and a remote server",
+		Long: `Relay JSON-RPC messages, one a line, between standard input and output and the
+server at URL. A desktop host starts this in place of a remote server.`,
+		Example: `  resilientmcp stdio https://mcp.example.com/mcp
+  resilientmcp stdio --header 'Authorization: Bearer ${API_TOKEN}' https://mcp.example.com/mcp`,
+	}, runStdio)
+}
+
+func runStdio(cmd *cobra.Command, server *upstream.Server) error {
+	// A host that closes its pipes must not kill the process before the session is deleted.
+	signal.Ignore(syscall.SIGPIPE)
+	client, err := newClient(server)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return bridge.Run(cmd.Context(), client, cmd.InOrStdin(), cmd.OutOrStdout())
+}
+
+func newClient(server *upstream.Server) (*upstream.Client, error) {
+	client, err := server.NewClient()
+	if errors.Is(err, upstream.ErrPlainHTTP) {
+		return nil, usageError{err}
+	}
+	return client, err
+}
