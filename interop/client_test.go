@@ -2,6 +2,7 @@ package interop
 
 import (
 	"context"
+	"errors"
 	"net/http"
 )
 
@@ -36,6 +37,7 @@ const (
 type session interface {
 	list(ctx context.Context) (tools []string, err error)
 	call(ctx context.Context, tool string, args arguments) (text string, err error)
+	ping(ctx context.Context) error
 	version() string
 	Close() error
 }
@@ -45,6 +47,8 @@ type arguments struct {
 	Key  string `json:"key"`            // names the call in the server's count of runs
 	Hold bool   `json:"hold,omitempty"` // the tool ends only when the test releases it
 }
+
+var errNoContent = errors.New("the result has no content")
 
 var answer = map[string]any{"name": "Ada"}
 

@@ -26,22 +26,26 @@ func each(t *testing.T, eras []era, run func(*testing.T, rig)) {
 	for _, sdk := range sdks {
 		for _, era := range eras {
 			t.Run(sdk.name+"/"+string(era), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) {
-					s := newServer(era)
-					time.Sleep(time.Second) // go-sdk announces a new server's tools after a delay
-					n := mcptest.NewNetwork(s)
-					t.Cleanup(func() {
-						n.Down()
-						s.close()
-						time.Sleep(patience) // SDKs leave timers behind
-					})
-					u := newUser(t, sdk, "http://mcp.test/mcp", era, n.Transport(), s.count)
-					defer s.release() // go-sdk's Close waits for calls
-					run(t, rig{u, s, n})
-				})
+				withRig(t, sdk, era, run)
 			})
 		}
 	}
+}
+
+func withRig(t *testing.T, sdk sdk, era era, run func(*testing.T, rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer(era)
+		time.Sleep(time.Second) // go-sdk announces a new server's tools after a delay
+		n := mcptest.NewNetwork(s)
+		t.Cleanup(func() {
+			n.Down()
+			s.close()
+			time.Sleep(patience) // SDKs leave timers behind
+		})
+		u := newUser(t, sdk, "http://mcp.test/mcp", era, n.Transport(), s.count)
+		defer s.release() // go-sdk's Close waits for calls
+		run(t, rig{u, s, n})
+	})
 }
 
 // requireSameSession is requireAlive, with no handshake but the first.

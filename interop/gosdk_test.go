@@ -35,6 +35,8 @@ func connectGoSDK(ctx context.Context, url string, _ era, c *http.Client, heard 
 
 func (s goSDKSession) version() string { return s.InitializeResult().ProtocolVersion }
 
+func (s goSDKSession) ping(ctx context.Context) error { return s.Ping(ctx, nil) }
+
 func (s goSDKSession) list(ctx context.Context) (tools []string, err error) {
 	res, err := s.ListTools(ctx, nil)
 	if err != nil {
@@ -50,6 +52,9 @@ func (s goSDKSession) call(ctx context.Context, tool string, args arguments) (st
 	res, err := s.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: args, Meta: mcp.Meta{"progressToken": args.Key}})
 	if err != nil {
 		return "", err
+	}
+	if len(res.Content) == 0 {
+		return "", errNoContent
 	}
 	return res.Content[0].(*mcp.TextContent).Text, nil
 }

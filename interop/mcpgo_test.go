@@ -67,6 +67,10 @@ func (heard elicitor) Elicit(_ context.Context, req mcp.ElicitationRequest) (*mc
 
 func (s *mcpGoSession) version() string { return s.negotiated }
 
+func (s *mcpGoSession) ping(ctx context.Context) error {
+	return s.Ping(ctx) //nolint:staticcheck // Legacy servers have it.
+}
+
 func (s *mcpGoSession) list(ctx context.Context) (tools []string, err error) {
 	res, err := s.ListTools(ctx, mcp.ListToolsRequest{})
 	if err != nil {
@@ -84,6 +88,9 @@ func (s *mcpGoSession) call(ctx context.Context, tool string, args arguments) (s
 	}})
 	if err != nil {
 		return "", err
+	}
+	if len(res.Content) == 0 {
+		return "", errNoContent
 	}
 	return res.Content[0].(mcp.TextContent).Text, nil
 }

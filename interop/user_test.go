@@ -75,7 +75,7 @@ func (u *user) failToConnect(c *http.Client) error {
 func (u *user) bare() *http.Client { return &http.Client{Transport: u.base} }
 
 func (u *user) wrapped(opts ...resilientmcp.Option) *http.Client {
-	return resilientmcp.WrapClient(u.bare(), append(opts, resilientmcp.WithObserver(u.observe))...)
+	return resilientmcp.NewClient(u.base, append(opts, resilientmcp.WithObserver(u.observe))...)
 }
 
 func (u *user) observe(_ context.Context, e resilientmcp.Event) {
