@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
 	"net/url"
 	"sync/atomic"
 	"testing"
@@ -38,33 +39,42 @@ type h2ConnKey struct{}
 
 func connOf(r *http.Request) *h2Conn { return r.Context().Value(h2ConnKey{}).(*h2Conn) }
 
-func eachH2(t *testing.T, run func(*testing.T, h2Rig)) {
+// eachStack runs the case under each SDK, in each era, over each layer.
+func eachStack(t *testing.T, run func(*testing.T, sdk, era, layer)) {
 	for _, sdk := range sdks {
 		for _, era := range eras {
-			t.Run(sdk.name+"/"+string(era), func(t *testing.T) {
-				s, conns := newServer(era), new(atomic.Int32)
-				ts := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-					assert.Equal(t, 2, r.ProtoMajor)
-					connOf(r).streams.Add(1)
-					s.ServeHTTP(w, r)
-				}))
-				ts.EnableHTTP2 = true
-				ts.Config.ErrorLog = log.New(io.Discard, "", 0)
-				ts.Config.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
-					conns.Add(1)
-					return context.WithValue(ctx, h2ConnKey{}, &h2Conn{Conn: c})
-				}
-				ts.StartTLS()
-				t.Cleanup(func() {
-					ts.CloseClientConnections()
-					s.close()
-					ts.Close()
-				})
-				defer s.release()
-				run(t, h2Rig{newUser(t, sdk, ts.URL, era, ts.Client().Transport.(*http.Transport), s.count), s, conns})
-			})
+			for _, layer := range layers {
+				t.Run(sdk.name+"/"+string(era)+"/"+layer.name, func(t *testing.T) { run(t, sdk, era, layer) })
+			}
 		}
 	}
+}
+
+func eachH2(t *testing.T, run func(*testing.T, h2Rig)) {
+	eachStack(t, func(t *testing.T, sdk sdk, era era, layer layer) {
+		s, conns := newServer(era), new(atomic.Int32)
+		ts := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			assert.Equal(t, 2, r.ProtoMajor)
+			connOf(r).streams.Add(1)
+			s.ServeHTTP(w, r)
+		}))
+		ts.EnableHTTP2 = true
+		ts.Config.ErrorLog = log.New(io.Discard, "", 0)
+		ts.Config.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+			conns.Add(1)
+			return context.WithValue(ctx, h2ConnKey{}, &h2Conn{Conn: c})
+		}
+		ts.StartTLS()
+		t.Cleanup(func() {
+			ts.CloseClientConnections()
+			s.close()
+			ts.Close()
+		})
+		defer s.release()
+		u := newUser(t, sdk, ts.URL, era, ts.Client().Transport.(*http.Transport), s.count)
+		u.layer = layer
+		run(t, h2Rig{u, s, conns})
+	})
 }
 
 // connectAndListen waits for the listening stream, so that the next request's
@@ -116,11 +126,15 @@ func goAway(last uint32) mcptest.Fault {
 	}
 }
 
+// answerAndGoAway has the header that is net/http's cue for a graceful GOAWAY.
+var answerAndGoAway = mcptest.Respond(http.StatusOK, mcptest.JSON, "$answer").With("Connection", "close")
+
 func TestHTTP2FaultAfterTheWork(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{
 		"GOAWAY":             goAway(math.MaxInt32).Late(),
 		"INTERNAL_ERROR":     reset(codeInternalError).Late(),
 		"PROTOCOL_ERROR":     reset(codeProtocolError).Late(), // which net/http alone would replay
+		"REFUSED_STREAM":     reset(codeRefusedStream).Late(), // likewise; HAProxy sends it this late
 		"CANCEL":             reset(codeCancel).Late(),
 		"reset in mid-reply": mcptest.CutStream,
 	} {
@@ -139,30 +153,33 @@ func TestHTTP2FaultAfterTheWork(t *testing.T) {
 	}
 }
 
-// These frames prove that a request did not run, so even a tool call is sent again.
-func TestHTTP2FaultBeforeTheWork(t *testing.T) {
-	for name, fault := range map[string]mcptest.Fault{
-		"GOAWAY":         goAway(1),
-		"REFUSED_STREAM": reset(codeRefusedStream),
-	} {
-		t.Run(name, func(t *testing.T) {
-			eachH2(t, func(t *testing.T, r h2Rig) {
-				r.connectAndListen()
-				r.Next("tools/call", fault)
-				r.requireSuccess(r.work(), 1)
-				assert.Len(t, r.Seen("tools/call"), 2)
-				r.requireAlive()
-			})
-		})
-	}
+// A GOAWAY proves that later requests did not run, so even a tool call is sent again.
+func TestHTTP2GoAwayBeforeTheWork(t *testing.T) {
+	eachH2(t, func(t *testing.T, r h2Rig) {
+		r.connectAndListen()
+		r.Next("tools/call", goAway(1))
+		r.requireSuccess(r.work(), 1)
+		assert.Len(t, r.Seen("tools/call"), 2)
+		r.requireAlive()
+	})
+}
+
+// The client cannot tell this refusal from one that comes after the work.
+func TestHTTP2RefusedStreamIsNoProof(t *testing.T) {
+	eachH2(t, func(t *testing.T, r h2Rig) {
+		r.connectAndListen()
+		r.Next("tools/call", reset(codeRefusedStream))
+		r.requireFailure(r.work(), 0)
+		assert.Len(t, r.Seen("tools/call"), 1)
+		r.requireAlive()
+	})
 }
 
 func TestHTTP2GracefulGoAway(t *testing.T) {
 	eachH2(t, func(t *testing.T, r h2Rig) {
 		r.connectAndListen()
 		held := r.hold()
-		// The header is net/http's cue for GOAWAY.
-		r.Next("tools/list", mcptest.Respond(http.StatusOK, mcptest.JSON, "$answer").With("Connection", "close"))
+		r.Next("tools/list", answerAndGoAway)
 		r.until("the client has a new connection", func() bool {
 			r.requireAlive()
 			return r.conns.Load() > 1
@@ -171,6 +188,37 @@ func TestHTTP2GracefulGoAway(t *testing.T) {
 		r.requireSuccess(held(), 1)
 		assert.Empty(t, r.observed(resilientmcp.EventFailure))
 	})
+}
+
+func TestHTTP2GoAwayUnderLoad(t *testing.T) {
+	t.Parallel()
+	eachH2(t, func(_ *testing.T, r h2Rig) {
+		r.connectAndListen()
+		r.Always("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+			if connOf(req.Request).streams.Load() < 10 {
+				req.Forward(w)
+			} else {
+				answerAndGoAway(w, req)
+			}
+		})
+		r.requireLoadSurvivesGoAways(8, 20)
+	})
+}
+
+// requireLoadSurvivesGoAways checks that each of many concurrent calls succeeds from
+// one run, while their connections are retired.
+func (u *user) requireLoadSurvivesGoAways(workers, calls int) {
+	u.t.Helper()
+	var sent, dialed atomic.Int32
+	u.ctx = httptrace.WithClientTrace(u.ctx, &httptrace.ClientTrace{
+		WroteHeaders: func() { sent.Add(1) },
+		ConnectStart: func(string, string) { dialed.Add(1) },
+	})
+	for _, r := range u.workAtOnce(workers, calls) {
+		u.requireSuccess(r, 1)
+	}
+	require.Positive(u.t, dialed.Load(), "no connection was retired")
+	u.t.Logf("%d calls took %d requests", workers*calls, sent.Load())
 }
 
 func TestBadCertificateIsNotResent(t *testing.T) {

@@ -6,9 +6,11 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,7 +27,11 @@ func TestNginxServerKilledDuringCalls(t *testing.T) {
 		// How long a server takes to start depends on the machine.
 		s.connect(resilientmcp.WithBackOff(func() backoff.BackOff { return backoff.NewConstantBackOff(time.Second / 2) }))
 		held := s.hold()
-		stop := s.keepBusy(4)
+		stop := s.keepBusy(func() result {
+			_, err := s.list(s.ctx)
+			assert.NoError(t, err) //nolint:testifylint // It is on a worker's goroutine.
+			return s.work()
+		})
 
 		s.server.Kill()
 		s.until("a read is resent", func() bool { return len(s.observed(resilientmcp.EventResend)) > 0 })
@@ -34,49 +40,11 @@ func TestNginxServerKilledDuringCalls(t *testing.T) {
 		s.requireFailure(held(), 1)
 		s.requireAlive()
 		for _, r := range stop() {
-			switch {
-			case r.err == nil:
-				s.requireSuccess(r, 1)
-			case r.outcome.MayHaveRun:
-				assert.LessOrEqual(t, s.ran(r.key), 1)
-			default:
-				assert.Zero(t, s.ran(r.key))
-			}
+			s.requireAtMostOnce(r)
 		}
 		assert.Len(t, s.observed(resilientmcp.EventSessionRecovered), 1)
 		s.requireListening("restarted")
 	})
-}
-
-// keepBusy has n workers list and call tools, and returns once all have done so.
-// Every list must succeed. stop ends the work and returns the calls' results.
-func (s site) keepBusy(n int) (stop func() []result) {
-	busy, cancel := context.WithCancel(s.ctx)
-	var started, done sync.WaitGroup
-	results := make([][]result, n)
-	started.Add(n)
-	for i := range n {
-		done.Go(func() {
-			for first := true; first || busy.Err() == nil; first = false {
-				_, err := s.list(s.ctx)
-				results[i] = append(results[i], s.work())
-				if first {
-					started.Done()
-				}
-				if !assert.NoError(s.t, err) {
-					return
-				}
-			}
-		})
-	}
-	stop = func() []result {
-		cancel()
-		done.Wait()
-		return slices.Concat(results...)
-	}
-	s.t.Cleanup(func() { stop() })
-	started.Wait()
-	return stop
 }
 
 // requireListening has the server announce things until the client hears one. Those
@@ -202,5 +170,68 @@ func TestNginxProbeFallsBack(t *testing.T) {
 		s.requireAlive()
 		assert.Equal(t, "2025-11-25", s.version())
 		assert.Empty(t, s.observed(resilientmcp.EventResend))
+	})
+}
+
+// Each request goes to the other server, and only one of them knows the session.
+func TestNginxWithoutAffinity(t *testing.T) {
+	eachServer(t, sessionKinds, func(t *testing.T, sdk sdk, one *parts.Server) {
+		other := parts.StartServer(t, one.Kind)
+		nginx := parts.StartNginx(t, "", one.Addr, other.Addr)
+		ran := func(key string) int { return one.Ran(key) + other.Ran(key) }
+
+		bare := newUser(t, sdk, nginx.URL(), legacy, &http.Transport{}, ran)
+		require.Error(t, bare.tryBare(10))
+
+		u := newUser(t, sdk, nginx.URL(), legacy, resilientmcp.NewBaseTransport(), ran)
+		var handshakes atomic.Int32
+		u.base.Proxy = func(req *http.Request) (*url.URL, error) { // net/http asks at each attempt
+			if req.Method == http.MethodPost && req.Header.Get("Mcp-Session-Id") == "" {
+				handshakes.Add(1)
+			}
+			return nil, nil
+		}
+		u.connect()
+		for _, r := range slices.Concat(u.workAtOnce(1, 20), u.workAtOnce(4, 10)) {
+			u.requireSuccess(r, 1)
+		}
+		u.requireAlive()
+		assert.Len(t, u.observed(resilientmcp.EventNoAffinity), 1)
+		assert.LessOrEqual(t, handshakes.Load(), int32(2), "a probe and one initialize are enough")
+	})
+}
+
+// tryBare connects and makes that many calls without the library, and returns the first error.
+func (u *user) tryBare(calls int) error {
+	s, err := u.sdk.connect(u.ctx, u.url, u.expects, u.bare(), u.heard)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	for i := 0; i < calls && err == nil; i++ {
+		_, err = s.call(u.ctx, "work", arguments{Key: "bare"})
+	}
+	return err
+}
+
+// nginx retires a connection with a graceful GOAWAY, which turns away the requests
+// that are on their way.
+func TestNginxGoAwayUnderLoad(t *testing.T) {
+	t.Parallel()
+	eachStack(t, func(t *testing.T, sdk sdk, era era, layer layer) {
+		s := newServer(era)
+		backend := httptest.NewServer(s)
+		t.Cleanup(func() {
+			backend.CloseClientConnections()
+			s.close()
+			backend.Close()
+		})
+		nginx := parts.StartNginxHTTP2(t, "keepalive_requests 25;", backend.Listener.Addr().String())
+
+		u := newUser(t, sdk, nginx.URL(), era, nginx.Trust(resilientmcp.NewBaseTransport()), s.count)
+		u.layer = layer
+		u.connect()
+		u.requireLoadSurvivesGoAways(16, 40)
+		assert.Contains(t, nginx.Output(), `"POST /mcp HTTP/2.0" 200`)
 	})
 }

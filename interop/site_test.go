@@ -3,7 +3,10 @@
 package interop
 
 import (
+	"context"
 	"net/http"
+	"slices"
+	"sync"
 	"testing"
 
 	"github.com/resilientmcp/resilientmcp/interop/internal/parts"
@@ -16,19 +19,58 @@ type site struct {
 	nginx  *parts.Process
 }
 
-// eachSite runs the case under each SDK against each real server, with directives
-// in nginx's location block.
-func eachSite(t *testing.T, directives string, run func(*testing.T, site)) {
+// sessionKinds has one server on each of the other languages' SDKs.
+var sessionKinds = []parts.Kind{parts.TypeScript, parts.PythonSSE}
+
+// eachServer runs the case under each SDK, with a real server of each kind.
+func eachServer(t *testing.T, kinds []parts.Kind, run func(*testing.T, sdk, *parts.Server)) {
 	t.Parallel()
 	for _, sdk := range sdks {
-		for _, kind := range []parts.Kind{parts.TypeScript, parts.PythonSSE, parts.PythonJSON} {
+		for _, kind := range kinds {
 			t.Run(sdk.name+"/"+string(kind), func(t *testing.T) {
 				t.Parallel()
 				server := parts.StartServer(t, kind)
 				defer server.Release() // go-sdk's Close waits for calls
-				nginx := parts.StartNginx(t, directives, server.Addr)
-				run(t, site{newUser(t, sdk, nginx.URL(), legacy, &http.Transport{}, server.Ran), server, nginx})
+				run(t, sdk, server)
 			})
 		}
 	}
+}
+
+// eachSite runs the case under each SDK against each real server, with directives
+// in nginx's location block.
+func eachSite(t *testing.T, directives string, run func(*testing.T, site)) {
+	kinds := []parts.Kind{parts.TypeScript, parts.PythonSSE, parts.PythonJSON}
+	eachServer(t, kinds, func(t *testing.T, sdk sdk, server *parts.Server) {
+		nginx := parts.StartNginx(t, directives, server.Addr)
+		run(t, site{newUser(t, sdk, nginx.URL(), legacy, &http.Transport{}, server.Ran), server, nginx})
+	})
+}
+
+const workers = 4
+
+// keepBusy has the workers do the job over and over, and returns once all have done
+// it. stop ends the work and returns the results.
+func (u *user) keepBusy(job func() result) (stop func() []result) {
+	busy, cancel := context.WithCancel(u.ctx)
+	var started, done sync.WaitGroup
+	results := make([][]result, workers)
+	started.Add(workers)
+	for i := range workers {
+		done.Go(func() {
+			results[i] = []result{job()}
+			started.Done()
+			for busy.Err() == nil && !u.t.Failed() {
+				results[i] = append(results[i], job())
+			}
+		})
+	}
+	stop = func() []result {
+		cancel()
+		done.Wait()
+		return slices.Concat(results...)
+	}
+	u.t.Cleanup(func() { stop() })
+	started.Wait()
+	return stop
 }

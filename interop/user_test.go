@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/oauth2"
 
 	"github.com/resilientmcp/resilientmcp"
 )
@@ -28,6 +29,7 @@ type user struct {
 	url     string
 	expects era
 	base    *http.Transport
+	layer   layer                // between the library and base
 	ran     func(key string) int // the server's count of a call's runs
 	heard   inbox
 
@@ -40,7 +42,21 @@ func newUser(t *testing.T, sdk sdk, url string, e era, base *http.Transport, ran
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
 	t.Cleanup(base.CloseIdleConnections)
-	return &user{t: t, ctx: ctx, sdk: sdk, url: url, expects: e, base: base, ran: ran, heard: newInbox()}
+	return &user{t: t, ctx: ctx, sdk: sdk, url: url, expects: e, base: base, layer: layers[0], ran: ran, heard: newInbox()}
+}
+
+// A layer is what a user puts beneath the library. One that wraps the *http.Transport,
+// as authentication and tracing do, hides it from the library.
+type layer struct {
+	name string
+	wrap func(*http.Transport) http.RoundTripper
+}
+
+var layers = []layer{
+	{"plain base", func(base *http.Transport) http.RoundTripper { return base }},
+	{"wrapping base", func(base *http.Transport) http.RoundTripper {
+		return &oauth2.Transport{Base: base, Source: oauth2.StaticTokenSource(&oauth2.Token{AccessToken: "token"})}
+	}},
 }
 
 // connect opens the session through the library.
@@ -75,7 +91,7 @@ func (u *user) failToConnect(c *http.Client) error {
 func (u *user) bare() *http.Client { return &http.Client{Transport: u.base} }
 
 func (u *user) wrapped(opts ...resilientmcp.Option) *http.Client {
-	return resilientmcp.NewClient(u.base, append(opts, resilientmcp.WithObserver(u.observe))...)
+	return resilientmcp.NewClient(u.layer.wrap(u.base), append(opts, resilientmcp.WithObserver(u.observe))...)
 }
 
 func (u *user) observe(_ context.Context, e resilientmcp.Event) {
@@ -105,6 +121,21 @@ func (u *user) workWith(args arguments) result {
 	ctx, outcome := resilientmcp.TrackOutcome(u.ctx)
 	text, err := u.call(ctx, "work", args)
 	return result{args.Key, text, err, outcome()}
+}
+
+// workAtOnce has each of the workers make that many calls, and returns all results.
+func (u *user) workAtOnce(workers, calls int) []result {
+	results := make([]result, workers*calls)
+	var done sync.WaitGroup
+	for share := range slices.Chunk(results, calls) {
+		done.Go(func() {
+			for i := range share {
+				share[i] = u.work()
+			}
+		})
+	}
+	done.Wait()
+	return results
 }
 
 // hold starts a call that lasts until the server is told to release it, and
@@ -145,6 +176,20 @@ func (u *user) requireFailure(r result, runs int) {
 	require.ErrorContains(u.t, r.err, "it may have run")
 	require.True(u.t, r.outcome.MayHaveRun)
 	require.Equal(u.t, runs, u.ran(r.key), "runs")
+}
+
+// requireAtMostOnce checks that the call did not run twice, nor at all if its caller
+// was told so.
+func (u *user) requireAtMostOnce(r result) {
+	u.t.Helper()
+	switch {
+	case r.err == nil:
+		u.requireSuccess(r, 1)
+	case r.outcome.MayHaveRun:
+		require.LessOrEqual(u.t, u.ran(r.key), 1, "runs of a call that ended in: %v", r.err)
+	default:
+		require.Zero(u.t, u.ran(r.key), "runs of a call that ended in: %v", r.err)
+	}
 }
 
 // requireAlive checks that the session can still list and call tools.

@@ -1,30 +1,33 @@
 package parts
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-// A Balancer is a gateway that forwards only while its one server passes a health
-// check. The check stands for an orchestrator's: it passes while the server accepts
-// connections and has not been withdrawn.
+// A Balancer is a gateway that forwards only while a health check passes. The check
+// stands for an orchestrator's: it passes while a server accepts connections, unless
+// the servers have been withdrawn.
 type Balancer struct {
 	*Gateway
 	healthPort string
 	withdrawn  atomic.Bool
 }
 
-func newBalancer(t testing.TB, name string, server *Process) *Balancer {
+func newBalancer(t testing.TB, name string, servers ...string) *Balancer {
 	t.Helper()
 	b := &Balancer{}
 	health := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if b.withdrawn.Load() || !server.accepts() {
+		if b.withdrawn.Load() || !slices.ContainsFunc(servers, accepts) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))
@@ -33,7 +36,7 @@ func newBalancer(t testing.TB, name string, server *Process) *Balancer {
 	return b
 }
 
-// Withdraw takes the server out of service, and returns once the balancer turns new
+// Withdraw takes the servers out of service, and returns once the balancer turns new
 // requests away. Those under way go on.
 func (b *Balancer) Withdraw() {
 	b.t.Helper()
@@ -51,16 +54,29 @@ func (b *Balancer) Restore() {
 	})
 }
 
-// StartHAProxy starts an HAProxy before the server. Its output has its access log.
-func StartHAProxy(t testing.TB, server *Process) *Balancer {
+// StartHAProxy starts an HAProxy that takes the servers' addresses in turn. Its
+// output has its access log.
+func StartHAProxy(t testing.TB, servers ...string) *Balancer {
 	t.Helper()
-	b := newBalancer(t, "HAProxy", server)
+	b := newBalancer(t, "HAProxy", servers...)
+	var lines strings.Builder
+	for i, addr := range servers {
+		fmt.Fprintf(&lines, "server s%d %s\n", i, addr)
+	}
 	config := configure(t, "haproxy.cfg",
-		"@listen@", b.Addr, "@pem@", b.pem, "@server@", server.Addr, "@health@", b.healthPort)
+		"@listen@", b.Addr, "@pem@", b.pem, "@servers@", lines.String(), "@health@", b.healthPort)
 	b.Argv = []string{Installed(t, "sbin/haproxy"), "-db", "-f", config}
 	b.Start()
 	b.Restore()
 	return b
+}
+
+// HAProxyIs reports whether the system's HAProxy is of a series, such as "2.6".
+func HAProxyIs(t testing.TB, series string) bool {
+	t.Helper()
+	version, err := Command(t.Context(), Installed(t, "sbin/haproxy"), "-v").Output()
+	require.NoError(t, err)
+	return strings.Contains(string(version), "version "+series+".")
 }
 
 // A Traefik is a Balancer whose route can vanish, as it does while a container is replaced.
@@ -70,10 +86,10 @@ type Traefik struct {
 	routes string // the file that it watches
 }
 
-// StartTraefik starts a Traefik before the server. Its output has its access log.
-func StartTraefik(t testing.TB, server *Process) *Traefik {
+// StartTraefik starts a Traefik before the server at an address. Its output has its access log.
+func StartTraefik(t testing.TB, server string) *Traefik {
 	t.Helper()
-	k := &Traefik{Balancer: newBalancer(t, "Traefik", server), server: server.Addr}
+	k := &Traefik{Balancer: newBalancer(t, "Traefik", server), server: server}
 	k.routes = k.routesFor("/")
 	k.Argv = []string{
 		Installed(t, "bin/traefik"),

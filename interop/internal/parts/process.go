@@ -89,11 +89,11 @@ func (p *Process) Start() {
 		close(exited)
 	}()
 	p.cmd, p.exited = cmd, exited
-	p.await("accept connections", p.accepts)
+	p.await("accept connections", func() bool { return accepts(p.Addr) })
 }
 
-func (p *Process) accepts() bool {
-	conn, err := net.Dial("tcp", p.Addr)
+func accepts(addr string) bool {
+	conn, err := net.Dial("tcp", addr)
 	if err != nil {
 		return false
 	}

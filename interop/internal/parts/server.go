@@ -10,11 +10,12 @@ import (
 // A Kind names one of the real MCP servers.
 type Kind string
 
-// The servers. All keep sessions, as the protocol did before 2026-07-28.
+// The servers. All speak the protocol as it was before 2026-07-28.
 const (
-	TypeScript Kind = "TypeScript"  // server-everything
-	PythonSSE  Kind = "Python"      // the Python SDK, replying as SSE
-	PythonJSON Kind = "Python-JSON" // the Python SDK, replying without SSE
+	TypeScript      Kind = "TypeScript"       // server-everything
+	PythonSSE       Kind = "Python"           // the Python SDK, replying as SSE
+	PythonJSON      Kind = "Python-JSON"      // the Python SDK, replying without SSE
+	PythonStateless Kind = "Python-stateless" // PythonJSON with no sessions
 )
 
 func (k Kind) argv(t testing.TB) []string {
@@ -23,6 +24,8 @@ func (k Kind) argv(t testing.TB) []string {
 		return NodeScript(t, testdata("everything.mjs"))
 	case PythonJSON:
 		return Python(t, testdata("server.py"), "--json")
+	case PythonStateless:
+		return Python(t, testdata("server.py"), "--json", "--stateless")
 	}
 	return Python(t, testdata("server.py"))
 }

@@ -1,4 +1,7 @@
-"""A server on the Python SDK. With --json it sends nothing until a call has ended."""
+"""A server on the Python SDK.
+
+With --json it sends nothing until a call has ended. With --stateless it keeps no sessions.
+"""
 
 import os
 import sys
@@ -7,7 +10,13 @@ import anyio
 from mcp.server.fastmcp import Context, FastMCP
 from pydantic import AnyUrl
 
-server = FastMCP("interop", host="127.0.0.1", port=int(os.environ["PORT"]), json_response="--json" in sys.argv)
+server = FastMCP(
+    "interop",
+    host="127.0.0.1",
+    port=int(os.environ["PORT"]),
+    json_response="--json" in sys.argv,
+    stateless_http="--stateless" in sys.argv,
+)
 
 
 @server.tool()
