@@ -53,6 +53,8 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 			What:   "the server speaks the HTTP+SSE transport of 2024-11-05 here, and not Streamable HTTP",
 			Advice: "Look for a Streamable HTTP endpoint, which is often /mcp in place of /sse.",
 		}
+	case r.transportFailed() && !isHTML(a) && method != methodInitialize:
+		return serversFault(strings.TrimSuffix(c.clean(r.response.Get("error.message").Str), "."))
 	case r.response.Get("error").Exists() && !r.transportFailed():
 		return Problem{What: what, Advice: "The server refuses this. If it is about the protocol's version, offer another.", Flag: "--protocol-version VERSION", Option: "WithProtocolVersion"}
 	}

@@ -65,9 +65,8 @@ func (r reply) last() attempt {
 
 // call sends a message through the transport, and notes what the tap saw of it.
 func (c *checker) call(ctx context.Context, method string, p params) reply {
-	c.tap.take() // what an abandoned call has left
 	r := send(c.resilient, c.newMessage(ctx, c.session, method, p))
-	r.attempts = c.tap.take()
+	r.attempts = c.tap.take(method)
 	for _, a := range r.attempts {
 		c.secrets = append(c.secrets, strings.Fields(a.authorization)...)
 		c.hasCookies = c.hasCookies || a.header.Get("Set-Cookie") != ""

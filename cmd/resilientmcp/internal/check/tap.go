@@ -1,11 +1,14 @@
 package check
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"sync"
+
+	"github.com/tidwall/gjson"
 )
 
 // headSize is how much of a body the tap keeps.
@@ -13,7 +16,8 @@ const headSize = 1 << 10
 
 // An attempt is one HTTP exchange as it was on the wire.
 type attempt struct {
-	err           error // if there was no response
+	method        string // of the JSON-RPC message that was sent
+	err           error  // if there was no response
 	status        int
 	header        http.Header
 	head          []byte   // the start of the body
@@ -31,10 +35,14 @@ type tap struct {
 }
 
 func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
+	req, method, err := peekMethod(req)
+	if err != nil {
+		return nil, err
+	}
 	resp, err := t.base.RoundTrip(req)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	a := &attempt{err: err}
+	a := &attempt{method: method, err: err}
 	t.attempts = append(t.attempts, a)
 	if err != nil {
 		return nil, err
@@ -51,13 +59,28 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// take returns the attempts since the last call.
-func (t *tap) take() []attempt {
+// peekMethod returns the JSON-RPC method in req, and a request to send in its place.
+func peekMethod(req *http.Request) (*http.Request, string, error) {
+	if req.Method != http.MethodPost || req.Body == nil {
+		return req, "", nil
+	}
+	defer req.Body.Close()
+	body, err := io.ReadAll(req.Body)
+	req = req.Clone(req.Context())
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	return req, gjson.GetBytes(body, "method").Str, err
+}
+
+// take returns the attempts to send method since the last call. It forgets the
+// others, which the transport made for ends of its own.
+func (t *tap) take(method string) []attempt {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var taken []attempt
 	for _, a := range t.attempts {
-		taken = append(taken, *a)
+		if a.method == method {
+			taken = append(taken, *a)
+		}
 	}
 	t.attempts = nil
 	return taken

@@ -62,37 +62,43 @@ func unchanged(before, now fs.FileInfo) bool {
 	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
 }
 
+// A renewal is the login that takes the place of a stale one.
+type renewal struct {
+	login *record
+	fresh bool // the token was issued for this renewal, and not found in the store
+}
+
 // renew returns the login that follows stale, or errDead. Concurrent callers
 // share one renewal, which goes on when ctx ends: the old refresh token may be
 // spent by then, and the new one must reach the store.
-func (k *keeper) renew(ctx context.Context, stale *record) (*record, error) {
-	renewal := k.renewals.DoChan(stale.AccessToken, func() (any, error) {
+func (k *keeper) renew(ctx context.Context, stale *record) (renewal, error) {
+	shared := k.renewals.DoChan(stale.AccessToken, func() (any, error) {
 		// Not even ctx's values apply: its trace would take this for the MCP request.
 		return k.replace(context.Background(), stale)
 	})
 	select {
-	case result := <-renewal:
-		return result.Val.(*record), result.Err
+	case result := <-shared:
+		return result.Val.(renewal), result.Err
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return renewal{}, ctx.Err()
 	}
 }
 
 // replace renews stale under the store's lock, unless another process already has.
-func (k *keeper) replace(ctx context.Context, stale *record) (*record, error) {
+func (k *keeper) replace(ctx context.Context, stale *record) (renewal, error) {
 	unlock, stored, err := k.store.lockAndLoad(ctx)
 	if err != nil {
-		return nil, err
+		return renewal{}, err
 	}
 	defer unlock()
 
 	switch {
 	case stored == nil:
-		return nil, errDead
+		return renewal{}, errDead
 	case !stored.sameToken(stale) && !stored.due():
-		return stored, nil
+		return renewal{login: stored}, nil
 	case !stored.renewable() || k.wasRefused(stored):
-		return nil, errDead
+		return renewal{}, errDead
 	}
 
 	k.unsaved <- struct{}{}
@@ -100,18 +106,18 @@ func (k *keeper) replace(ctx context.Context, stale *record) (*record, error) {
 	token, err := fetchToken(ctx, k.oauth, stored)
 	if isRefusal(err) {
 		k.noteRefusal(stored)
-		return nil, errDead
+		return renewal{}, errDead
 	}
 	if err != nil {
 		// The cause is not wrapped, or it would pass for the MCP server's failure.
-		return nil, fmt.Errorf("the login could not be renewed just now, and is kept: %s", describe(err))
+		return renewal{}, fmt.Errorf("the login could not be renewed just now, and is kept: %s", describe(err))
 	}
 	renewed := stored.withToken(token)
 	err = k.store.save(renewed)
 	if err != nil {
-		return nil, err
+		return renewal{}, err
 	}
-	return renewed, nil
+	return renewal{login: renewed, fresh: true}, nil
 }
 
 func (k *keeper) noteRefusal(r *record) {

@@ -2,6 +2,7 @@ package login
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,10 @@ import (
 )
 
 const (
+	// maxSends allows for the token at hand, one that another process has stored
+	// since and that has ended too, and a fresh one.
+	maxSends = 3
+
 	// maxKeptBody bounds the copy of a request that is kept for its resend.
 	maxKeptBody = 64 << 20
 
@@ -76,35 +81,34 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 
+	var next renewal
 	var renewErr error
 	if login.due() {
 		// If this fails, the server may still take the old token.
-		var renewed *record
-		renewed, renewErr = t.keeper.renew(req.Context(), login)
+		next, renewErr = t.keeper.renew(req.Context(), login)
+		login = cmp.Or(next.login, login)
+	}
+	for sends := 1; ; sends++ {
+		resp, err := t.send(req, body, login)
+		if err != nil || !isChallenge(resp) || next.fresh || sends == maxSends {
+			return resp, err
+		}
 		if renewErr == nil {
-			login = renewed
+			next, renewErr = t.keeper.renew(req.Context(), login)
+		}
+		if errors.Is(renewErr, errDead) || renewErr == nil && bodyAgain == nil {
+			return resp, nil
+		}
+		resp.Body.Close()
+		if renewErr != nil {
+			return nil, renewErr
+		}
+		login = next.login
+		body, err = bodyAgain()
+		if err != nil {
+			return nil, err
 		}
 	}
-	resp, err := t.send(req, body, login)
-	if err != nil || !isChallenge(resp) {
-		return resp, err
-	}
-
-	if renewErr == nil {
-		login, renewErr = t.keeper.renew(req.Context(), login)
-	}
-	if errors.Is(renewErr, errDead) || renewErr == nil && bodyAgain == nil {
-		return resp, nil
-	}
-	resp.Body.Close()
-	if renewErr != nil {
-		return nil, renewErr
-	}
-	body, err = bodyAgain()
-	if err != nil {
-		return nil, err
-	}
-	return t.send(req, body, login)
 }
 
 // send sends a copy of req. The response's Request is that copy, by which the

@@ -1,0 +1,278 @@
+package login
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+)
+
+// withLogin runs test on a fake clock, with a stored login that works.
+func withLogin(t *testing.T, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.seed()
+		test(t, r)
+	})
+}
+
+type roundTripperFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestChallengeBringsOneRefreshAndOneResend(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.expire()
+		assert.Equal(t, 200, r.status(r.transport()))
+		assert.Equal(t, 1, r.mcp.TakeRuns("k"))
+		assert.Len(t, r.Seen("tools/call"), 2)
+		assert.Len(t, r.Seen("/token"), 1)
+		assert.Equal(t, endpoint, r.form().Get("resource"))
+		assert.Equal(t, "refresh-token-2", r.stored().RefreshToken)
+	})
+}
+
+func TestSecondChallengePassesUp(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.Always("tools/call", mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
+		assert.Equal(t, 401, r.status(r.transport()))
+		assert.Len(t, r.Seen("tools/call"), 2)
+		assert.Len(t, r.Seen("/token"), 1)
+	})
+}
+
+func TestOtherRefusalsBringNoRefresh(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", mcptest.ErrorPage(401), mcptest.ErrorPage(403).With("WWW-Authenticate", `Bearer error="insufficient_scope"`))
+		assert.Equal(t, 401, r.status(r.transport()))
+		assert.Equal(t, 403, r.status(r.transport()))
+		assert.Empty(t, r.Seen("/token"))
+	})
+}
+
+func TestManyCallersShareOneRefresh(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.expire()
+		r.Always("/token", after(time.Second, mcptest.Pass))
+		var callers sync.WaitGroup
+		for range 6 {
+			transport := r.transport()
+			for range 5 {
+				callers.Go(func() { assert.Equal(t, 200, r.status(transport)) })
+			}
+		}
+		callers.Wait()
+		assert.Len(t, r.Seen("/token"), 1)
+		assert.Equal(t, 30, r.mcp.TakeRuns("k"))
+	})
+}
+
+func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		time.Sleep(d)
+		fault(w, r)
+	}
+}
+
+func TestTokenIsRenewedBeforeItEnds(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.lifetime = 5
+		r.expire()
+		transport := r.transport()
+		for range 3 {
+			assert.Equal(t, 200, r.status(transport))
+		}
+		assert.Len(t, r.Seen("/token"), 1, "a short-lived token is not renewed for each request")
+
+		time.Sleep(4900 * time.Millisecond)
+		assert.Equal(t, 200, r.status(transport))
+		assert.Len(t, r.Seen("/token"), 2)
+		assert.Len(t, r.Seen("tools/call"), 5, "only the first call met a 401")
+
+		time.Sleep(4900 * time.Millisecond)
+		r.Always("/token", mcptest.ErrorPage(503))
+		assert.Equal(t, 200, r.status(transport), "the old token serves while no new one can be had")
+	})
+}
+
+func TestRefreshTokenIsKeptIfNoneComes(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
+		r.Next("/token", mcptest.Respond(200, mcptest.JSON, `{"access_token":"access-token-1","token_type":"Bearer"}`))
+		assert.Equal(t, 200, r.status(r.transport()))
+		assert.Equal(t, "refresh-token-1", r.stored().RefreshToken)
+	})
+}
+
+func TestRotatedTokenIsSavedAfterTheCallerLeft(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.expire()
+		r.Next("/token", after(2*time.Second, mcptest.Pass))
+		transport := r.transport()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		start := time.Now()
+		_, err := transport.RoundTrip(newCall(ctx, ""))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, time.Since(start))
+
+		transport.Close()
+		assert.Equal(t, "refresh-token-2", r.stored().RefreshToken)
+	})
+}
+
+func TestPassingFailureKeepsTheLogin(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{
+		"503":                     mcptest.ErrorPage(503),
+		"429":                     mcptest.Respond(429, mcptest.JSON, `{"error":"too_many_requests"}`),
+		"a gateway's 403":         mcptest.ErrorPage(403),
+		"a gateway's 404":         mcptest.ErrorPage(404),
+		"a page with 200":         mcptest.ErrorPage(200),
+		"temporarily_unavailable": mcptest.Respond(400, mcptest.JSON, `{"error":"temporarily_unavailable"}`),
+		"a dropped connection":    mcptest.Drop,
+		"no answer":               mcptest.Hang,
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLogin(t, func(t *testing.T, r *rig) {
+				r.expire()
+				r.Always("/token", fault)
+				transport := r.transport()
+				_, err := transport.RoundTrip(newCall(t.Context(), ""))
+				require.ErrorContains(t, err, "could not be renewed")
+				assert.NotContains(t, err.Error(), mcptest.Secret)
+				assert.False(t, errors.As(err, new(net.Error)), "it must not pass for the MCP server's failure")
+
+				r.Mend()
+				assert.Equal(t, 200, r.status(transport))
+			})
+		})
+	}
+}
+
+func TestDeadLoginPassesThe401UpUntilThereIsANewOne(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.revoke()
+		transport := r.transport()
+		assert.Equal(t, 401, r.status(transport))
+		assert.Equal(t, 401, r.status(transport))
+		assert.Len(t, r.Seen("/token"), 1)
+
+		r.seed()
+		assert.Equal(t, 200, r.status(transport))
+	})
+}
+
+func TestTransportFollowsTheStore(t *testing.T) {
+	r := newRig(t)
+	transport := r.transport()
+	assert.False(t, transport.HasLogin())
+	assert.Equal(t, 401, r.status(transport))
+
+	r.seed()
+	assert.True(t, transport.HasLogin())
+	assert.Equal(t, 200, r.status(transport))
+
+	removed, err := LogOut(t.Context(), r.server)
+	require.NoError(t, err)
+	assert.True(t, removed)
+	assert.Equal(t, 401, r.status(transport))
+	assert.Empty(t, r.Seen("/token"))
+}
+
+func TestNoHomeIsNoLogin(t *testing.T) {
+	r := newRig(t)
+	for _, name := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} {
+		require.NoError(t, os.Unsetenv(name))
+	}
+	transport := r.transport()
+	defer transport.Close()
+	assert.False(t, transport.HasLogin())
+	assert.Equal(t, 401, r.status(transport))
+	require.ErrorContains(t, LogIn(t.Context(), r.options()), "no place to store logins")
+}
+
+func TestCallersOwnAuthorizationIsLeftAlone(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		req := newCall(t.Context(), "")
+		req.Header.Set("Authorization", "Bearer mine")
+		resp, err := r.transport().RoundTrip(req)
+		require.NoError(t, err)
+		assert.Equal(t, 401, resp.StatusCode)
+		require.Len(t, r.Seen(mcptest.Any), 1)
+		assert.Equal(t, "Bearer mine", r.Seen("tools/call")[0].Header.Get("Authorization"))
+	})
+}
+
+func TestTokenGoesOnlyToItsServer(t *testing.T) {
+	for _, test := range []struct {
+		server, target string
+		want           bool
+	}{
+		{"https://a.example/mcp", "https://A.example:443/v2/mcp", true},
+		{"http://a.example/mcp", "https://a.example/mcp", true},
+		{"https://a.example/mcp", "http://a.example/mcp", false},
+		{"https://a.example/mcp", "http://a.example:443/mcp", false},
+		{"https://a.example/mcp", "https://a.example:8443/mcp", false},
+		{"https://a.example/mcp", "https://sub.a.example/mcp", false},
+		{"http://a.example:8080/mcp", "https://a.example:8080/mcp", false},
+	} {
+		r := newRig(t)
+		r.server = mustParse(t, test.server)
+		r.seed()
+		transport, err := NewTransport(roundTripperFunc(func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+		}), r.server, nil)
+		require.NoError(t, err)
+		resp, err := transport.RoundTrip(newCall(t.Context(), test.target))
+		require.NoError(t, err)
+		assert.Equal(t, test.want, resp.Request != nil && resp.Request.Header.Get("Authorization") != "", "%+v", test)
+	}
+}
+
+func TestResendAddsNoGetBodyAndLeavesTheRequestAlone(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.expire()
+		transport := r.transport()
+		base := transport.base
+		transport.base = roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			assert.Nil(t, req.GetBody)
+			return base.RoundTrip(req)
+		})
+		req := newCall(t.Context(), "")
+		resp, err := transport.RoundTrip(req)
+		require.NoError(t, err)
+		assert.Equal(t, "Bearer access-token-2", resp.Request.Header.Get("Authorization"))
+		assert.Empty(t, req.Header.Get("Authorization"))
+		assert.JSONEq(t, call, r.Seen("tools/call")[1].Body)
+	})
+}
+
+func TestLibraryAboveRedactsTheToken(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", mcptest.RPCError(422, "$id", -32000, "access-token-1 may not do that"))
+		resp, err := resilientmcp.NewClient(r.transport()).Do(newCall(t.Context(), ""))
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		assert.Contains(t, string(body), "may not do that")
+		assert.NotContains(t, string(body), "access-token-1")
+	})
+}
+
+func TestHintHoldsNoSecret(t *testing.T) {
+	hint := Hint(mustParse(t, "https://me:password@mcp.example.com/mcp?key=secret#part"))
+	assert.Equal(t, "Run `resilientmcp login https://mcp.example.com/mcp` to log in.", hint)
+}
