@@ -54,7 +54,18 @@ func newRootCommand() *cobra.Command {
 		newLogoutCommand(),
 		newCheckCommand(),
 	)
+	addCompletionCommand(root)
 	return root
+}
+
+// addCompletionCommand adds cobra's, which by itself takes an unknown shell for a call for help.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"}) // it was just added
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(*cobra.Command, []string) error {
+		return usageErrorf("completion wants one of bash, zsh, fish and powershell")
+	}
 }
 
 // execute runs the command that the arguments name, and returns the exit status.

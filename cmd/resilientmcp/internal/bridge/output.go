@@ -18,13 +18,7 @@ type output struct {
 
 // write writes message, which is JSON, as one line.
 func (o *output) write(message []byte) {
-	line := make([]byte, 0, len(message)+1)
-	// JSON has a line end only between tokens, where it means nothing.
-	for piece := range bytes.FieldsFuncSeq(message, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line = append(line, piece...)
-	}
-	line = append(line, '\n')
-
+	line := oneLine(message)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.broken {
@@ -35,4 +29,15 @@ func (o *output) write(message []byte) {
 		o.broken = true
 		o.failed <- fmt.Errorf("writing to standard output: %w", err)
 	}
+}
+
+func oneLine(message []byte) []byte {
+	line := make([]byte, 0, len(message)+1)
+	// JSON has a line end only between tokens, where it means nothing.
+	for piece := range bytes.SplitSeq(message, []byte("\n")) {
+		for part := range bytes.SplitSeq(piece, []byte("\r")) {
+			line = append(line, part...)
+		}
+	}
+	return append(line, '\n')
 }

@@ -1,0 +1,80 @@
+package bridge
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+)
+
+func mcpHeaders(r *mcptest.Request) http.Header {
+	header := http.Header{}
+	for name, values := range r.Header {
+		if strings.HasPrefix(name, "Mcp-") {
+			header[strings.TrimPrefix(name, "Mcp-")] = values
+		}
+	}
+	return header
+}
+
+func TestMethodAndNameAreMirrored(t *testing.T) {
+	for _, c := range []struct{ method, params, name string }{
+		{"tools/call", `"name":"write",`, "write"},
+		{"prompts/get", `"name":"caf\u00e9",`, "=?base64?Y2Fmw6k=?="},
+		{"resources/read", `"uri":"file:///a b","name":"no",`, "file:///a b"},
+		{"tasks/get", `"taskId":"t1",`, "t1"},
+		{"tools/call", `"name":"a\r\nX-Injected: 1",`, "=?base64?YQ0KWC1JbmplY3RlZDogMQ==?="},
+		{"tools/call", `"name":" a",`, "=?base64?IGE=?="},
+		{"tools/call", `"name":"=?base64?YQ==?=",`, "=?base64?PT9iYXNlNjQ/WVE9PT89?="},
+	} {
+		run(t, func(r *rig) {
+			r.send(modern(1, c.method, c.params))
+			assert.Equal(t, http.Header{"Protocol-Version": {"2026-07-28"}, "Method": {c.method}, "Name": {c.name}}, mcpHeaders(r.last(c.method)))
+		})
+	}
+}
+
+func TestStatelessNotificationHasTheVersionOfTheRequests(t *testing.T) {
+	run(t, func(r *rig) {
+		r.send(modern(1, "tools/list", ""), `{"jsonrpc":"2.0","method":"notifications/x"}`)
+		assert.Equal(t, http.Header{"Protocol-Version": {"2026-07-28"}, "Method": {"notifications/x"}}, mcpHeaders(r.last("notifications/x")))
+		assert.Empty(t, r.Seen("GET"))
+	})
+}
+
+func TestArgumentsAreMirroredByTheListsRelayed(t *testing.T) {
+	list := func(tools string) mcptest.Fault {
+		return mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{"tools":[`+tools+`]}}`)
+	}
+	const (
+		annotated = `{"name":"sql","inputSchema":{"properties":{
+			"region":{"x-mcp-header":"Region"}, "a.b":{"x-mcp-header":"Dotted"}, "dry":{"x-mcp-header":"Dry"}, "empty":{"x-mcp-header":"Empty"},
+			"absent":{"x-mcp-header":"Absent"}, "nothing":{"x-mcp-header":"Null"}, "bad":{"x-mcp-header":"Bad Name"}, "any":true,
+			"limits":{"properties":{"rows":{"x-mcp-header":"Rows"}}}}}}`
+		call = `"name":"sql","arguments":{"region":"Zürich","a.b":"x","dry":false,"empty":"","nothing":null,"bad":"x","limits":{"rows":4e1}},`
+	)
+	plain := http.Header{"Protocol-Version": {"2026-07-28"}, "Method": {"tools/call"}, "Name": {"sql"}}
+	mirrored := http.Header{
+		"Protocol-Version": {"2026-07-28"}, "Method": {"tools/call"}, "Name": {"sql"},
+		"Param-Region": {"=?base64?WsO8cmljaA==?="}, "Param-Dotted": {"x"}, "Param-Dry": {"false"}, "Param-Empty": {""}, "Param-Rows": {"40"},
+	}
+	run(t, func(r *rig) {
+		for _, step := range []struct {
+			tools string
+			want  http.Header
+		}{
+			{"null", plain},
+			{annotated, mirrored},
+			{`{"name":"on the next page"}`, mirrored},
+			{`{"name":"sql","inputSchema":{}}`, plain},
+		} {
+			r.Next("tools/list", list(step.tools))
+			r.send(modern(1, "tools/list", ""))
+			r.send(modern(2, "tools/call", call))
+			assert.Equal(t, step.want, mcpHeaders(r.last("tools/call")), step.tools)
+		}
+	})
+}

@@ -1,0 +1,165 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+)
+
+const (
+	serverURL   = "https://mcp.test/mcp?api_key=" + mcptest.Secret
+	testLimit   = 200_000
+	initialize  = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"host","version":"1"}}}`
+	initialized = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
+	modernMeta  = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}`
+	question    = `{"jsonrpc":"2.0","id":"q","method":"sampling/createMessage"}`
+)
+
+func toolCall(id int) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"write","arguments":{"key":"k%[1]d"}}}`, id)
+}
+
+// modern returns a stateless request. params is empty, or members that end in a comma.
+func modern(id int, method, params string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":%q,"params":{%s%s}}`, id, method, params, modernMeta)
+}
+
+func cancellation(id int) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}`, id)
+}
+
+func event(message string) string { return "data: " + message + "\n\n" }
+
+func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		select {
+		case <-time.After(d):
+			fault(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
+
+// A rig is a running bridge between a host, which the test plays, and a server in memory.
+type rig struct {
+	*mcptest.Gateway
+	t       *testing.T
+	server  *mcptest.Server
+	network *mcptest.Network
+
+	stdin  *io.PipeWriter
+	stdout lines
+	logs   lines
+	signal func()
+	ended  chan error
+}
+
+// lines gets each Write as one string.
+type lines chan string
+
+func (l lines) Write(p []byte) (int, error) {
+	l <- string(p)
+	return len(p), nil
+}
+
+// take returns what has been written, once everything else waits.
+func (l lines) take() (written []string) {
+	synctest.Wait()
+	for len(l) > 0 {
+		written = append(written, <-l)
+	}
+	return written
+}
+
+func run(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.start(r.stdout)
+		test(r)
+	})
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{Gateway: new(mcptest.Gateway), t: t, server: new(mcptest.Server), stdout: make(lines, 1<<12), logs: make(lines, 1<<12)}
+	r.SetBackend(r.server)
+	r.network = mcptest.NewNetwork(r.Gateway)
+	return r
+}
+
+func (r *rig) start(stdout io.Writer) {
+	config := upstream.DefaultConfig()
+	config.MaxMessageSize = testLimit
+	server, err := upstream.New(serverURL, config, r.logs)
+	require.NoError(r.t, err)
+	server.Base = &http.Transport{DialTLSContext: r.network.Dial}
+
+	ctx, signal := context.WithCancel(r.t.Context())
+	in, stdin := io.Pipe()
+	r.stdin, r.signal, r.ended = stdin, signal, make(chan error, 1)
+	go func() { r.ended <- Run(ctx, server.NewClientWithoutLogin(), in, stdout) }()
+	r.t.Cleanup(func() {
+		stdin.Close()
+		r.network.Down()
+		time.Sleep(time.Minute) // the transport's own work runs out
+	})
+}
+
+// write returns when the bridge has done all that it can do without time passing.
+func (r *rig) write(text string) {
+	_, err := io.WriteString(r.stdin, text)
+	require.NoError(r.t, err)
+	synctest.Wait()
+}
+
+func (r *rig) send(messages ...string) { r.write(strings.Join(messages, "\n") + "\n") }
+
+// next waits for the next line of output.
+func (r *rig) next() gjson.Result {
+	r.t.Helper()
+	select {
+	case line := <-r.stdout:
+		requireMessageLine(r.t, line)
+		return gjson.Parse(line)
+	case <-time.After(time.Hour):
+		require.FailNow(r.t, "no output")
+		return gjson.Result{}
+	}
+}
+
+func requireMessageLine(t *testing.T, line string) {
+	t.Helper()
+	require.Equal(t, len(line)-1, strings.IndexAny(line, "\r\n"), "not one line: %q", line)
+	require.True(t, gjson.Valid(line) && gjson.Get(line, "jsonrpc").Str == "2.0", "not a message: %q", line)
+}
+
+func (r *rig) connect() {
+	r.send(initialize, initialized)
+	require.True(r.t, r.next().Get("result").Exists())
+	synctest.Wait()
+}
+
+// finish ends the input, and returns how long the bridge then ran.
+func (r *rig) finish() time.Duration {
+	start := time.Now()
+	r.stdin.Close()
+	require.NoError(r.t, <-r.ended)
+	return time.Since(start)
+}
+
+func (r *rig) last(name string) *mcptest.Request {
+	r.t.Helper()
+	seen := r.Seen(name)
+	require.NotEmpty(r.t, seen, "the server got no %s", name)
+	return seen[len(seen)-1]
+}

@@ -1,0 +1,229 @@
+package upstream
+
+import (
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+)
+
+const (
+	secret     = mcptest.Secret
+	serverURL  = "https://mcp.test/mcp"
+	initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`
+	toolCall   = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"write"}}`
+)
+
+func configWith(change func(*Config)) Config {
+	config := DefaultConfig()
+	change(&config)
+	return config
+}
+
+func withHeaders(headers ...string) Config {
+	return configWith(func(c *Config) { c.Headers = headers })
+}
+
+func writeFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func post(t *testing.T, s *Server, method, body string, header http.Header) *Reply {
+	header.Set("Content-Type", mcptest.JSON)
+	header.Set("Accept", mcptest.JSON+", "+mcptest.SSE)
+	return s.NewClientWithoutLogin().Send(t.Context(), Request{Method: http.MethodPost, Header: header, Body: []byte(body), RPCMethod: method})
+}
+
+// inMemory runs test with a Server that leads to a gateway in memory.
+func inMemory(t *testing.T, config Config, test func(*testing.T, *Server, *mcptest.Gateway)) {
+	synctest.Test(t, func(t *testing.T) {
+		gateway := new(mcptest.Gateway)
+		gateway.SetBackend(new(mcptest.Server))
+		network := mcptest.NewNetwork(gateway)
+		defer network.Down()
+		s, err := New(serverURL, config, io.Discard)
+		require.NoError(t, err)
+		s.Base = &http.Transport{DialTLSContext: network.Dial}
+		test(t, s, gateway)
+	})
+}
+
+func TestHeadersFromFlagsFilesAndTheEnvironment(t *testing.T) {
+	t.Setenv("TOKEN", "t0ken\n")
+	t.Setenv("NESTED", "${TOKEN}")
+	config := withHeaders("authorization:Bearer ${TOKEN}", "X-List: b", "X-Literal: pa$$word $TOKEN ${NESTED}", "X-Url:  http://a:1 ")
+	config.HeaderFiles = []string{writeFile(t, "\ufeffX-List: a\r\n\r\n# a comment\r\nX-File: ${TOKEN}")}
+	s, err := New(serverURL, config, io.Discard)
+	require.NoError(t, err)
+	assert.Equal(t, http.Header{
+		"Authorization": {"Bearer t0ken"},
+		"X-List":        {"a", "b"},
+		"X-Literal":     {"pa$$word $TOKEN ${TOKEN}"},
+		"X-Url":         {"http://a:1"},
+		"X-File":        {"t0ken"},
+	}, s.Header)
+}
+
+func TestUserinfoBecomesAHeader(t *testing.T) {
+	s, err := New("HTTPS://ann:p%40ss@mcp.test/mcp#part", DefaultConfig(), io.Discard)
+	require.NoError(t, err)
+	assert.Equal(t, serverURL, s.URL.String())
+	assert.Equal(t, "Basic YW5uOnBAc3M=", s.Header.Get("Authorization"))
+}
+
+func TestMistakesAreNamedWithoutSecrets(t *testing.T) {
+	t.Setenv("TWO_LINES", secret+"\r\nX-Injected: 1")
+	for _, c := range []struct {
+		url    string
+		config Config
+		says   string
+	}{
+		{"mcp.test/mcp?key=" + secret, DefaultConfig(), "https://"},
+		{"https://mcp.test:port/?key=" + secret, DefaultConfig(), "not valid"},
+		{"https:///mcp", DefaultConfig(), "no host"},
+		{serverURL, withHeaders("Bearer " + secret), "Name: value"},
+		{serverURL, withHeaders("Bearer " + secret + ":x"), "Name: value"},
+		{serverURL, withHeaders("X-Key: ${NOT_SET_ANYWHERE}"), "NOT_SET_ANYWHERE"},
+		{serverURL, withHeaders("X-Key: ${TWO_LINES}"), "line break"},
+		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{writeFile(t, "A: b\n"+secret)} }), "line 2"},
+		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{"no-such-file"} }), "no-such-file"},
+		{serverURL, configWith(func(c *Config) { c.CAFile = writeFile(t, secret) }), "no PEM certificate"},
+		{serverURL, configWith(func(c *Config) { c.RetryWindow = -1 }), "--retry-window"},
+		{serverURL, configWith(func(c *Config) { c.MaxMessageSize = 0 }), "--max-message-size"},
+		{serverURL, configWith(func(c *Config) { c.LogFormat = "xml" }), "--log-format"},
+		{serverURL, configWith(func(c *Config) { c.ProtocolVersion = "2026-07-28" }), "--protocol-version"},
+	} {
+		_, err := New(c.url, c.config, io.Discard)
+		require.ErrorContains(t, err, c.says)
+		assert.NotContains(t, err.Error(), secret)
+	}
+}
+
+func TestCredentialsGoOverPlainHTTPOnlyToLoopback(t *testing.T) {
+	t.Setenv("PASS", "p")
+	for _, c := range []struct {
+		url, header string
+		refused     bool
+	}{
+		{"http://mcp.test/mcp", "X-Tenant: t", false},
+		{"http://mcp.test/mcp", "Authorization: Bearer t", true},
+		{"http://mcp.test/mcp", "x-api-key: t", true},
+		{"http://mcp.test/mcp", "X-Other: ${PASS}", true},
+		{"http://mcp.test/mcp?k=t", "X-Tenant: t", true},
+		{"http://ann:p@mcp.test/mcp", "X-Tenant: t", true},
+		{"http://localhost.mcp.test/mcp", "Cookie: a=b", true},
+		{"http://LOCALHOST:1/mcp", "Cookie: a=b", false},
+		{"http://127.1.2.3/mcp", "Cookie: a=b", false},
+		{"http://[::1]/mcp", "Cookie: a=b", false},
+		{serverURL, "Cookie: a=b", false},
+	} {
+		config := withHeaders(c.header)
+		_, err := New(c.url, config, io.Discard)
+		assert.Equal(t, c.refused, errors.Is(err, ErrPlainHTTP), "%s with %s", c.url, c.header)
+
+		config.AllowHTTP = true
+		_, err = New(c.url, config, io.Discard)
+		assert.NoError(t, err)
+	}
+}
+
+func TestHeadersMeetThoseOfTheRequest(t *testing.T) {
+	config := withHeaders("Host: inner.test", "User-Agent: own", "Cookie: login=own", "X-Api-Key: own")
+	inMemory(t, config, func(t *testing.T, s *Server, gateway *mcptest.Gateway) {
+		reply := post(t, s, "", toolCall, http.Header{"User-Agent": {"client"}, "Cookie": {"route=2"}, "X-Api-Key": {"client"}})
+		require.True(t, reply.OK())
+		reply.Response.Body.Close()
+		sent := gateway.Seen("tools/call")[0]
+		assert.Equal(t, []string{"inner.test", "own", "route=2; login=own", "client"},
+			[]string{sent.Host, sent.UserAgent(), sent.Header.Get("Cookie"), sent.Header.Get("X-Api-Key")})
+	})
+}
+
+func TestPrivateCA(t *testing.T) {
+	server := httptest.NewUnstartedServer(new(mcptest.Server))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	defer server.Close()
+
+	config := DefaultConfig()
+	s, err := New(server.URL+"?key="+secret, config, io.Discard)
+	require.NoError(t, err)
+	failure := post(t, s, "initialize", initialize, http.Header{}).Failure()
+	assert.Contains(t, failure.Message, "--ca-file")
+	assert.NotContains(t, failure.Message, secret)
+
+	config.CAFile = writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	s, err = New(server.URL, config, io.Discard)
+	require.NoError(t, err)
+	reply := post(t, s, "initialize", initialize, http.Header{})
+	require.True(t, reply.OK())
+	defer reply.Response.Body.Close()
+	assert.Equal(t, 2, reply.Response.ProtoMajor)
+}
+
+func TestRefusedHeaderIsNoMissingLogin(t *testing.T) {
+	inMemory(t, withHeaders("Authorization: Bearer wrong"), func(t *testing.T, s *Server, gateway *mcptest.Gateway) {
+		gateway.Next("initialize", mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
+		message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
+		assert.Contains(t, message, "Authorization header")
+		assert.NotContains(t, message, "login")
+	})
+}
+
+func TestFlagsReachTheLibrary(t *testing.T) {
+	noUpstream := mcptest.Respond(503, "text/plain", "no healthy upstream")
+	for name, c := range map[string]struct {
+		change   func(*Config)
+		fault    mcptest.Fault
+		min, max time.Duration // that a tool call takes to fail
+	}{
+		"none":              {func(*Config) {}, noUpstream, 0, 0},
+		"--trust-gateways":  {func(c *Config) { c.TrustGateways = true }, noUpstream, 6 * time.Second, 10 * time.Second},
+		"--repeatable-tool": {func(c *Config) { c.RepeatableTools = []string{"write"} }, noUpstream, 6 * time.Second, 10 * time.Second},
+		"--retry-window":    {func(c *Config) { c.RetryWindow = time.Minute }, mcptest.ErrorPage(429), 50 * time.Second, 70 * time.Second},
+		"--attempt-timeout": {func(c *Config) { c.AttemptTimeout = 3 * time.Second }, mcptest.Hang, 3 * time.Second, 4 * time.Second},
+	} {
+		inMemory(t, configWith(c.change), func(t *testing.T, s *Server, gateway *mcptest.Gateway) {
+			gateway.Always("tools/call", c.fault)
+			start := time.Now()
+			post(t, s, "tools/call", toolCall, http.Header{}).Failure()
+			assert.WithinRange(t, time.Now(), start.Add(c.min), start.Add(c.max), name)
+		})
+	}
+}
+
+func TestLogsHoldNoSecret(t *testing.T) {
+	t.Setenv("PASS", "from-the-environment")
+	for _, format := range []LogFormat{LogText, LogJSON} {
+		var logs strings.Builder
+		config := withHeaders("Authorization: Bearer "+secret, "X-Other: ${PASS}")
+		config.LogFormat = format
+		s, err := New(serverURL+"?k=in-the-query", config, &logs)
+		require.NoError(t, err)
+		s.Logger.Info("only when verbose")
+		s.Logger.Warn("refused "+secret+"\nforged", "value", "from-the-environment in-the-query",
+			"error", errors.New(`Post "https://ann:pw@other.test/a?k=short": EOF`))
+
+		assert.NotRegexp(t, secret+"|from-the|in-the|pw@|short|verbose", logs.String())
+		assert.Contains(t, logs.String(), `https://other.test/a\": EOF`)
+		assert.Equal(t, 1, strings.Count(logs.String(), "\n"))
+		assert.Equal(t, format == LogJSON, json.Valid([]byte(logs.String())))
+	}
+}
