@@ -42,7 +42,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(page, []byte(updated), 0o600) //nolint:gosec // The path is a constant.
+	return os.WriteFile(page, []byte(updated), 0o600)
 }
 
 // runBenchmarks shows the output of go test as it comes, and returns it.
