@@ -57,7 +57,7 @@ type checker struct {
 
 	version    string        // of the protocol, once it is agreed
 	session    string        // the id that the transport gave us
-	readMethod string        // a harmless request that the server answers
+	readMethod string        // a harmless request that the server answers, or "" if it knows none
 	latency    time.Duration // of that request
 	scattered  bool          // a balancer sends the session's requests to several replicas
 	hasCookies bool          // the server has set one
@@ -73,7 +73,7 @@ func Run(ctx context.Context, o Options) *Report {
 	defer cancel()
 
 	c.report.Usable = c.shakeHands(ctx) && c.listTools(ctx)
-	if c.report.Usable {
+	if c.report.Usable && c.readMethod != "" {
 		c.measureLatency(ctx)
 		c.probeLogin(ctx)
 		c.probeUnknownSession(ctx)

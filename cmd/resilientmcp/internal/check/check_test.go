@@ -160,6 +160,8 @@ func TestServersThatWork(t *testing.T) {
 		"unknown session, 400":  {methodListTools, onUnknownSession(mcptest.RPCError(400, "null", -32000, "No valid session")), `400 Bad Request, error -32000 "No valid session"`, newClient},
 		"unknown session, 500":  {methodListTools, onUnknownSession(mcptest.ErrorPage(500)), "cannot be recovered", "No flag helps"},
 		"unknown session taken": {methodListTools, result(`{"tools":[]}`), "accepted", ""},
+		"unknown session, 429":  {methodListTools, onUnknownSession(mcptest.ErrorPage(429)), "429", ""},
+		"no list":               {methodListTools, mcptest.RPCError(200, "$id", -32601, "Method not found"), "does not know tools/list", "No flag helps"},
 		"endless pages":         {methodListTools, result(`{"tools":[],"nextCursor":"more"}`), "has not ended", "No flag helps"},
 		"a name with escapes":   {methodInitialize, result(`{"protocolVersion":"2025-03-26","serverInfo":{"name":"a\u001b[2J\nb ` + querySecret + `"}}`), "a [2J b [redacted]", "--post-only"},
 		"a second a request":    {mcptest.Any, after(time.Second, mcptest.Pass), "1000.0 ms", ""},

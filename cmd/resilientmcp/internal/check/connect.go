@@ -156,6 +156,7 @@ func (c *checker) listTools(ctx context.Context) bool {
 		switch {
 		case !r.answered() && r.response.Get("error.code").Int() == codeUnknownMethod:
 			c.add(serversFault("the server does not know " + c.readMethod + ", which it should answer"))
+			c.readMethod = ""
 			return true
 		case !r.answered():
 			c.add(c.diagnose(ctx, c.readMethod, r))
@@ -178,9 +179,6 @@ func (c *checker) listTools(ctx context.Context) bool {
 
 // measureLatency takes the median of a few reads, on a connection that is open.
 func (c *checker) measureLatency(ctx context.Context) {
-	if c.latency == 0 {
-		return
-	}
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 	defer cancel()
 	samples := []time.Duration{c.latency}

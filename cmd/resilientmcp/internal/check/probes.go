@@ -78,7 +78,7 @@ func (c *checker) probeUnknownSession(ctx context.Context) {
 	switch {
 	case r.status >= http.StatusInternalServerError:
 		c.add(serversFault("an unknown session gets " + statusText(r.status) + " and not 404. That looks like a crash, so a lost session cannot be recovered"))
-	case r.status != http.StatusNotFound:
+	case r.status != http.StatusNotFound && r.refusesSession():
 		c.add(mended("an unknown session gets " + statusText(r.status) + " and not 404, so a bare client does not know to start a new one"))
 	}
 }
@@ -126,17 +126,12 @@ func (c *checker) sampleSession(ctx context.Context, client *http.Client) (refus
 		switch {
 		case r.answered():
 			sent++
-		case isRefusal(r.status) || r.status == http.StatusOK && r.response.Exists():
+		case r.refusesSession():
 			sent++
 			refused++
 		}
 	}
 	return refused, sent
-}
-
-// isRefusal reports whether status may be a server's word for an unknown session.
-func isRefusal(status int) bool {
-	return status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
 }
 
 // probeStream asks for the listening stream.

@@ -50,6 +50,16 @@ type reply struct {
 func (r reply) result() gjson.Result { return r.response.Get("result") }
 func (r reply) answered() bool       { return r.result().IsObject() }
 
+// refusesSession reports whether r may be a server's word for an unknown session.
+func (r reply) refusesSession() bool {
+	return isRefusal(r.status) || r.status == http.StatusOK && r.response.Get("error").Exists()
+}
+
+// isRefusal reports whether status is a verdict on the request, and not a plea to come back.
+func isRefusal(status int) bool {
+	return status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
+}
+
 // transportFailed reports whether the response is the transport's, and not the server's.
 func (r reply) transportFailed() bool {
 	return r.response.Get("error.code").Int() == resilientmcp.CodeTransportFailure

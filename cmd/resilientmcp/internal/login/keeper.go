@@ -43,7 +43,7 @@ func newKeeper(s *store, oauth *http.Client) *keeper {
 // current returns the stored login, or nil if there is none. It reads the file
 // only when that has changed.
 func (k *keeper) current() (*record, error) {
-	info, err := os.Stat(k.store.path)
+	info, err := os.Stat(k.store.path) //nolint:gosec // The user chooses the directory, and the name is a hash.
 	if err != nil {
 		// A home that cannot be entered, as in many containers, holds no login either.
 		return nil, nil

@@ -75,7 +75,7 @@ func (s *store) read(path string) (*record, error) {
 // lock waits until no other process or goroutine holds the store. The system
 // frees the lock of a process that dies.
 func (s *store) lock(ctx context.Context) (unlock func(), err error) {
-	err = os.MkdirAll(filepath.Dir(s.path), 0o700)
+	err = os.MkdirAll(filepath.Dir(s.path), 0o700) //nolint:gosec // The user chooses the directory, and the name is a hash.
 	if err != nil {
 		return nil, fmt.Errorf("making the directory for logins: %w", err)
 	}
@@ -124,10 +124,13 @@ func (s *store) finishInterruptedSave() {
 		temporary := filepath.Join(dir, entry.Name())
 		newer, _ := s.read(temporary)
 		older, _ := s.read(s.path)
+		var err error
 		if newer != nil && older != nil {
-			_ = s.save(newer)
+			err = s.save(newer)
 		}
-		_ = os.Remove(temporary)
+		if err == nil {
+			_ = os.Remove(temporary) //nolint:gosec // The user chooses the directory, and the name is a hash.
+		}
 	}
 }
 
@@ -142,7 +145,7 @@ func (s *store) save(r *record) error {
 	data = append(data, '\n')
 
 	// The new file is private, unless it inherits a looser mode from the old one.
-	_ = os.Chmod(s.path, 0o600)
+	_ = os.Chmod(s.path, 0o600) //nolint:gosec // The user chooses the directory, and the name is a hash.
 	for attempt := 1; ; attempt++ {
 		err = atomic.WriteFile(s.path, bytes.NewReader(data))
 		if err == nil {

@@ -1,12 +1,13 @@
 package login
 
 import (
+	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -152,7 +153,7 @@ func TestPassingFailureKeepsTheLogin(t *testing.T) {
 				_, err := transport.RoundTrip(newCall(t.Context(), ""))
 				require.ErrorContains(t, err, "could not be renewed")
 				assert.NotContains(t, err.Error(), mcptest.Secret)
-				assert.False(t, errors.As(err, new(net.Error)), "it must not pass for the MCP server's failure")
+				assert.NotErrorAs(t, err, new(net.Error), "it must not pass for the MCP server's failure")
 
 				r.Mend()
 				assert.Equal(t, 200, r.status(transport))
@@ -275,4 +276,40 @@ func TestLibraryAboveRedactsTheToken(t *testing.T) {
 func TestHintHoldsNoSecret(t *testing.T) {
 	hint := Hint(mustParse(t, "https://me:password@mcp.example.com/mcp?key=secret#part"))
 	assert.Equal(t, "Run `resilientmcp login https://mcp.example.com/mcp` to log in.", hint)
+}
+
+// The client sees one stream, and never learns that its token ended beneath it.
+func TestHiddenReconnectUsesTheCurrentToken(t *testing.T) {
+	for name, outage := range map[string]time.Duration{"at once": 0, "after an outage of the token endpoint": 20 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			withLogin(t, func(t *testing.T, r *rig) {
+				client := resilientmcp.NewClient(r.transport())
+				req, err := anonymousRequest(t.Context(), r.options(), http.MethodPost, initialize)
+				require.NoError(t, err)
+				req.Header.Set("Content-Type", mcptest.JSON)
+				handshake, err := client.Do(req)
+				require.NoError(t, err)
+				handshake.Body.Close()
+
+				r.Next("GET", mcptest.Stream(": open\n\n").Then(after(time.Minute, mcptest.Drop)))
+				req, err = anonymousRequest(t.Context(), r.options(), http.MethodGet, "")
+				require.NoError(t, err)
+				req.Header.Set("Accept", mcptest.SSE)
+				req.Header.Set("Mcp-Session-Id", handshake.Header.Get("Mcp-Session-Id"))
+				stream, err := client.Do(req)
+				require.NoError(t, err)
+				defer stream.Body.Close()
+
+				r.expire()
+				r.Always("/token", mcptest.ErrorPage(503))
+				time.AfterFunc(time.Minute+outage, r.Mend)
+				r.mcp.Push(`data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n")
+				lines := bufio.NewScanner(stream.Body)
+				for !strings.Contains(lines.Text(), "list_changed") {
+					require.True(t, lines.Scan(), "the stream ended: %v", lines.Err())
+				}
+				assert.Equal(t, "refresh-token-2", r.stored().RefreshToken)
+			})
+		})
+	}
 }
