@@ -59,13 +59,41 @@ func after(d time.Duration, f mcptest.Fault) mcptest.Fault {
 	}
 }
 
+// pause waits, and answers nothing.
+func pause(d time.Duration) mcptest.Fault {
+	return after(d, func(http.ResponseWriter, *mcptest.Request) {})
+}
+
+// inTurn gives each request the next of the faults, and the last to all that follow.
+func inTurn(faults ...mcptest.Fault) mcptest.Fault {
+	var turn atomic.Int64
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		faults[min(int(turn.Add(1)), len(faults))-1](w, r)
+	}
+}
+
+// when gives the fault to the requests that match, and passes the others.
+func when(match func(*mcptest.Request) bool, f mcptest.Fault) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		if match(r) {
+			f(w, r)
+		} else {
+			pass(w, r)
+		}
+	}
+}
+
+func times(n int, f mcptest.Fault) []mcptest.Fault { return slices.Repeat([]mcptest.Fault{f}, n) }
+
 // A rig is the transport, a gateway and a server, joined in memory under fake time.
 type rig struct {
 	mcptest.Gateway
-	t       *testing.T
-	server  mcptest.Server
-	network *mcptest.Network
-	http    *http.Client
+	t        *testing.T
+	server   mcptest.Server
+	replicas []*mcptest.Server // the server, and any others
+	network  *mcptest.Network
+	opts     []resilientmcp.Option // the test's, and the rig's observers
+	http     *http.Client
 
 	mu     sync.Mutex
 	events []resilientmcp.Event
@@ -77,11 +105,12 @@ func test(t *testing.T, f func(*testing.T, *rig), opts ...resilientmcp.Option) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
+		r.replicas = []*mcptest.Server{&r.server}
 		r.SetBackend(&r.server)
 		r.network = mcptest.NewNetwork(r)
 		logger := slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		opts = append(slices.Clip(opts), resilientmcp.WithObserver(r.observe), resilientmcp.WithLogger(logger))
-		r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport()}, opts...)
+		r.opts = append(slices.Clip(opts), resilientmcp.WithObserver(r.observe), resilientmcp.WithLogger(logger))
+		r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport()}, r.opts...)
 		t.Cleanup(func() {
 			elapse(20 * time.Second) // a recovery may outlive its callers
 			assert.Empty(t, transportGoroutines())
@@ -144,10 +173,55 @@ func (r *rig) last(name string) *mcptest.Request {
 // setBase puts a new transport, with no options, over base.
 func (r *rig) setBase(base roundTripperFunc) { r.http.Transport = resilientmcp.NewTransport(base) }
 
+// wrap puts a new transport, with the rig's options, over base.
+func (r *rig) wrap(base http.RoundTripper) {
+	r.http = resilientmcp.WrapClient(&http.Client{Transport: base}, r.opts...)
+}
+
+// newClient is wrap by way of NewClient.
+func (r *rig) newClient(base http.RoundTripper) { r.http = resilientmcp.NewClient(base, r.opts...) }
+
+// wrapper hides the type of base, as the transports of OAuth and tracing do.
+func wrapper(base http.RoundTripper) http.RoundTripper { return roundTripperFunc(base.RoundTrip) }
+
+// balance puts n replicas behind a balancer, which has an affinity cookie unless its name is empty.
+func (r *rig) balance(n int, cookie string) {
+	for len(r.replicas) < n {
+		r.replicas = append(r.replicas, &mcptest.Server{Suffix: "-" + strconv.Itoa(len(r.replicas))})
+	}
+	r.SetBackend(&mcptest.Balancer{Replicas: r.replicas, Cookie: cookie})
+}
+
+// forget makes every replica lose its sessions.
+func (r *rig) forget() {
+	for _, replica := range r.replicas {
+		replica.Forget()
+	}
+}
+
+// takeRuns returns how often a tool has run with that key on any replica, and forgets it.
+func (r *rig) takeRuns(key string) (runs int) {
+	for _, replica := range r.replicas {
+		runs += replica.TakeRuns(key)
+	}
+	return runs
+}
+
+// gaps returns the seconds between the arrivals of the requests with that name.
+func (r *rig) gaps(name string) (seconds []float64) {
+	seen := r.Seen(name)
+	for i := 1; i < len(seen); i++ {
+		seconds = append(seconds, seen[i].At.Sub(seen[i-1].At).Seconds())
+	}
+	return seconds
+}
+
 // outage makes the gateway answer all requests with f for 3 s, which the defaults ride out.
-func (r *rig) outage(f mcptest.Fault) {
+func (r *rig) outage(f mcptest.Fault) { r.outageFor(3*time.Second, f) }
+
+func (r *rig) outageFor(d time.Duration, f mcptest.Fault) {
 	r.Always(mcptest.Any, f)
-	time.AfterFunc(3*time.Second, r.Mend)
+	time.AfterFunc(d, r.Mend)
 }
 
 // redirect sends all that no earlier rule takes on to a URL with a slash, as Python servers do.
@@ -156,7 +230,7 @@ func (r *rig) redirect() { r.Always("/mcp", respond(307, "", "").With("Location"
 // restart loses every connection and session.
 func (r *rig) restart() {
 	r.network.Down()
-	r.server.Forget()
+	r.forget()
 	r.network.Up()
 	synctest.Wait()
 }
@@ -209,6 +283,15 @@ func (c *client) within(d time.Duration) *client {
 	return c.in(ctx)
 }
 
+// tracked returns a copy of c whose calls report their outcome.
+func (c *client) tracked() (*client, func() resilientmcp.Outcome) {
+	ctx, outcome := resilientmcp.TrackOutcome(c.ctx)
+	return c.in(ctx), outcome
+}
+
+// stateless returns a copy of c that speaks the protocol that has no sessions.
+func (c *client) stateless() *client { return c.with("Mcp-Protocol-Version", "2026-07-28") }
+
 func (c *client) at(url string) *client {
 	d := *c
 	d.url = url
@@ -234,6 +317,9 @@ func (c *client) initialize() reply {
 }
 
 func (c *client) list() reply { return c.call("tools/list", "{}") }
+
+// read is safe to repeat, like list, but cannot be taken for the check of a session.
+func (c *client) read() reply { return c.call("resources/read", `{"uri":"a"}`) }
 
 // tool calls a tool. The server counts its runs under key.
 func (c *client) tool(name, key string) reply {
@@ -324,6 +410,12 @@ func (r reply) succeeded() reply {
 	return r
 }
 
+// ok reports whether the reply ends in a result. Any goroutine may call it.
+func (r reply) ok() bool {
+	msgs := r.messages()
+	return r.err == nil && len(msgs) > 0 && msgs[len(msgs)-1].Get("result").Exists()
+}
+
 // failed returns the error that the transport made.
 func (r reply) failed() gjson.Result {
 	r.t.Helper()
@@ -347,6 +439,26 @@ func start(call func() reply) func() reply {
 	go func() { done <- call() }()
 	synctest.Wait()
 	return func() reply { return <-done }
+}
+
+// together makes n calls at once, and returns their replies.
+func together(n int, call func() reply) []reply {
+	replies := make([]reply, n)
+	var wg sync.WaitGroup
+	for i := range replies {
+		wg.Go(func() { replies[i] = call() })
+	}
+	wg.Wait()
+	return replies
+}
+
+func successes(replies []reply) (n int) {
+	for _, got := range replies {
+		if got.ok() {
+			n++
+		}
+	}
+	return n
 }
 
 // An eventLog is what a client has read of a stream.

@@ -48,12 +48,13 @@ func (c *client) checkCall(key string, write bool) bool {
 	assert.NotContains(t, got.body, "session-0")
 
 	ok := msgs[0].Get("result").Exists()
-	assert.Equal(t, ok, outcome().Err == nil)
-	if !ok {
+	if msgs[0].Get("error.code").Int() == mcptest.CodeOfTool {
+		assert.True(t, outcome().MayHaveRun)
+	} else if assert.Equal(t, ok, outcome().Err == nil) && !ok {
 		assert.EqualValues(t, resilientmcp.CodeTransportFailure, msgs[0].Get("error.code").Int())
 		assert.Equal(t, outcome().MayHaveRun, msgs[0].Get("error.data.mayHaveRun").Bool())
 	}
-	switch runs := c.server.TakeRuns(key); {
+	switch runs := c.takeRuns(key); {
 	case write && ok:
 		assert.Equal(t, 1, runs)
 		assert.Equal(t, fmt.Sprintf(`{"key":%q,"client":%q}`, key, c.name), msgs[0].Get("result").Raw)
@@ -82,7 +83,9 @@ func (r *rig) checkAlive(clients []*client, streams []*openStream) {
 	for _, c := range clients {
 		assert.True(r.t, c.checkCall("last", true))
 	}
-	r.server.Push(news("last"))
+	for _, replica := range r.replicas {
+		replica.Push(news("last"))
+	}
 	elapse(patience)
 	for _, s := range streams {
 		assert.True(r.t, s.isOpen())
@@ -151,9 +154,12 @@ func TestSoak(t *testing.T) {
 	}
 	test(t, func(t *testing.T, r *rig) {
 		r.Forgetful = true
-		r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport()}) // without the rig's log
+		r.opts = []resilientmcp.Option{resilientmcp.WithTrustedGateways()} // without the rig's log
+		r.newClient(r.network.HTTP2Transport())
+		r.balance(2, "node")
+		r.replicas[1].SetRefusal(rpcError(410, "null", -32000, "Gone"))
 		clients, streams := r.connectMany(sessions)
-		r.Always(mcptest.Any, mcptest.Mixed(1, 0.1))
+		r.Always(mcptest.Any, mcptest.Hostile(1, 0.1))
 
 		var next, failedReads, failedWrites atomic.Int64
 		var heap []int
@@ -165,7 +171,7 @@ func TestSoak(t *testing.T) {
 					for n := next.Add(1); n <= (tenth+1)*total/10 && !t.Failed(); n = next.Add(1) {
 						if n%callsPerRestart == callsPerRestart/2 {
 							r.network.Down()
-							r.server.Forget()
+							r.forget()
 							r.network.Up()
 						}
 						write, failures := n%2 == 0, &failedReads

@@ -92,6 +92,9 @@ func CutStream(w http.ResponseWriter, r *Request) {
 // Mixed gives that share of POSTs one of the common faults, chosen by seed.
 func Mixed(seed uint64, share float64) Fault { return Random(seed, share, commonFaults()...) }
 
+// CodeOfTool is the code of the JSON-RPC errors by which tools fail under [Hostile].
+const CodeOfTool = -32050
+
 // Hostile is Mixed with more faults: those of HTTP/2, of gateways that say what they
 // did, of odd replies, and of tools whose own errors look like proof that they did
 // not run. It needs a [Network].
@@ -112,8 +115,8 @@ func Hostile(seed uint64, share float64) Fault {
 		Stream("data: $answer\n"),
 		fromTool(Respond(http.StatusNotFound, JSON, `{"detail":"order 17 not found"}`)),
 		fromTool(Respond(http.StatusBadRequest, "text/plain", "browser session expired")),
-		fromTool(RPCError(http.StatusOK, "$id", -32000, "Session not found")),
-		fromTool(RPCError(http.StatusTooManyRequests, "$id", -32000, "quota used up")),
+		fromTool(RPCError(http.StatusOK, "$id", CodeOfTool, "Session not found")),
+		fromTool(RPCError(http.StatusTooManyRequests, "$id", CodeOfTool, "quota used up")),
 	)...)
 }
 

@@ -1,0 +1,291 @@
+package test
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+// serve has an SDK's ways answer tool calls and GETs, behind the rig's gateway.
+func (r *rig) serve(sdk *mcptest.SDK) {
+	behind := new(mcptest.Gateway)
+	behind.SetBackend(&r.server)
+	behind.Always("tools/call", sdk.Serve)
+	behind.Always(http.MethodGet, sdk.Serve)
+	r.SetBackend(behind)
+}
+
+// progressed is a progress notification for a call of writeWithProgress.
+func progressed(n float64) string {
+	return event(notification("notifications/progress", fmt.Sprintf(`{"progressToken":"p","progress":%v}`, n)))
+}
+
+func (c *client) writeWithProgress() reply {
+	return c.call("tools/call", `{"name":"write","arguments":{"key":"k"},"_meta":{"progressToken":"p"}}`)
+}
+
+func TestALongToolFinishesBehindAGatewayThatCutsIdleStreams(t *testing.T) {
+	for name, ways := range map[string]mcptest.Ways{"Python": mcptest.Python, "C#": mcptest.CSharp} {
+		for _, idle := range []time.Duration{3 * time.Second, 30 * time.Second, time.Minute} {
+			for _, toolTime := range []time.Duration{3 * time.Minute, 9 * time.Minute} {
+				subtest(t, fmt.Sprint(name, "/cut after ", idle, "/", toolTime), func(t *testing.T, r *rig) {
+					r.serve(&mcptest.SDK{Ways: ways, ToolTime: toolTime})
+					r.Always(mcptest.Any, mcptest.CutIdle(idle))
+					got := r.connect().writeRunsOnce().succeeded()
+					assert.InDelta(t, toolTime.Seconds(), got.took.Seconds(), 2)
+					assert.Len(t, got.messages(), 2)
+					assert.Empty(t, r.observed(resilientmcp.EventFailure))
+				})
+			}
+		}
+	}
+}
+
+func TestAServerThatAsksToBePolled(t *testing.T) {
+	for _, poll := range []time.Duration{time.Second, 20 * time.Second} {
+		subtest(t, "every "+poll.String(), func(t *testing.T, r *rig) {
+			r.serve(&mcptest.SDK{Ways: mcptest.CSharp, ToolTime: 5*time.Minute - 1, Poll: poll})
+			assert.Equal(t, 5*time.Minute, r.connect().writeRunsOnce().succeeded().took)
+			assert.Equal(t, []float64{poll.Seconds()}, slices.Compact(r.gaps("GET")))
+		})
+	}
+}
+
+func TestACutReplyFromAServerThatCannotReplayEnds(t *testing.T) {
+	for name, tc := range map[string]struct {
+		ways        mcptest.Ways
+		least, most time.Duration // after the cut
+	}{
+		"Java":   {mcptest.Java, time.Minute, time.Minute + time.Second},
+		"Rust":   {mcptest.Rust, 6 * time.Second, 10 * time.Second},
+		"Python": {mcptest.PythonForgetful, 6 * time.Second, 10 * time.Second},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			const cut = 10 * time.Second
+			r.serve(&mcptest.SDK{Ways: tc.ways, ToolTime: 20 * time.Second})
+			r.Next("tools/call", mcptest.CutIdle(cut))
+			c := r.connect().within(24 * time.Hour)
+			got := c.writeRunsOnce()
+			got.failed()
+			assert.GreaterOrEqual(t, got.took-cut, tc.least)
+			assert.LessOrEqual(t, got.took-cut, tc.most)
+			c.writeRunsOnce().succeeded()
+		})
+	}
+}
+
+func TestTheResumeTimeout(t *testing.T) {
+	const short, long = time.Minute, 10 * time.Minute
+	for name, tc := range map[string]struct {
+		post, get mcptest.Fault
+		timeout   time.Duration
+	}{
+		"no sign of a replay":     {cutAfterID, hang, short},
+		"a gateway's 504s":        {cutAfterID, after(3*time.Second, page(504)), short},
+		"a priming event":         {stream("id: e1\ndata:\n\n").Then(drop), hang, long},
+		"a retry field":           {stream("id: e1\nretry: 100\n" + event(progress)).Then(drop), hang, long},
+		"headers for each resume": {cutAfterID, stream("").Then(hang), long},
+		"comments":                {cutAfterID, stream("").Then(after(time.Second, stream(": alive\n\n"))).Then(hang), long},
+		"polling":                 {stream("id: e1\nretry: 500\ndata:\n\n"), stream(""), long},
+		"new ids alone":           {cutAfterID, everySecond(func(n int) string { return "id: n" + strconv.Itoa(n) + "\ndata:\n\n" }), long},
+		"news of other things":    {cutAfterID, everySecond(func(int) string { return news("notifications/tools/list_changed") }), long},
+	} {
+		for mode, set := range map[string]time.Duration{"by default": 0, "set shorter": 20 * time.Second, "set longer": 20 * time.Minute} {
+			subtest(t, name+"/"+mode, func(t *testing.T, r *rig) {
+				r.Next("tools/call", tc.post)
+				r.Always("GET", tc.get)
+				got := r.connect().within(24 * time.Hour).write()
+				assert.True(t, got.failed().Get("data.mayHaveRun").Bool())
+				assert.InDelta(t, cmp.Or(set, tc.timeout).Seconds(), got.took.Seconds(), 1)
+				assert.Equal(t, 1, r.count("tools/call"))
+			}, resilientmcp.WithResumeTimeout(set))
+		}
+	}
+	subtest(t, "headers for one resume", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Always("GET", inTurn(hang, stream("").Then(hang), hang))
+		assert.InDelta(t, long.Seconds(), r.connect().write().took.Seconds(), 1)
+	})
+}
+
+// everySecond streams what events returns for the number of the second, for ever.
+func everySecond(events func(n int) string) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		for r.Context().Err() == nil {
+			stream(events(int(time.Now().Unix()))).Then(pause(time.Second))(w, r)
+		}
+	}
+}
+
+func TestTheResumeTimeoutCountsFromTheCutOrTheLastMessage(t *testing.T) {
+	timeout := resilientmcp.WithResumeTimeout(time.Minute)
+	subtest(t, "a silence before the cut is free", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream("id: e1\ndata:\n\n").Then(after(time.Hour, drop)))
+		r.Always("GET", hang)
+		assert.InDelta(t, 61*60, r.connect().write().took.Seconds(), 1)
+	}, timeout)
+	for name, message := range map[string]string{
+		"progress":   progressed(1),
+		"a question": event(request("0", "elicitation/create", "{}")),
+	} {
+		subtest(t, name+" restarts it", func(t *testing.T, r *rig) {
+			r.Next("tools/call", cutAfterID)
+			r.Next("GET", hang, hang, hang, stream("id: e2\n"+message).Then(hang))
+			r.Always("GET", hang)
+			got := r.connect().writeWithProgress()
+			got.failed()
+			assert.InDelta(t, 5+10+20+60, got.took.Seconds(), 1)
+		}, timeout)
+	}
+	subtest(t, "a tool that shows progress may take hours", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		for i := range 200 {
+			r.Next("GET", stream("id: n"+strconv.Itoa(i)+"\nretry: 50000\n"+progressed(float64(i+2))))
+		}
+		r.Next("GET", theRest)
+		assert.Greater(t, r.connect().writeWithProgress().succeeded().took, 2*time.Hour)
+	}, timeout)
+}
+
+func TestASilentResumeStartsAfreshEverLessOften(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Next("GET", append(times(7, stream("").Then(hang)), theRest)...)
+		r.connect().writeRunsOnce().succeeded()
+		assert.InDeltaSlice(t, []float64{5, 10, 20, 40, 60, 60, 60}, r.gaps("GET"), 0.5)
+	})
+}
+
+func TestWhichEndsOfAResumeAreFailures(t *testing.T) {
+	for name, tc := range map[string]struct {
+		end     mcptest.Fault
+		failure bool
+	}{
+		"a cut after 2 s":       {stream("").Then(after(2*time.Second, drop)), false},
+		"no headers, and a cut": {after(2*time.Second, drop), false},
+		"a 502 after 2 s":       {after(2*time.Second, page(502)), false},
+		"a 504 after 2 s":       {after(2*time.Second, page(504)), false},
+		"an end after retry":    {stream("retry: 1000\n\n"), false},
+		"a cut after 1 s":       {stream("").Then(after(time.Second, drop)), true},
+		"a 502 at once":         {page(502), true},
+		"a 503 after 2 s":       {after(2*time.Second, page(503)), true},
+		"an end at once":        {stream(""), true},
+		"a cut after retry":     {stream("retry: 1000\n\n").Then(drop), true},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", stream("id: e1\ndata:\n\n").Then(drop).Late())
+			r.Next("GET", append(times(50, tc.end), theRest)...)
+			got := r.connect().writeRunsOnce()
+			assert.Equal(t, tc.failure, !got.ok())
+			if tc.failure {
+				assert.InDelta(t, 10, got.took.Seconds(), 4, "it used up the retry window")
+			}
+		})
+	}
+	subtest(t, "a longer window lasts longer", func(_ *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Next("GET", append(times(20, page(503)), theRest)...)
+		r.connect().writeRunsOnce().succeeded()
+	}, resilientmcp.WithRetryWindow(5*time.Minute))
+	subtest(t, "outages far apart each get a window", func(_ *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		for range 10 {
+			r.Next("GET", page(503), page(503), page(503), stream("").Then(after(4*time.Second, drop)))
+		}
+		r.Next("GET", theRest)
+		r.connect().writeRunsOnce().succeeded()
+	})
+	subtest(t, "a refusal ends the call at once", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Always("GET", after(3*time.Second, page(400)))
+		r.connect().writeRunsOnce().failed()
+		assert.Equal(t, 1, r.count("GET"))
+	})
+}
+
+// cancelled returns the ids that notifications/cancelled has named so far.
+func (r *rig) cancelled() (ids []string) {
+	elapse(5 * time.Second)
+	for _, req := range r.Seen("notifications/cancelled") {
+		ids = append(ids, gjson.Get(req.Body, "params.requestId").Raw)
+	}
+	return ids
+}
+
+func TestAnAbandonedAttemptIsCancelledOnTheServer(t *testing.T) {
+	timeout := resilientmcp.WithAttemptTimeout(time.Second)
+	subtest(t, "each copy of a repeatable tool", func(t *testing.T, r *rig) {
+		r.Always("tools/call", hang)
+		c := r.connect().with("Authorization", "Bearer a")
+		c.write().failed()
+		var sent []string
+		for _, req := range r.Seen("tools/call") {
+			sent = append(sent, req.ID)
+		}
+		require.Greater(t, len(sent), 1)
+		assert.ElementsMatch(t, sent, r.cancelled())
+		assert.Equal(t, c.session(), r.last("notifications/cancelled").Session())
+		assert.Equal(t, "Bearer a", r.last("notifications/cancelled").Header.Get("Authorization"))
+	}, timeout, resilientmcp.WithRepeatableTools("write"))
+	subtest(t, "a write, without holding up its error", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(event(progress)).Then(hang))
+		r.Always("notifications/cancelled", hang)
+		assert.Equal(t, time.Second, r.connect().write().took)
+		assert.Contains(t, r.cancelled(), "2")
+	}, timeout)
+	subtest(t, "a reply that could not be resumed", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Always("GET", hang)
+		r.connect().write().failed()
+		assert.Equal(t, []string{"2"}, r.cancelled())
+	})
+	subtest(t, "not where closing the stream cancels", func(t *testing.T, r *rig) {
+		r.Always("tools/call", hang)
+		r.client().stateless().write().failed()
+		assert.Empty(t, r.cancelled())
+	}, timeout)
+	subtest(t, "not initialize, which may never be", func(t *testing.T, r *rig) {
+		r.Next("initialize", hang)
+		r.connect()
+		assert.Empty(t, r.cancelled())
+	}, timeout)
+	subtest(t, "not one that the server refused or answered", func(t *testing.T, r *rig) {
+		r.Next("tools/call", page(429))
+		r.connect().write().succeeded()
+		assert.Empty(t, r.cancelled())
+	}, timeout)
+}
+
+func TestProgressNeverGoesBackwardsAfterAResend(t *testing.T) {
+	values := func(got reply) (values []float64) {
+		for _, m := range got.succeeded().messages() {
+			if m.Get("method").Str == "notifications/progress" {
+				values = append(values, m.Get("params.progress").Num)
+			}
+		}
+		return values
+	}
+	subtest(t, "after a resend", func(t *testing.T, r *rig) {
+		r.Next("tools/call",
+			stream(progressed(1)+progressed(2.5)).Then(drop),
+			stream(progressed(1)).Then(drop),
+			stream(progressed(1)+news("a")+progressed(2.5)+progressed(3)+event("$answer")))
+		got := r.connect().writeWithProgress()
+		assert.Equal(t, []float64{1, 2.5, 3}, values(got))
+		assert.Contains(t, got.body, news("a"))
+	}, resilientmcp.WithRepeatableTools("write"))
+	subtest(t, "a server's own order is its own affair", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(progressed(2)+progressed(1)+event("$answer")))
+		assert.Equal(t, []float64{2, 1}, values(r.connect().writeWithProgress()))
+	})
+}

@@ -1,0 +1,467 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func text(status int, body string) mcptest.Fault { return respond(status, "text/plain", body) }
+
+var (
+	knownRefusal = mcptest.GoRefusal
+
+	knownRefusals = map[string]mcptest.Fault{
+		"Go":                   mcptest.GoRefusal,
+		"Python":               mcptest.PythonRefusal,
+		"TypeScript":           mcptest.TypeScriptRefusal,
+		"TypeScript's example": mcptest.TypeScriptExampleRefusal,
+		"Rust":                 mcptest.RustRefusal,
+		"a router":             text(404, "404 page not found\n"),
+	}
+
+	// Each of these may come from a tool that ran, or from a server that lost the session.
+	doubts = map[string]mcptest.Fault{
+		"404 with other JSON":         respond(404, mcptest.JSON, `{"detail":"order 17 not found"}`),
+		"404 with a page":             page(404),
+		"404 with no body":            respond(404, "", ""),
+		"400 about a session":         text(400, "browser session expired"),
+		"400 in another language":     text(400, "Sitzung unbekannt"),
+		"401 about a session":         text(401, "Your session has ended"),
+		"403 with no challenge":       page(403),
+		"409":                         page(409),
+		"410":                         rpcError(410, "null", -32000, "Gone"),
+		"422":                         rpcError(422, "$id", -32600, "Please start over"),
+		"200 about a session":         rpcError(200, "$id", -32000, "No such SESSION"),
+		"200, not initialized":        rpcError(200, "$id", -32002, "Server not initialized"),
+		"200 with a null id":          rpcError(200, "null", -32600, "Invalid session"),
+		"200 as an event":             stream(event(`{"jsonrpc":"2.0","id":$id,"error":{"code":-32000,"message":"Session expired"}}`)),
+		"500 about a session":         rpcError(500, "$id", -32603, "session is closed"),
+		"503 about a session":         rpcError(503, "null", -32000, "Session is being terminated"),
+		"known words, under its id":   rpcError(404, "$id", -32001, "Session not found"),
+		"known words, and more":       text(404, "session not found: b-17"),
+		"known words, after others":   text(404, "browser session not found"),
+		"known words, in other JSON":  respond(404, mcptest.JSON, `{"detail":"session not found"}`),
+		"a router's words, in a page": respond(404, "text/html", "<h1>404 page not found</h1>"),
+	}
+)
+
+// checkMethods are those by which the transport may check a session of the test server.
+var checkMethods = []string{"tools/list", "prompts/list", "ping"}
+
+// onCheck gives the checks the faults in turn, and the last to all that follow.
+func (r *rig) onCheck(faults ...mcptest.Fault) {
+	fault := inTurn(faults...)
+	for _, method := range checkMethods {
+		r.Always(method, fault)
+	}
+}
+
+// checks returns the checks so far, in a test whose client lists nothing itself.
+func (r *rig) checks() []*mcptest.Request {
+	return slices.DeleteFunc(r.Seen(mcptest.Any), func(req *mcptest.Request) bool { return !slices.Contains(checkMethods, req.Name) })
+}
+
+func (r *rig) checksOf(session string) int {
+	return len(slices.DeleteFunc(r.checks(), func(req *mcptest.Request) bool { return req.Session() != session }))
+}
+
+// writeRunsOnce makes a write whose tool runs, and checks that nothing says otherwise.
+func (c *client) writeRunsOnce() reply {
+	c.t.Helper()
+	c, outcome := c.tracked()
+	got := c.write()
+	require.NoError(c.t, got.err)
+	assert.Equal(c.t, 1, c.takeRuns("k"))
+	assert.True(c.t, outcome().MayHaveRun)
+	assert.NotContains(c.t, got.body, "did not run")
+	assert.NotContains(c.t, got.body, `"mayHaveRun":false`)
+	return got
+}
+
+func TestAKnownRefusalIsProof(t *testing.T) {
+	for name, refusal := range knownRefusals {
+		subtest(t, name+"/from a server that lost the session", func(t *testing.T, r *rig) {
+			r.server.SetRefusal(refusal)
+			c := r.connect()
+			r.forget()
+			c.writeRunsOnce().succeeded()
+			assert.Equal(t, 4, r.checksOf(c.session()))
+			assert.Equal(t, 2, r.count("initialize"))
+		})
+		subtest(t, name+"/astray", func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/call", refusal)
+			c.writeRunsOnce().succeeded()
+			assert.Equal(t, 4, r.checksOf(c.session()))
+			assert.Equal(t, c.session(), r.last("tools/call").Session())
+			assert.Equal(t, 1, r.count("initialize"))
+		})
+	}
+}
+
+func TestAKnownRefusalOnALiveSessionIsResentTwiceAtMost(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("tools/call", knownRefusal)
+		assert.Equal(t, "false", r.connect().write().failed().Get("data.mayHaveRun").Raw)
+		assert.Equal(t, 3, r.count("tools/call"))
+		assert.Equal(t, 1, r.count("initialize"))
+	})
+}
+
+func TestAToolThatSoundsLikeALostSessionRunsOnce(t *testing.T) {
+	for name, answer := range doubts {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Always("tools/call", answer.Late())
+			assert.True(t, c.writeRunsOnce().response().Get("error").Exists())
+			assert.Equal(t, 1, r.checksOf(c.session()))
+			assert.Equal(t, 1, r.count("initialize"))
+		})
+	}
+}
+
+func TestASessionComesBackHoweverItsLossIsWorded(t *testing.T) {
+	for name, refusal := range doubts {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.server.SetRefusal(refusal)
+			c := r.connect()
+			r.forget()
+			c.writeRunsOnce().succeeded()
+			r.forget()
+			c.read().succeeded()
+			assert.Len(t, r.observed(resilientmcp.EventSessionRecovered), 2)
+			assert.Equal(t, 3, r.count("initialize"))
+		})
+	}
+}
+
+func TestRefusalsAreAlikeDigitsAside(t *testing.T) {
+	for name, refusal := range map[string]func(n int64) mcptest.Fault{
+		"page":  func(n int64) mcptest.Fault { return text(410, fmt.Sprintf("Gone at 09:15:%d", n)) },
+		"error": func(n int64) mcptest.Fault { return rpcError(400, "$id", -32000, fmt.Sprintf("Unknown (trace %d)", n)) },
+	} {
+		subtest(t, name, func(_ *testing.T, r *rig) {
+			var n atomic.Int64
+			r.server.SetRefusal(func(w http.ResponseWriter, req *mcptest.Request) { refusal(8+n.Add(1))(w, req) })
+			c := r.connect()
+			r.forget()
+			c.writeRunsOnce().succeeded()
+		})
+	}
+}
+
+func TestAnswersThatRaiseNoDoubt(t *testing.T) {
+	const aboutASession = `{"jsonrpc":"2.0","id":$id,"error":{"code":-32000,"message":"Session expired"}}`
+	for name, answer := range map[string]mcptest.Fault{
+		"408":                         page(408),
+		"421":                         page(421),
+		"425":                         page(425),
+		"429":                         page(429),
+		"401 with a challenge":        text(401, "session expired").With("WWW-Authenticate", "Bearer"),
+		"403 with a challenge":        text(403, "session expired").With("WWW-Authenticate", "Bearer"),
+		"401 about no session":        text(401, "Unauthorized"),
+		"500 with known words":        text(500, "session not found"),
+		"502":                         page(502),
+		"503 about something else":    rpcError(503, "$id", -32000, "overloaded"),
+		"200 about something else":    rpcError(200, "$id", -32000, "no such order"),
+		"-32602 about a session":      rpcError(200, "$id", -32602, "unknown session b-17"),
+		"a result about a session":    asJSON(`{"jsonrpc":"2.0","id":$id,"result":{"isError":true,"error":"session not found"}}`),
+		"an error after a first word": stream(event(progress) + event(aboutASession)),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", answer)
+			require.NoError(t, r.connect().write().err)
+			elapse(time.Minute)
+			assert.Empty(t, r.checks())
+			assert.Equal(t, 1, r.count("initialize"))
+		})
+	}
+	subtest(t, "any, without a session", func(t *testing.T, r *rig) {
+		c := r.client().stateless()
+		c.discover().succeeded()
+		r.Next("tools/call", text(400, "browser session expired").Late())
+		c.writeRunsOnce().failed()
+		assert.Empty(t, r.checks())
+	})
+}
+
+func TestAToolThatCrashesTheServerIsNotRunAgain(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+			req.Answer(w)
+			r.forget()
+			page(502)(w, req)
+		})
+		c.writeRunsOnce().failed()
+		assert.Equal(t, 1, r.count("initialize"))
+		c.writeRunsOnce().succeeded()
+	})
+}
+
+func TestTheCheckIsAListThatTheServerDeclared(t *testing.T) {
+	for capabilities, method := range map[string]string{
+		`{"tools":{}}`:     "tools/list",
+		`{"prompts":{}}`:   "prompts/list",
+		`{"resources":{}}`: "resources/list",
+		`{"logging":{}}`:   "ping",
+		`{"tools":null}`:   "ping",
+	} {
+		subtest(t, capabilities, func(t *testing.T, r *rig) {
+			result := `{"protocolVersion":"` + version + `","capabilities":` + capabilities + `}`
+			r.Next("initialize", asJSON(`{"jsonrpc":"2.0","id":$id,"result":`+result+`}`).Late())
+			r.Next("tools/call", page(400))
+			c := r.connect().with("Authorization", "Bearer now")
+			c.with("Mcp-Name", "write").write().failed()
+
+			check := r.last(mcptest.Any)
+			assert.Equal(t, method, check.Name)
+			assert.Equal(t, c.session(), check.Session())
+			assert.Equal(t, "Bearer now", check.Header.Get("Authorization"))
+			assert.Empty(t, check.Header.Get("Mcp-Name"))
+		})
+	}
+	subtest(t, "since ping may need no session", func(_ *testing.T, r *rig) {
+		r.server.SetRefusal(rpcError(200, "$id", -32002, "Server not initialized"))
+		r.Always("ping", asJSON(`{"jsonrpc":"2.0","id":$id,"result":{}}`))
+		c := r.connect()
+		r.forget()
+		c.writeRunsOnce().succeeded()
+	})
+}
+
+func TestConcurrentRequestsShareTheCheck(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always("tools/call", page(400).Late())
+		r.onCheck(after(time.Second, pass))
+		first := start(c.within(500 * time.Millisecond).write)
+		for _, got := range together(50, c.write) {
+			got.failed()
+		}
+		require.Error(t, first().err)
+		assert.Len(t, r.checks(), 1, "it outlives the request that began it")
+		assert.Equal(t, 51, r.takeRuns("k"))
+	})
+}
+
+func TestAfterADoubtThatTheCheckDoesNotBearOut(t *testing.T) {
+	const own = `{"code":-32000,"message":"session b-17 is busy","data":{"page":3}}`
+	for name, check := range map[string]mcptest.Fault{
+		"answered":              pass,
+		"answered by an error":  rpcError(200, "$id", -32601, "Method not found"),
+		"another status":        respond(409, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":`+own+`}`),
+		"another code":          rpcError(400, "$id", -32001, "session b-17 is busy"),
+		"another message":       rpcError(400, "$id", -32000, "session b-17 is idle"),
+		"a challenge":           page(401).With("WWW-Authenticate", "Bearer"),
+		"an outage":             page(503),
+		"a long Retry-After":    page(429).With("Retry-After", "20"),
+		"a dropped connection":  drop,
+		"no answer":             hang,
+		"a stream of no answer": stream(event(progress)).Then(hang),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/call", respond(400, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":`+own+`}`).Late())
+			r.onCheck(check)
+			got := c.writeRunsOnce()
+			assert.JSONEq(t, own, got.response().Get("error").Raw)
+			assert.LessOrEqual(t, got.took, 2*time.Second)
+
+			checks := len(r.checks())
+			elapse(time.Minute)
+			assert.Len(t, r.checks(), checks, "the check has ended too")
+			assert.Equal(t, 1, r.count("initialize"))
+		})
+	}
+	subtest(t, "an error with a 200 arrives byte for byte", func(t *testing.T, r *rig) {
+		const body = `{"error": ` + own + `, "id": 7, "jsonrpc": "2.0"}`
+		r.Next("tools/call", asJSON(body), stream("event: message\n"+event(body)))
+		c := r.connect()
+		assert.Equal(t, body, c.post(request("7", "tools/call", "{}")).body) //nolint:testifylint // Byte for byte.
+		assert.Equal(t, "event: message\n"+event(body), c.post(request("7", "tools/call", "{}")).body)
+	})
+	subtest(t, "a read is resent after a plain 404 only", func(t *testing.T, r *rig) {
+		r.Next("resources/read", page(404), pass, page(400), rpcError(404, "$id", -32002, "Resource not found"))
+		c := r.connect()
+		c.read().succeeded()
+		c.read().failed()
+		assert.EqualValues(t, -32002, c.read().response().Get("error.code").Int())
+		assert.Equal(t, 4, r.count("resources/read"))
+		assert.Equal(t, 1, r.count("initialize"))
+	})
+}
+
+func TestTheCheckRidesOutABlip(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		r.server.SetRefusal(page(410))
+		c := r.connect()
+		r.forget()
+		r.onCheck(page(503), pass)
+		c.writeRunsOnce().succeeded()
+	})
+}
+
+func TestAfterADoubtThatTheCheckSharesInOtherWords(t *testing.T) {
+	for name, refusal := range map[string]mcptest.Fault{"another 404": page(404), "a known refusal": mcptest.TypeScriptExampleRefusal} {
+		// The server answers, and then restarts.
+		answerAndRestart := func(r *rig) mcptest.Fault {
+			r.server.SetRefusal(refusal)
+			return func(w http.ResponseWriter, req *mcptest.Request) {
+				req.Answer(w)
+				r.forget()
+				text(404, "order 17 not found")(w, req)
+			}
+		}
+		subtest(t, name+"/a write may have run", func(t *testing.T, r *rig) {
+			r.Next("tools/call", answerAndRestart(r))
+			c := r.connect()
+			c.writeRunsOnce().failed()
+			elapse(time.Second)
+			assert.Equal(t, 2, r.count("initialize"))
+			c.writeRunsOnce().succeeded()
+		})
+		subtest(t, name+"/a read is resent", func(t *testing.T, r *rig) {
+			r.Next("resources/read", answerAndRestart(r))
+			r.connect().read().succeeded()
+			assert.Equal(t, 2, r.count("initialize"))
+		})
+	}
+}
+
+func TestARefusalThatANewSessionGetsTooIsNoProof(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"refused": page(403), "not answered": hang} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Always("tools/call", page(403).Late())
+			r.onCheck(page(403), fault)
+			c.writeRunsOnce().failed()
+			assert.Equal(t, 2, r.count("initialize"))
+		})
+	}
+}
+
+func TestALossWhoseInitializeGetsA401NeedsALogin(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always(mcptest.Any, text(401, "Your session has expired. Log in again."))
+		assert.Equal(t, 401, c.write().status)
+		assert.Equal(t, 2, r.count("initialize"))
+
+		r.Mend()
+		c.writeRunsOnce().succeeded()
+	})
+}
+
+func TestWithoutRecoveryTheClientSeesALossInAnyWords(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.server.SetRefusal(rpcError(410, "null", -32000, "Gone"))
+		c := r.connect()
+		r.Next("tools/call", page(404).Late())
+		c.writeRunsOnce()
+
+		r.forget()
+		assert.Equal(t, "Gone", c.write().messages()[0].Get("error.message").Str)
+		assert.Equal(t, 1, r.count("initialize"))
+	}, resilientmcp.WithoutSessionRecovery())
+}
+
+func TestAServerWithASingleSession(t *testing.T) {
+	refuseInitialize := after(time.Second, rpcError(400, "null", -32600, "Invalid Request: Server already initialized"))
+	for name, stray := range map[string]mcptest.Fault{"known": knownRefusal, "unknown": page(404)} {
+		subtest(t, "loses no other call to a stray 404/"+name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Always("initialize", refuseInitialize)
+			r.Next("resources/read", stray)
+			strayed := start(c.read)
+			assert.Equal(t, 20, successes(together(20, c.write)))
+			strayed().succeeded()
+		})
+	}
+	subtest(t, "gets the calls that waited on a failed recovery under the old id", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always("initialize", refuseInitialize)
+		r.Next("resources/read", knownRefusal)
+		r.onCheck(append(times(4, knownRefusal), pass)...)
+		strayed := start(c.read)
+		require.Equal(t, 2, r.count("initialize"))
+
+		assert.Equal(t, 20, successes(together(20, c.write)))
+		assert.Equal(t, 20, r.takeRuns("k"))
+		assert.Equal(t, c.session(), r.last("tools/call").Session())
+		strayed().response()
+	})
+}
+
+func TestFruitlessRecoveriesDoNotFillTheServer(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always("notifications/initialized", pass)
+		r.Always(mcptest.Any, when(func(req *mcptest.Request) bool { return req.Session() != "" }, knownRefusal))
+		for r.count("initialize") < 1+5 {
+			require.Less(t, r.count("tools/call"), 100)
+			c.write().failed()
+		}
+		fifth := r.last("initialize").At
+		for time.Since(fifth) < 29*time.Second {
+			assert.Equal(t, "false", c.within(900*time.Millisecond).write().failed().Get("data.mayHaveRun").Raw)
+			elapse(100 * time.Millisecond)
+		}
+		assert.Equal(t, 1+5, r.count("initialize"))
+
+		r.Mend()
+		r.forget()
+		elapse(2 * time.Second)
+		c.writeRunsOnce().succeeded()
+	})
+}
+
+func TestWhich429IsProof(t *testing.T) {
+	for name, refusal := range map[string]mcptest.Fault{
+		"a page":                        page(429),
+		"other JSON":                    respond(429, mcptest.JSON, `{"error":"slow down"}`),
+		"an error with a null id":       rpcError(429, "null", -32000, "slow down"),
+		"its own id, with Retry-After":  rpcError(429, "$id", -32000, "slow down").With("Retry-After", "1"),
+		"its own id, and no wait named": rpcError(429, "$id", -32000, "slow down").With("Retry-After", "0"),
+	} {
+		subtest(t, name+" is", func(_ *testing.T, r *rig) {
+			r.Next("tools/call", refusal)
+			r.connect().writeRunsOnce().succeeded()
+		})
+	}
+	for name, answer := range map[string]mcptest.Fault{
+		"its own id":                 rpcError(429, "$id", -32000, "the upstream API is limiting us").Late(),
+		"its own id, retyped":        rpcError(429, `"$id"`, -32000, "the upstream API is limiting us").Late(),
+		"a result":                   respond(429, mcptest.JSON, "$answer"),
+		"a result, with Retry-After": respond(429, mcptest.JSON, "$answer").With("Retry-After", "1"),
+		"a result, as an event":      respond(429, mcptest.SSE, event("$answer")),
+	} {
+		subtest(t, name+" is not", func(_ *testing.T, r *rig) {
+			r.Always("tools/call", answer)
+			r.connect().writeRunsOnce().response()
+		})
+	}
+}
+
+func TestAMessageWithNoIDMeetsALoss(t *testing.T) {
+	for _, status := range []int{400, 404, 410} {
+		subtest(t, strconv.Itoa(status), func(t *testing.T, r *rig) {
+			r.server.SetRefusal(page(status))
+			c := r.connect()
+			r.forget()
+			assert.Equal(t, 202, c.notify("notifications/roots/list_changed", "{}").status)
+			c.writeRunsOnce().succeeded()
+			assert.Equal(t, 2, r.count("initialize"))
+		})
+	}
+}

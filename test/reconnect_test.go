@@ -1,0 +1,257 @@
+package test
+
+import (
+	"net/http"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+const (
+	toolsChanged     = "notifications/tools/list_changed"
+	promptsChanged   = "notifications/prompts/list_changed"
+	resourcesChanged = "notifications/resources/list_changed"
+	resourceUpdated  = "notifications/resources/updated"
+
+	toolsFilter = `{"toolsListChanged":true}`
+)
+
+var (
+	// The end of a subscription in good order.
+	subscriptionResult = stream(event(`{"jsonrpc":"2.0","id":$id,"result":` + subscriptionMeta + `}`))
+
+	// Each kind of listening, by the name of its request.
+	listenings = map[string]func(*rig) *openStream{
+		"GET":                  func(r *rig) *openStream { return r.connect().listen() },
+		"subscriptions/listen": func(r *rig) *openStream { return r.subscribeTo(toolsFilter) },
+	}
+)
+
+func (r *rig) subscribeTo(filter string) *openStream {
+	c := r.client().stateless()
+	return c.open(c.request(http.MethodPost, request("7", "subscriptions/listen", `{"notifications":`+filter+`}`)))
+}
+
+func acknowledge(filter string) mcptest.Fault {
+	return stream(event(notification(acknowledged, `{"_meta":{"io.modelcontextprotocol/subscriptionId":$id},"notifications":`+filter+`}`)))
+}
+
+// opening is the start of a stream of either kind.
+func opening(events string) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		if r.Method == http.MethodPost {
+			acknowledge(toolsFilter)(w, r)
+		}
+		stream(events)(w, r)
+	}
+}
+
+func TestAfterAStreamThatBroughtAnEventTheWaitIsTheServersRetry(t *testing.T) {
+	for name, listen := range listenings {
+		for retry, seconds := range map[string]float64{"": 0.25, "retry: 1\n": 0.25, "retry: 3000\n": 3, "retry: 3600000\n": 300} {
+			subtest(t, name+"/"+retry, func(t *testing.T, r *rig) {
+				r.Next(name, times(10, opening(retry+news("a")))...)
+				r.Always(name, opening("").Then(hang))
+				listen(r)
+				elapse(time.Hour)
+				assert.InDeltaSlice(t, slices.Repeat([]float64{seconds}, 10), r.gaps(name), 0.001)
+			})
+		}
+	}
+}
+
+func TestAfterOtherStreamsTheWaitGrows(t *testing.T) {
+	for name, listen := range listenings {
+		subtest(t, name+"/from 0.6 s to 12 s", func(t *testing.T, r *rig) {
+			r.Always(name, inTurn(opening(news("a")), page(503)))
+			listen(r)
+			elapse(5 * time.Minute)
+			gaps := r.gaps(name)
+			assert.Less(t, gaps[1], 1.5)
+			assert.InEpsilon(t, 12, gaps[len(gaps)-1], 0.21)
+		})
+		subtest(t, name+"/also after streams that end empty", func(t *testing.T, r *rig) {
+			r.Always(name, opening(""))
+			listen(r)
+			elapse(time.Minute)
+			assert.Less(t, r.count(name), 15)
+		})
+		subtest(t, name+"/and is never less than retry", func(t *testing.T, r *rig) {
+			r.Always(name, inTurn(opening("retry: 20000\n\n"), page(503), stream(""), page(502)))
+			listen(r)
+			elapse(5 * time.Minute)
+			assert.GreaterOrEqual(t, slices.Min(r.gaps(name)), 20.0)
+		})
+		for retryAfter, seconds := range map[string]float64{"600": 600, "86400": 900} {
+			subtest(t, name+"/or than Retry-After, up to 15 min/"+retryAfter, func(t *testing.T, r *rig) {
+				r.Always(name, inTurn(opening(news("a")), page(429).With("Retry-After", retryAfter), opening("").Then(hang)))
+				s := listen(r)
+				elapse(time.Hour)
+				require.Len(t, r.gaps(name), 2)
+				assert.GreaterOrEqual(t, r.gaps(name)[1], seconds)
+				assert.Less(t, r.gaps(name)[1], seconds+15)
+				assert.True(t, s.isOpen())
+			})
+		}
+	}
+}
+
+func TestTheListeningStreamHearsAgainAfterACut(t *testing.T) {
+	for name, ways := range map[string]mcptest.Ways{
+		"Java": mcptest.Java, "C#": mcptest.CSharp, "Python": mcptest.Python, "Python with no store": mcptest.PythonForgetful, "Rust": mcptest.Rust,
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			sdk := &mcptest.SDK{Ways: ways}
+			r.serve(sdk)
+			s := r.connect().listen()
+			for _, method := range []string{"a", "b", "c"} {
+				sdk.Notify(notification(method, "{}"))
+				elapse(time.Second)
+				assert.Contains(t, s.got("method"), method)
+				r.network.Down()
+				r.network.Up()
+				elapse(15 * time.Second)
+			}
+			assert.Equal(t, []string{"a", "b", "c"}, s.got("method"))
+		})
+	}
+}
+
+func TestAServerThatAllowsOnePlainGETIsAskedForItOnceMore(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		sdk := &mcptest.SDK{Ways: mcptest.CSharp}
+		r.serve(sdk)
+		r.Always("GET", mcptest.CutIdle(time.Minute))
+		s := r.connect().listen()
+		for _, method := range []string{"a", "b", "c"} {
+			sdk.Notify(notification(method, "{}"))
+			elapse(20 * time.Minute)
+		}
+		assert.Equal(t, []string{"a", "b", "c"}, s.got("method"))
+		assert.Len(t, slices.DeleteFunc(r.lastEventIDs(), func(id string) bool { return id != "" }), 2)
+	})
+}
+
+func TestAResumedGETThatBringsNothing(t *testing.T) {
+	for name, nothing := range map[string]mcptest.Fault{
+		"no headers": hang, "only comments": stream(": alive\n\n").Then(hang), "an empty 200": stream(""),
+	} {
+		subtest(t, name+"/is followed by a plain one", func(t *testing.T, r *rig) {
+			r.Next("GET", stream("id: e1\n"+news("a")), nothing)
+			r.connect().listen()
+			elapse(time.Minute)
+			assert.Equal(t, []string{"", "e1", ""}, r.lastEventIDs())
+		})
+		subtest(t, name+"/is kept if the plain one gets a 400", func(t *testing.T, r *rig) {
+			r.Next("GET", stream("id: e1\n"+news("a")), nothing, page(400))
+			r.Always("GET", nothing)
+			s := r.connect().listen()
+			elapse(time.Hour)
+			assert.Equal(t, []string{"", "e1", "", "e1"}, slices.Compact(r.lastEventIDs()))
+			assert.True(t, s.isOpen())
+		})
+	}
+	subtest(t, "is kept if the server has asked to be polled", func(t *testing.T, r *rig) {
+		r.Next("GET", stream("id: e1\nretry: 2000\n"+news("a")), stream(""), stream(""), stream(""), stream("id: e2\n"+news("b")).Then(hang))
+		s := r.connect().listen()
+		elapse(time.Minute)
+		assert.Equal(t, []string{"", "e1", "e1", "e1", "e1"}, r.lastEventIDs())
+		assert.Equal(t, []string{"a", "b"}, s.got("method"))
+	})
+}
+
+func TestASubscriptionThatTheServerEndsInGoodOrder(t *testing.T) {
+	subtest(t, "is issued again", func(t *testing.T, r *rig) {
+		r.Next("subscriptions/listen", acknowledge(toolsFilter).Then(after(time.Minute, subscriptionResult)), opening(news("a")).Then(hang))
+		s := r.subscribeTo(toolsFilter)
+		elapse(time.Hour)
+		assert.ElementsMatch(t, []string{acknowledged, toolsChanged, "a"}, s.got("method"))
+		assert.True(t, s.isOpen())
+		assert.JSONEq(t, toolsFilter, gjson.Get(r.last("subscriptions/listen").Body, "params.notifications").Raw)
+		assert.Empty(t, r.observed(resilientmcp.EventFailure))
+	})
+	for _, filter := range []string{`{}`, `{"toolsListChanged":false,"resourceSubscriptions":[]}`} {
+		subtest(t, "is not, if it acknowledged "+filter, func(t *testing.T, r *rig) {
+			r.Always("subscriptions/listen", acknowledge(filter).Then(subscriptionResult))
+			s := r.subscribeTo(toolsFilter)
+			elapse(time.Hour)
+			assert.Equal(t, []string{"", "7"}, s.got("id"))
+			assert.False(t, s.isOpen())
+			assert.Equal(t, 1, r.count("subscriptions/listen"))
+			assert.Empty(t, r.observed(resilientmcp.EventFailure))
+		})
+	}
+}
+
+func TestASubscriptionThatIsLaterRefusedForGoodEndsWithAFailure(t *testing.T) {
+	for name, refusal := range map[string]mcptest.Fault{
+		"400":               page(400),
+		"400 with an error": rpcError(400, "$id", -32022, "unsupported protocol version"),
+		"an unknown method": rpcError(404, "$id", -32601, "Method not found"),
+		"an error in band":  rpcError(200, "$id", -32602, "no such resource"),
+		"401":               page(401),
+		"403, for a scope":  page(403).With("WWW-Authenticate", "Bearer"),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Always("subscriptions/listen", inTurn(acknowledge(toolsFilter).Then(drop), refusal))
+			s := r.subscribeTo(toolsFilter)
+			elapse(time.Hour)
+			assert.Equal(t, []string{"", "7"}, s.got("id"))
+			assert.NotEmpty(t, s.got("error")[1])
+			assert.False(t, s.isOpen())
+			assert.Less(t, r.count("subscriptions/listen"), 10)
+			require.Len(t, r.observed(resilientmcp.EventFailure), 1)
+			assert.Equal(t, "subscriptions/listen", r.observed(resilientmcp.EventFailure)[0].Method)
+		})
+	}
+}
+
+func TestAfterAGapInASubscription(t *testing.T) {
+	const all = `{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true,"resourceSubscriptions":["a\"","b"]}`
+	for name, tc := range map[string]struct {
+		filter     string
+		between    []mcptest.Fault
+		want, uris []string
+	}{
+		"each list has changed":       {all, nil, []string{toolsChanged, promptsChanged, resourcesChanged}, nil},
+		"only those that it asked of": {`{"promptsListChanged":true,"toolsListChanged":false}`, nil, []string{promptsChanged}, nil},
+		"each resource too, after a failed reconnect": {
+			all, times(3, page(503)), []string{toolsChanged, promptsChanged, resourcesChanged, resourceUpdated, resourceUpdated}, []string{`a"`, "b"},
+		},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("subscriptions/listen", acknowledge(tc.filter).Then(after(time.Minute, drop)))
+			r.Next("subscriptions/listen", tc.between...)
+			r.Next("subscriptions/listen", after(time.Minute, acknowledge(tc.filter).Then(hang)))
+			s := r.subscribeTo(tc.filter)
+			elapse(2 * time.Minute)
+			assert.Equal(t, []string{acknowledged}, s.got("method"), "a change in the rest of the gap would be missed")
+
+			elapse(time.Hour)
+			assert.ElementsMatch(t, tc.want, s.got("method")[1:])
+			assert.ElementsMatch(t, tc.uris, slices.DeleteFunc(s.got("params.uri"), func(uri string) bool { return uri == "" }))
+			assert.Equal(t, []string{"7"}, slices.Compact(s.got("params._meta.*")))
+		})
+	}
+	subtest(t, "an outage before the first stream is none", func(t *testing.T, r *rig) {
+		r.Next("subscriptions/listen", page(503), acknowledge(all).Then(hang))
+		s := r.subscribeTo(all)
+		elapse(time.Minute)
+		assert.Equal(t, []string{acknowledged}, s.got("method"))
+	})
+	subtest(t, "tool hints are forgotten", func(t *testing.T, r *rig) {
+		r.Next("subscriptions/listen", acknowledge(toolsFilter).Then(after(time.Minute, drop)), acknowledge(toolsFilter).Then(hang))
+		r.subscribeTo(toolsFilter)
+		c := r.client().stateless()
+		c.list().succeeded()
+		require.True(t, c.resent("read"))
+		elapse(time.Hour)
+		assert.False(t, c.resent("read"))
+	}, resilientmcp.WithTrustedToolHints())
+}

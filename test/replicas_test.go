@@ -1,0 +1,195 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/cookiejar"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestABalancerWithoutAffinity(t *testing.T) {
+	for _, replicas := range []int{2, 3} {
+		subtest(t, fmt.Sprint(replicas, " replicas/keeps one session"), func(t *testing.T, r *rig) {
+			r.balance(replicas, "")
+			c := r.connect()
+			for range 20 {
+				assert.Zero(t, c.writeRunsOnce().succeeded().took)
+			}
+			assert.True(t, r.server.Sessions()[0].Initialized)
+			assert.Equal(t, 1, r.count("initialize"))
+			assert.LessOrEqual(t, len(r.checks()), 4)
+			assert.Len(t, r.observed(resilientmcp.EventNoAffinity), 1)
+			assert.Contains(t, r.logged(), `level=WARN msg="resilientmcp: no_affinity"`)
+		})
+		subtest(t, fmt.Sprint(replicas, " replicas/can still lose it"), func(t *testing.T, r *rig) {
+			r.balance(replicas, "")
+			c := r.connect()
+			c.writeRunsOnce().succeeded()
+			r.forget()
+			c.writeRunsOnce().succeeded()
+			assert.Equal(t, 2, r.count("initialize"))
+		})
+	}
+}
+
+// withoutAffinity returns a client whose transport has found that the balancer has none.
+func (r *rig) withoutAffinity() *client {
+	c := r.connect()
+	r.Next("resources/read", knownRefusal)
+	r.onCheck(knownRefusal, pass)
+	c.read().succeeded()
+	require.Len(r.t, r.observed(resilientmcp.EventNoAffinity), 1)
+	return c
+}
+
+func TestWithoutAffinityAnyMessageIsResent16Times(t *testing.T) {
+	for name, body := range map[string]string{
+		"tools/call":             request("7", "tools/call", "{}"),
+		"notifications/progress": progress,
+		"response":               `{"jsonrpc":"2.0","id":7,"result":{}}`,
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.withoutAffinity()
+			checks := len(r.checks())
+			r.Next(name, times(16, knownRefusal)...)
+			assert.Zero(t, c.post(body).took)
+			assert.Equal(t, 17, r.count(name))
+			assert.Len(t, r.checks(), checks)
+			assert.Empty(t, r.observed(resilientmcp.EventFailure))
+			assert.Empty(t, r.observed(resilientmcp.EventNotificationLost))
+		})
+	}
+	subtest(t, "and then the session is checked anew", func(t *testing.T, r *rig) {
+		c := r.withoutAffinity()
+		checks := len(r.checks())
+		r.Next("tools/call", times(17, knownRefusal)...)
+		c.writeRunsOnce().succeeded()
+		assert.Greater(t, len(r.checks()), checks)
+	})
+	subtest(t, "but not for ever", func(t *testing.T, r *rig) {
+		r.Always("tools/call", knownRefusal)
+		var turns []mcptest.Fault
+		for range 100 {
+			turns = append(turns, knownRefusal, pass)
+		}
+		r.onCheck(turns...)
+		r.connect().write().failed()
+		assert.Less(t, r.count("tools/call"), 100)
+	})
+	subtest(t, "and only after a known refusal", func(_ *testing.T, r *rig) {
+		c := r.withoutAffinity()
+		r.Next("tools/call", page(404).Late())
+		c.writeRunsOnce().failed()
+	})
+}
+
+func TestAnAffinityCookieGoesBack(t *testing.T) {
+	for name, hasJar := range map[string]bool{"with a jar": true, "without": false} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			if hasJar {
+				r.http.Jar, _ = cookiejar.New(nil)
+			}
+			r.balance(3, "node")
+			c := r.connect()
+			c.listen()
+			for range 20 {
+				c.writeRunsOnce().succeeded()
+			}
+			c.delete()
+			for _, req := range r.Seen(mcptest.Any)[1:] {
+				assert.Equal(t, []string{"node=0"}, req.Header["Cookie"], req.Name)
+			}
+			assert.Equal(t, 1, r.count("initialize"))
+			assert.Empty(t, r.checks())
+		})
+	}
+}
+
+func TestEachSessionHasItsOwnCookies(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.balance(3, "node")
+		clients := []*client{r.connect(), r.connect()}
+		for i, c := range clients {
+			c.writeRunsOnce().succeeded()
+			assert.Equal(t, "node="+strconv.Itoa(i), r.last("tools/call").Header.Get("Cookie"))
+		}
+		r.client().stateless().write().succeeded()
+		assert.Empty(t, r.last("tools/call").Header.Get("Cookie"))
+	})
+}
+
+func TestARecoveredSessionKeepsItsNewCookie(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("initialize", pass.With("Set-Cookie", "node=1"), pass.With("Set-Cookie", "node=2"))
+		c := r.connect()
+		r.restart()
+		c.write().succeeded()
+		c.read().succeeded()
+		for _, method := range []string{"notifications/initialized", "tools/call", "resources/read"} {
+			assert.Equal(t, "node=2", r.last(method).Header.Get("Cookie"), method)
+		}
+	})
+}
+
+func TestWhichCookiesGoBack(t *testing.T) {
+	for name, tc := range map[string]struct{ set, clientSends, want string }{
+		"plain":              {"a=1", "", "a=1"},
+		"for its path":       {"a=1; Path=/mcp; HttpOnly", "", "a=1"},
+		"for another path":   {"a=1; Path=/admin", "", ""},
+		"for another domain": {"a=1; Domain=other.test", "", ""},
+		"for https":          {"a=1; Secure", "", ""},
+		"alive":              {"a=1; Max-Age=61", "", "a=1"},
+		"expired":            {"a=1; Max-Age=59", "", ""},
+		"malformed":          {"no value", "", ""},
+		"beside another":     {"a=1", "b=2", "b=2; a=1"},
+		"the client's wins":  {"a=1", "a=mine", "a=mine"},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("resources/read", pass.With("Set-Cookie", tc.set))
+			c := r.connect()
+			c.read().succeeded()
+			elapse(patience)
+			c.with("Cookie", tc.clientSends).write().succeeded()
+			want, _ := http.ParseCookie(tc.want)
+			assert.ElementsMatch(t, want, r.last("tools/call").Cookies())
+		})
+	}
+	subtest(t, "not one that the server has deleted", func(t *testing.T, r *rig) {
+		r.Next("resources/read", pass.With("Set-Cookie", "a=1"), pass.With("Set-Cookie", "a=; Max-Age=0"))
+		c := r.connect()
+		c.read().succeeded()
+		c.read().succeeded()
+		c.write().succeeded()
+		assert.Empty(t, r.last("tools/call").Cookies())
+	})
+}
+
+func TestASessionsCookiesAreBounded(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.balance(2, "node")
+		r.Always("resources/read", func(w http.ResponseWriter, req *mcptest.Request) {
+			pass.With("Set-Cookie", "c"+req.ID+"="+strings.Repeat("x", 1<<10))(w, req)
+		})
+		c := r.connect()
+		for range 300 {
+			c.read().succeeded()
+		}
+		assert.Less(t, len(r.last("resources/read").Header.Get("Cookie")), 100<<10)
+		assert.Equal(t, 1, r.count("initialize"))
+	})
+}
+
+func TestErrorsHoldNoCookieThatTheTransportSent(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("initialize", pass.With("Set-Cookie", "sid="+mcptest.Secret))
+		r.Next("tools/call", rpcError(500, "$id", -32603, "bad cookie "+mcptest.Secret))
+		assert.Equal(t, "bad cookie [redacted]", r.connect().write().failed().Get("data.serverError.message").Str)
+	})
+}
