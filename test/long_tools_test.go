@@ -104,7 +104,7 @@ func TestTheResumeTimeout(t *testing.T) {
 			subtest(t, name+"/"+mode, func(t *testing.T, r *rig) {
 				r.Next("tools/call", tc.post)
 				r.Always("GET", tc.get)
-				got := r.connect().within(24 * time.Hour).write()
+				got := r.connect().within(time.Hour).write()
 				assert.True(t, got.failed().Get("data.mayHaveRun").Bool())
 				assert.InDelta(t, cmp.Or(set, tc.timeout).Seconds(), got.took.Seconds(), 1)
 				assert.Equal(t, 1, r.count("tools/call"))
@@ -114,7 +114,7 @@ func TestTheResumeTimeout(t *testing.T) {
 	subtest(t, "headers for one resume", func(t *testing.T, r *rig) {
 		r.Next("tools/call", cutAfterID)
 		r.Always("GET", inTurn(hang, stream("").Then(hang), hang))
-		assert.InDelta(t, long.Seconds(), r.connect().write().took.Seconds(), 1)
+		assert.InDelta(t, long.Seconds(), r.connect().within(24*time.Hour).write().took.Seconds(), 1)
 	})
 }
 
@@ -132,7 +132,7 @@ func TestTheResumeTimeoutCountsFromTheCutOrTheLastMessage(t *testing.T) {
 	subtest(t, "a silence before the cut is free", func(t *testing.T, r *rig) {
 		r.Next("tools/call", stream("id: e1\ndata:\n\n").Then(after(time.Hour, drop)))
 		r.Always("GET", hang)
-		assert.InDelta(t, 61*60, r.connect().write().took.Seconds(), 1)
+		assert.InDelta(t, 61*60, r.connect().within(24*time.Hour).write().took.Seconds(), 1)
 	}, timeout)
 	for name, message := range map[string]string{
 		"progress":   progressed(1),
@@ -142,7 +142,7 @@ func TestTheResumeTimeoutCountsFromTheCutOrTheLastMessage(t *testing.T) {
 			r.Next("tools/call", cutAfterID)
 			r.Next("GET", hang, hang, hang, stream("id: e2\n"+message).Then(hang))
 			r.Always("GET", hang)
-			got := r.connect().writeWithProgress()
+			got := r.connect().within(24 * time.Hour).writeWithProgress()
 			got.failed()
 			assert.InDelta(t, 5+10+20+60, got.took.Seconds(), 1)
 		}, timeout)
@@ -240,13 +240,13 @@ func TestAnAbandonedAttemptIsCancelledOnTheServer(t *testing.T) {
 	subtest(t, "a write, without holding up its error", func(t *testing.T, r *rig) {
 		r.Next("tools/call", stream(event(progress)).Then(hang))
 		r.Always("notifications/cancelled", hang)
-		assert.Equal(t, time.Second, r.connect().write().took)
+		assert.Equal(t, time.Second, r.connect().within(24*time.Hour).write().took)
 		assert.Contains(t, r.cancelled(), "2")
 	}, timeout)
 	subtest(t, "a reply that could not be resumed", func(t *testing.T, r *rig) {
 		r.Next("tools/call", cutAfterID)
 		r.Always("GET", hang)
-		r.connect().write().failed()
+		r.connect().within(24 * time.Hour).write().failed()
 		assert.Equal(t, []string{"2"}, r.cancelled())
 	})
 	subtest(t, "not where closing the stream cancels", func(t *testing.T, r *rig) {

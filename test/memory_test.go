@@ -55,7 +55,11 @@ func TestAnIdleStreamHoldsNoLargeBuffer(t *testing.T) {
 		"subscriptions/listen": request("7", "subscriptions/listen", "{}"),
 		"tools/call":           request("7", "tools/call", "{}"),
 	} {
-		for history, events := range map[string]string{"after a large event": large, "after another's large reply": news("a")} {
+		histories := map[string]string{"after a large event": large, "after another's large reply": news("a")}
+		if name != "tools/call" {
+			histories["with no event yet"] = ""
+		}
+		for history, events := range histories {
 			subtest(t, name+"/"+history, func(t *testing.T, r *rig) {
 				r.Always(name, send(events))
 				r.Always("resources/read", asJSON(`{"jsonrpc":"2.0","id":$id,"result":`+pad+`}`))

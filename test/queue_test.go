@@ -127,8 +127,9 @@ func TestACallerMayLeaveAQueue(t *testing.T) {
 		c := r.connect()
 		ctx, cancel := context.WithCancel(t.Context())
 		leaving := r.queueUp(10, page(429).With("Retry-After", "1"), c.in(ctx).write)
-		r.Next("tools/call", page(429), hang)
-		staying := start(func() reply { return c.tool("write", "staying") })
+		r.Next("tools/call", page(429))
+		r.Always("tools/call", when(func(req *mcptest.Request) bool { return req.ID != "12" }, hang))
+		staying := start(c.write)
 		time.AfterFunc(1400*time.Millisecond, cancel) // one of them has its turn
 
 		for _, got := range leaving() {

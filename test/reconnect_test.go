@@ -202,7 +202,7 @@ func TestASubscriptionThatIsLaterRefusedForGoodEndsWithAFailure(t *testing.T) {
 			r.Always("subscriptions/listen", inTurn(acknowledge(toolsFilter).Then(drop), refusal))
 			s := r.subscribeTo(toolsFilter)
 			elapse(time.Hour)
-			assert.Equal(t, []string{"", "7"}, s.got("id"))
+			require.Equal(t, []string{"", "7"}, s.got("id"))
 			assert.NotEmpty(t, s.got("error")[1])
 			assert.False(t, s.isOpen())
 			assert.Less(t, r.count("subscriptions/listen"), 10)

@@ -130,7 +130,7 @@ func TestSimulationOfAnyWording(t *testing.T) {
 						time.Sleep(time.Duration(g.IntN(1000)) * time.Millisecond)
 						switch dice := g.IntN(4); {
 						case i < callers && dice == 0:
-							assert.NoError(t, oneOf(g, clients).within(10*patience).read().err, "a call hung")
+							assert.NoError(t, oneOf(g, clients).within(10*patience).read().err, "a call hung") //nolint:testifylint // This is not the test's goroutine.
 						case i < callers:
 							oneOf(g, clients).checkAtMostOnce(fmt.Sprint(i, "/", n))
 						case dice == 0:
