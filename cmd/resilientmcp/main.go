@@ -25,7 +25,11 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	os.Exit(execute(ctx, newRootCommand()))
@@ -101,10 +105,12 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return usageErrorf("missing command: stdio, proxy, login, logout or check")
 	}
-	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
-		return usageErrorf("unknown command %q; did you mean %q?", args[0], near[0])
+	name, _, _ := strings.Cut(args[0], "?") // it may be a URL
+	near := root.SuggestionsFor(name)
+	if len(near) > 0 {
+		return usageErrorf("unknown command %q; did you mean %q?", name, near[0])
 	}
-	return usageErrorf("unknown command %q: want stdio, proxy, login, logout or check", args[0])
+	return usageErrorf("unknown command %q: want stdio, proxy, login, logout or check", name)
 }
 
 // version returns the module's version, which the go command stamps.

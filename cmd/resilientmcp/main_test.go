@@ -131,7 +131,7 @@ func TestHTTPSProxyAndPrivateCA(t *testing.T) {
 	defer server.Close()
 	tunnel := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "CONNECT example.com:443", r.Method+" "+r.Host)
-		tunnelTo(t, w, server.Listener.Addr())
+		assert.NoError(t, tunnelTo(w, server.Listener.Addr()))
 	}))
 	defer tunnel.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
@@ -144,20 +144,21 @@ func TestHTTPSProxyAndPrivateCA(t *testing.T) {
 	assert.Contains(t, stdout, `"result"`, stderr)
 }
 
-func tunnelTo(t *testing.T, w http.ResponseWriter, address net.Addr) {
+func tunnelTo(w http.ResponseWriter, address net.Addr) error {
 	far, err := net.Dial("tcp", address.String())
-	if !assert.NoError(t, err) {
-		return
+	if err != nil {
+		return err
 	}
 	defer far.Close()
 	near, _, err := http.NewResponseController(w).Hijack()
-	if !assert.NoError(t, err) {
-		return
+	if err != nil {
+		return err
 	}
 	defer near.Close()
 	_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
 	go func() { _, _ = io.Copy(near, far) }()
 	_, _ = io.Copy(far, near)
+	return nil
 }
 
 // startPiped starts cmd, gives it input without an end, and returns its first line of output.
@@ -178,7 +179,7 @@ func startPiped(t *testing.T, cmd *exec.Cmd, input string) (stdin io.Writer, std
 }
 
 func TestStdioDeletesItsSessionOnASignal(t *testing.T) {
-	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
 		url, gateway := startMCPServer(t)
 		cmd := process(t, "stdio", url)
 		startPiped(t, cmd, initializeLine)

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"net"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +54,8 @@ func (f *proxyFlags) run(cmd *cobra.Command, server *upstream.Server) error {
 	}
 	defer client.Close()
 
+	// A parent that stops reading the logs must not end the proxy.
+	signal.Ignore(syscall.SIGPIPE)
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return err

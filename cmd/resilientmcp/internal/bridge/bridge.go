@@ -66,11 +66,12 @@ func Run(ctx context.Context, client *upstream.Client, in io.Reader, out io.Writ
 	case err = <-b.output.failed:
 	case <-ctx.Done():
 	}
+	session := b.session.current()
 	b.stop(errStopped)
 
 	var end sync.WaitGroup
 	end.Go(func() { b.requests.Wait(context.Background(), farewellTime) })
-	end.Go(func() { b.deleteSession(b.session.current()) })
+	end.Go(func() { b.deleteSession(session) })
 	end.Wait()
 	return err
 }

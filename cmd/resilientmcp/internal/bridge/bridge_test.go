@@ -195,6 +195,16 @@ func TestSecondInitializeReplacesTheSession(t *testing.T) {
 	})
 }
 
+func TestFailedInitializeLeavesTheSession(t *testing.T) {
+	run(t, func(r *rig) {
+		r.connect()
+		r.Next("initialize", mcptest.RPCError(200, "$id", -32600, "already initialized").With(wire.HeaderSession, "stray"))
+		r.send(initialize, toolCall(1))
+		assert.Equal(t, "session-000001", r.last("tools/call").Session())
+		assert.Empty(t, r.Seen("DELETE"))
+	})
+}
+
 func TestCancellation(t *testing.T) {
 	t.Run("with a session it is relayed", func(t *testing.T) {
 		run(t, func(r *rig) {

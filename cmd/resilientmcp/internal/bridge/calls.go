@@ -12,7 +12,7 @@ import (
 type call struct {
 	request wire.Message
 	cancel  context.CancelFunc // closes its stream, and stops its resends
-	done    func()             // ends the waits for it; may be called again
+	done    func()             // ends the waits for it
 }
 
 // calls holds the calls that are neither answered nor cancelled. Whoever takes

@@ -31,8 +31,7 @@ func (b *bridge) exchange(ctx context.Context, c *call) {
 	}
 	defer reply.Response.Body.Close()
 	if c.request.Method == wire.MethodInitialize {
-		// The server may have a question before it has a result.
-		b.beginSession(reply.Response.Header.Get(wire.HeaderSession))
+		b.session.setOpening(reply.Response.Header.Get(wire.HeaderSession))
 	}
 
 	var err error
@@ -112,7 +111,7 @@ func (b *bridge) relayResponse(m wire.Message, c *call) {
 	if m.Result.IsObject() {
 		switch c.request.Method {
 		case wire.MethodInitialize:
-			b.completeSession(m.Result.Get("protocolVersion").Str)
+			b.establishSession(m.Result.Get("protocolVersion").Str)
 		case wire.MethodListTools:
 			b.tools.learn(m.Result)
 		}

@@ -23,10 +23,13 @@ const (
 	deleteTime = 2 * time.Second
 )
 
-// beginSession follows the headers of a reply to initialize.
-func (b *bridge) beginSession(id string) {
-	replaced := b.session.begin(id)
-	if replaced.id == "" || replaced.id == id {
+// establishSession follows the result of initialize.
+func (b *bridge) establishSession(version string) {
+	ctx, cancel := context.WithCancel(b.ctx)
+	answered := make(chan struct{})
+	established, replaced := b.session.establish(version, listener{cancel, answered})
+	go b.listen(ctx, established, sync.OnceFunc(func() { close(answered) }))
+	if replaced.id == established.id {
 		return
 	}
 	deleted := b.awaited.Add()
@@ -34,14 +37,6 @@ func (b *bridge) beginSession(id string) {
 		defer deleted()
 		b.deleteSession(replaced)
 	}()
-}
-
-// completeSession follows the result of initialize.
-func (b *bridge) completeSession(version string) {
-	ctx, cancel := context.WithCancel(b.ctx)
-	listening := make(chan struct{})
-	who := b.session.complete(version, cancel, listening)
-	go b.listen(ctx, who, sync.OnceFunc(func() { close(listening) }))
 }
 
 // listen relays the listening stream until ctx ends. It calls answered after each GET.

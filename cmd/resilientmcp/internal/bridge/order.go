@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"sync"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
@@ -17,13 +16,13 @@ type order struct {
 // A turn is a message's place in the order.
 type turn struct {
 	after []chan struct{}
-	done  func() // lets those behind it go; may be called again
+	done  func() // lets those behind it go
 }
 
 // next returns the turn of m, the next request or notification of the input.
 func (o *order) next(m wire.Message) turn {
 	through := make(chan struct{})
-	t := turn{after: []chan struct{}{o.handshake}, done: sync.OnceFunc(func() { close(through) })}
+	t := turn{after: []chan struct{}{o.handshake}, done: func() { close(through) }}
 	if !m.IsRequest() {
 		t.after = append(t.after, o.notification)
 		o.notification = through

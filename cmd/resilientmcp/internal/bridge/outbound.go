@@ -95,6 +95,9 @@ func (b *bridge) acceptRequest(m wire.Message) {
 		answered = b.awaited.Add()
 	}
 	c := &call{request: m, cancel: cancel, done: func() {
+		if m.Method == wire.MethodInitialize {
+			b.session.setOpening("")
+		}
 		turn.done()
 		answered()
 	}}

@@ -33,39 +33,44 @@ func (i identity) header() http.Header {
 
 // session holds what the host's handshake has established.
 type session struct {
-	mu            sync.Mutex
-	identity      identity
-	initialized   bool            // the version is initialize's, and not that of the latest request
-	stopListening func()          // nil without a listening stream
-	listening     <-chan struct{} // closed once its first GET is answered
+	mu       sync.Mutex
+	identity identity
+	opening  string   // the id in the headers of a reply to initialize whose result is still to come
+	listener listener // zero until initialize has succeeded
+}
+
+// A listener is the goroutine that relays a session's listening stream.
+type listener struct {
+	stop     func()
+	answered <-chan struct{} // closed once its first GET is answered
 }
 
 func (s *session) current() identity {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.identity
-}
-
-// begin starts a session, and returns the one that it replaces.
-func (s *session) begin(id string) identity {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopListening != nil {
-		s.stopListening()
+	if s.opening != "" {
+		return identity{id: s.opening}
 	}
-	replaced := s.identity
-	s.identity, s.initialized = identity{id: id}, true
-	s.stopListening, s.listening = nil, nil
-	return replaced
+	return s.identity
 }
 
-// complete notes the result of initialize, and the listening stream that follows it.
-func (s *session) complete(version string, stopListening func(), listening <-chan struct{}) identity {
+// setOpening brackets the reply to initialize, in which a server may ask a question.
+func (s *session) setOpening(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.identity.version = version
-	s.stopListening, s.listening = stopListening, listening
-	return s.identity
+	s.opening = id
+}
+
+// establish follows the result of initialize. It returns the new session, and the one that it replaces.
+func (s *session) establish(version string, l listener) (established, replaced identity) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listener.stop != nil {
+		s.listener.stop()
+	}
+	replaced = s.identity
+	s.identity, s.opening, s.listener = identity{s.opening, version}, "", l
+	return s.identity, replaced
 }
 
 // noteVersion keeps the version that a stateless request declares, for the
@@ -73,9 +78,11 @@ func (s *session) complete(version string, stopListening func(), listening <-cha
 func (s *session) noteVersion(request wire.Message) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if request.Method == wire.MethodInitialize && !s.initialized {
+	switch {
+	case s.listener.stop != nil: // the version is initialize's
+	case request.Method == wire.MethodInitialize:
 		s.identity.version = "" // the probe before it came to nothing
-	} else if !s.initialized {
+	default:
 		s.identity.version = cmp.Or(declaredVersion(request), s.identity.version)
 	}
 }
@@ -94,7 +101,7 @@ func (s *session) headerFor(m wire.Message) http.Header {
 
 func (s *session) awaitListening(ctx context.Context) {
 	s.mu.Lock()
-	listening := s.listening
+	listening := s.listener.answered
 	s.mu.Unlock()
 	if listening == nil {
 		return

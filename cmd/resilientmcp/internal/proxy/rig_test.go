@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -85,8 +86,8 @@ func (r *rig) open(method, url, body string, header ...string) *http.Response {
 	if r.session != "" {
 		req.Header.Set(wire.HeaderSession, r.session)
 	}
-	for i := 0; i < len(header); i += 2 {
-		req.Header.Set(header[i], header[i+1])
+	for pair := range slices.Chunk(header, 2) {
+		req.Header.Set(pair[0], pair[1])
 	}
 	req.Host = req.Header.Get("Host")
 	resp, err := r.client.RoundTrip(req)

@@ -1,9 +1,11 @@
 package upstream
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -141,6 +143,40 @@ func TestCredentialsGoOverPlainHTTPOnlyToLoopback(t *testing.T) {
 		_, err = New(c.url, config, io.Discard)
 		assert.NoError(t, err)
 	}
+}
+
+func TestStoredLoginIsACredential(t *testing.T) {
+	const plainURL = "http://mcp.test/mcp"
+	for _, variable := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} {
+		t.Setenv(variable, t.TempDir())
+	}
+	newClient := func(allowHTTP bool) (*Client, error) {
+		s, err := New(plainURL, configWith(func(c *Config) { c.AllowHTTP = allowHTTP }), io.Discard)
+		require.NoError(t, err)
+		return s.NewClient()
+	}
+	earlier, err := newClient(false)
+	require.NoError(t, err)
+	storeLogin(t, plainURL)
+	assert.False(t, earlier.HoldsCredentials(), "a login made later must not go over plain HTTP either")
+
+	_, err = newClient(false)
+	require.ErrorIs(t, err, ErrPlainHTTP)
+	allowed, err := newClient(true)
+	require.NoError(t, err)
+	assert.True(t, allowed.HoldsCredentials())
+}
+
+// storeLogin writes a login in the format that the manual gives.
+func storeLogin(t *testing.T, server string) {
+	dir, err := os.UserConfigDir()
+	require.NoError(t, err)
+	dir = filepath.Join(dir, "resilientmcp", "logins")
+	require.NoError(t, os.MkdirAll(dir, 0o700))
+	sum := sha256.Sum256([]byte(server))
+	record := fmt.Appendf(nil, `{"version":1,"server":%q,"grant_type":"authorization_code","token_endpoint":"https://as.test/token",
+		"token_endpoint_auth_method":"none","client_id":"c","access_token":"t"}`, server)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%x.json", sum[:16])), record, 0o600))
 }
 
 func TestHeadersMeetThoseOfTheRequest(t *testing.T) {
