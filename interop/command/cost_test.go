@@ -205,7 +205,7 @@ func TestProxyMemoryIsFlat(t *testing.T) {
 			group.Go(func() {
 				for i := caller; i < calls/rounds; i += callers {
 					_, answer, err := s.post(toolCall(1 + round*calls/rounds + i))
-					if !assert.NoError(t, err) || !assert.Contains(t, answer, `"key":"k"`) {
+					if !assert.Contains(t, answer, `"key":"k"`, err) {
 						return
 					}
 				}

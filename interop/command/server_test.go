@@ -89,15 +89,17 @@ func (s *server) work(_ context.Context, _ *mcp.CallToolRequest, args arguments)
 
 // ask runs a second time with the sample. Before 2026-07-28 the SDK sends the
 // client a request in between; from then on the client calls again.
+//
+//nolint:staticcheck // Sampling is deprecated, and still in use.
 func (s *server) ask(ctx context.Context, req *mcp.CallToolRequest, args arguments) (*mcp.CallToolResult, any, error) {
 	sample, answered := req.Params.InputResponses["sample"].(*mcp.CreateMessageWithToolsResult)
 	if answered {
 		s.count(args.Key)
 		return &mcp.CallToolResult{Content: sample.Content}, nil, nil
 	}
-	question := &mcp.CreateMessageParams{ //nolint:staticcheck // Sampling is deprecated, and still in use.
+	question := &mcp.CreateMessageParams{
 		MaxTokens: 1,
-		Messages:  []*mcp.SamplingMessage{{Role: "user", Content: &mcp.TextContent{Text: args.Key}}}, //nolint:staticcheck // Likewise.
+		Messages:  []*mcp.SamplingMessage{{Role: "user", Content: &mcp.TextContent{Text: args.Key}}},
 	}
 	return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"sample": question}}, nil, reportProgress(ctx, req)
 }
