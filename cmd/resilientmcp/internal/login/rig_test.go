@@ -221,6 +221,7 @@ func (r *rig) transport() *Transport {
 func newCall(ctx context.Context, target string) *http.Request {
 	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, cmp.Or(target, endpoint), struct{ io.Reader }{strings.NewReader(call)})
 	req.Header.Set("Content-Type", mcptest.JSON)
+	req.Header.Set("Accept", mcptest.JSON+", "+mcptest.SSE)
 	return req
 }
 
