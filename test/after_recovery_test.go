@@ -81,6 +81,7 @@ func TestAServerMayAskForRootsAsSoonAsItIsInitialized(t *testing.T) {
 				close(answered)
 				pass(w, req)
 			})
+			r.Next("tools/call", pass) // meets the loss
 			r.Next(heldUp, func(w http.ResponseWriter, req *mcptest.Request) {
 				r.server.Push(event(request("0", "roots/list", "{}")))
 				select {

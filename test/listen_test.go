@@ -63,7 +63,7 @@ func TestTheStreamOutlivesItsConnections(t *testing.T) {
 }
 
 func TestReconnectsArePaced(t *testing.T) {
-	for name, fault := range map[string]mcptest.Fault{"503": page(503), "empty": stream(""), "short": stream("retry: 1\n" + news("a"))} {
+	for name, fault := range map[string]mcptest.Fault{"503": page(503), "empty": stream(""), "short": stream("retry: 1\n\n")} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.Always("GET", fault)
 			r.connect().listen()

@@ -19,7 +19,7 @@ func TestA5xxFailsOneCall(t *testing.T) {
 		beside := start(c.write)
 
 		e := c.write().failed()
-		assert.JSONEq(t, `{"httpStatus":502,"attempts":1,"retryAfterSeconds":0,"mayHaveRun":true}`, e.Get("data").Raw)
+		assert.JSONEq(t, `{"method":"tools/call","httpStatus":502,"attempts":1,"retryAfterSeconds":0,"mayHaveRun":true}`, e.Get("data").Raw)
 		assert.Equal(t, "tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.", e.Get("message").Str)
 
 		beside().succeeded()

@@ -234,8 +234,13 @@ func TestAUsersOwnBackOffKeepsItsOwnEnd(t *testing.T) {
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.Always("resources/read", page(503))
-			for _, got := range together(3, r.connect().read) {
-				assert.Equal(t, tc.resends+1, got.failed().Get("data.attempts").Uint())
+			c := r.connect()
+			assert.EqualValues(t, tc.resends+1, c.read().failed().Get("data.attempts").Int())
+
+			elapse(time.Hour)
+			for _, got := range together(3, c.read) { // They take turns, so each may make fewer attempts.
+				assert.LessOrEqual(t, got.failed().Get("data.attempts").Uint(), tc.resends+1)
+				assert.GreaterOrEqual(t, got.took.Seconds(), tc.wait.Seconds()*float64(tc.resends))
 			}
 		}, resilientmcp.WithBackOff(func() backoff.BackOff {
 			return backoff.WithMaxRetries(backoff.NewConstantBackOff(tc.wait), tc.resends)

@@ -33,7 +33,9 @@ func TestWhatCountsAsALostSession(t *testing.T) {
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.Next("tools/call", tc.fault)
-			r.Next("ping", tc.fault)
+			if tc.lost {
+				r.onCheck(when(func(req *mcptest.Request) bool { return req.Session() == "session-000001" }, tc.fault))
+			}
 			assert.Equal(t, tc.lost, r.connect().write().response().Get("result").Exists())
 			assert.Equal(t, tc.lost, r.count("initialize") == 2)
 		})
@@ -171,7 +173,7 @@ func TestAReplacedSessionThatLivesOnGetsItsAnswer(t *testing.T) {
 		for _, old := range []string{"session-000001", "session-000002"} {
 			r.Next("tools/call", stream(event(request("7", "elicitation/create", "{}"))).Then(hang))
 			call := c.open(c.request(http.MethodPost, request("100", "tools/call", `{"name":"write"}`)))
-			r.Next("tools/list", page(404)) // a proxy's
+			r.Next("tools/list", page(404), page(404)) // a proxy's, to the request and to the check
 			c.list().succeeded()
 
 			c.post(`{"jsonrpc":"2.0","id":` + call.msgs[0].Get("id").Raw + `,"result":{}}`)
@@ -321,7 +323,10 @@ func TestAnInterruptedRecoveryIsNotKept(t *testing.T) {
 
 func TestAServerThatLosesEverySessionIsGivenUpOn(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
-		r.Always("tools/call", page(404))
+		r.Always("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+			r.server.Forget()
+			pass(w, req)
+		})
 		r.connect().write().failed()
 		assert.Equal(t, 3, r.count("initialize"))
 	})

@@ -171,7 +171,7 @@ func TestWhoKeepsGetBody(t *testing.T) {
 		}
 	})
 	subtest(t, "not a wrapping base under NewClient", func(t *testing.T, r *rig) {
-		network := r.network.Transport()
+		network := r.network.HTTP2Transport()
 		r.newClient(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
 			assert.Nil(t, req.GetBody)
 			return network.RoundTrip(req)

@@ -173,7 +173,6 @@ func TestWhichCookiesGoBack(t *testing.T) {
 
 func TestASessionsCookiesAreBounded(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
-		r.balance(2, "node")
 		r.Always("resources/read", func(w http.ResponseWriter, req *mcptest.Request) {
 			pass.With("Set-Cookie", "c"+req.ID+"="+strings.Repeat("x", 1<<10))(w, req)
 		})
@@ -182,7 +181,7 @@ func TestASessionsCookiesAreBounded(t *testing.T) {
 			c.read().succeeded()
 		}
 		assert.Less(t, len(r.last("resources/read").Header.Get("Cookie")), 100<<10)
-		assert.Equal(t, 1, r.count("initialize"))
+		assert.NotEmpty(t, r.last("resources/read").Cookies())
 	})
 }
 

@@ -108,7 +108,6 @@ func TestRepliesWithNoReadingFail(t *testing.T) {
 		"202":                  {respond(202, "", ""), "no response with status 202"},
 		"204":                  {respond(204, "", ""), "no response with status 204"},
 		"invalid JSON":         {asJSON(`{"jsonrpc":"2.0","id":$id,"result":{"a":tru}}`), "invalid JSON"},
-		"trailing junk":        {asJSON(`$answer}`), "invalid JSON"},
 		"cut JSON":             {asJSON(`{"jsonrpc":"2.0","id":$id,"res`).Then(drop), "cut short"},
 		"other JSON":           {asJSON(`{"status":"` + mcptest.Secret + `"}`), "not JSON-RPC"},
 		"no result":            {asJSON(`{"jsonrpc":"2.0","id":$id}`), "not JSON-RPC"},

@@ -252,11 +252,11 @@ func TestAUsersOwnPolicy(t *testing.T) {
 	}, resilientmcp.WithBackOff(func() backoff.BackOff { return backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Minute), 2) }))
 
 	subtest(t, "CheckRetry", func(_ *testing.T, r *rig) {
-		r.Next("tools/list", page(418), pass, page(503))
+		r.Next("resources/read", page(418), pass, page(503))
 		r.Next("tools/call", page(418))
 		c := r.connect()
-		c.list().succeeded()
-		c.list().failed()
+		c.read().succeeded()
+		c.read().failed()
 		c.write().failed()
 	}, resilientmcp.WithCheckRetry(func(_ context.Context, resp *http.Response, _ error) (bool, error) {
 		return resp.StatusCode == http.StatusTeapot, nil

@@ -47,7 +47,7 @@ func (n *Network) Silence() {
 
 func (n *Network) dialHTTP2(ctx context.Context, _, _ string) (net.Conn, error) {
 	near, far := net.Pipe()
-	r := &relay{client: far}
+	r := &relay{client: far, greeted: make(chan struct{})}
 	server, err := n.dial(ctx, r)
 	if err != nil {
 		return nil, err
@@ -68,6 +68,7 @@ func (n *Network) dialHTTP2(ctx context.Context, _, _ string) (net.Conn, error) 
 // the frames that net/http's server has no API for.
 type relay struct {
 	client     net.Conn
+	greeted    chan struct{} // closed once the client has the server's first frame
 	silent     atomic.Bool
 	lastStream atomic.Uint32 // the latest that the client opened
 	resetCode  atomic.Uint32 // for the server's next reset, if not zero
@@ -78,6 +79,9 @@ func (r *relay) run(server net.Conn) {
 	defer server.Close()
 	go func() {
 		defer r.client.Close()
+		settings, _ := readFrame(server) // If these fail, so does the copy.
+		_, _ = r.client.Write(settings)
+		close(r.greeted)
 		r.copyFrames(r.client, server, r.recodeReset)
 	}()
 	_, err := io.CopyN(server, r.client, prefaceSize)
@@ -149,6 +153,7 @@ func reset(w http.ResponseWriter, r *Request, code uint32) {
 // The request must be the latest on an HTTP/2 connection.
 func TurnAway(w http.ResponseWriter, r *Request) {
 	relay := r.conn().relay
+	<-relay.greeted
 	lastProcessed := max(relay.lastStream.Load(), 2) - 2
 	frame := []byte{0, 0, 8, frameGoAway, 0, 0, 0, 0, 0}
 	frame = binary.BigEndian.AppendUint32(frame, lastProcessed)
