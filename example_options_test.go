@@ -184,10 +184,8 @@ func ExampleWithResumeTimeout() {
 
 	client := resilientmcp.NewClient(nil, resilientmcp.WithResumeTimeout(500*time.Millisecond))
 
-	ctx, outcome := resilientmcp.TrackOutcome(context.Background())
-	invokeTool(ctx, client, server.URL, "export")
-	fmt.Println("failed:", outcome().Err != nil, "may have run:", outcome().MayHaveRun)
-	// Output: failed: true may have run: true
+	fmt.Println(invokeTool(context.Background(), client, server.URL, "export"))
+	// Output: tools/call failed: its reply was cut and could not be resumed: the server sent nothing for it within the resume timeout; it may have run.
 }
 
 // The transport answers the client's DELETE itself, as it does its GET.

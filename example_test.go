@@ -31,5 +31,5 @@ func Example() {
 	fmt.Printf("%s\n%s\n", resp.Status, body)
 	// Output:
 	// 200 OK
-	// {"jsonrpc":"2.0","id":1,"error":{"code":-31000,"message":"tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.","data":{"httpStatus":502,"attempts":1,"retryAfterSeconds":0,"mayHaveRun":true}}}
+	// {"jsonrpc":"2.0","id":1,"error":{"code":-31000,"message":"tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.","data":{"method":"tools/call","httpStatus":502,"attempts":1,"retryAfterSeconds":0,"mayHaveRun":true}}}
 }

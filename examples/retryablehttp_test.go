@@ -19,10 +19,10 @@ func Example_fromRetryableHTTP() {
 	server := startServer()
 	defer server.Close()
 
-	// The CheckRetry that you have. This gateway says 409 during a deploy.
+	// The CheckRetry that you have. This server's 500 never passes.
 	checkRetry := func(ctx context.Context, resp *http.Response, err error) (bool, error) {
-		if resp != nil && resp.StatusCode == http.StatusConflict {
-			return true, nil
+		if resp != nil && resp.StatusCode == http.StatusInternalServerError {
+			return false, nil
 		}
 		return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
 	}
@@ -37,8 +37,12 @@ func Example_fromRetryableHTTP() {
 	session := connect(ctx, server.URL, httpClient)
 	defer session.Close()
 
-	server.FailNext("tools/list", http.StatusConflict, http.StatusConflict, http.StatusConflict)
+	server.FailNext("tools/list", http.StatusInternalServerError)
 	_, err := session.ListTools(ctx, nil)
+	fmt.Println(err)
+
+	server.FailNext("tools/list", http.StatusBadGateway, http.StatusBadGateway, http.StatusBadGateway)
+	_, err = session.ListTools(ctx, nil)
 	fmt.Println(err)
 
 	// Whatever checkRetry would say, a call that may have run is not resent.
@@ -47,6 +51,7 @@ func Example_fromRetryableHTTP() {
 	fmt.Println(err)
 
 	// Output:
-	// calling "tools/list": tools/list failed after 3 attempts: the server answered HTTP 409 Conflict.
+	// calling "tools/list": tools/list failed: the server answered HTTP 500 Internal Server Error.
+	// calling "tools/list": tools/list failed after 3 attempts: the server answered HTTP 502 Bad Gateway.
 	// calling "tools/call": tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.
 }

@@ -168,10 +168,11 @@ func TestOrderDecidesTokens(t *testing.T) {
 	for _, hidden := range []struct {
 		name, failing, again string
 		fault                mcptest.Fault
+		losesSession         bool
 	}{
-		{"resend", "tools/list", "tools/list", mcptest.ErrorPage(http.StatusServiceUnavailable)},
-		{"reconnect", http.MethodGet, http.MethodGet, mcptest.Stream(": hello\n\n").Then(mcptest.Drop)},
-		{"recovery", "tools/list", "initialize", mcptest.ErrorPage(http.StatusNotFound)},
+		{"resend", "tools/list", "tools/list", mcptest.ErrorPage(http.StatusServiceUnavailable), false},
+		{"reconnect", http.MethodGet, http.MethodGet, mcptest.Stream(": hello\n\n").Then(mcptest.Drop), false},
+		{"recovery", "tools/list", "initialize", mcptest.Pass, true},
 	} {
 		for name, order := range map[string]struct {
 			layers []layer
@@ -183,6 +184,9 @@ func TestOrderDecidesTokens(t *testing.T) {
 			t.Run(hidden.name+"/"+name, func(t *testing.T) {
 				faults := func(s *stack) { s.Next(hidden.failing, expireAnd(s, hidden.fault)) }
 				withStack(t, order.layers, faults, func(t *testing.T, s *stack) {
+					if hidden.losesSession {
+						s.SetBackend(new(mcptest.Server))
+					}
 					_, err := s.session.ListTools(t.Context(), nil)
 					require.NoError(t, err)
 					time.Sleep(time.Minute) // on the fake clock, for the reconnect
