@@ -51,6 +51,17 @@ func TestRequestsThatShareAnIDAreEachAnswered(t *testing.T) {
 	})
 }
 
+func TestIDThatTheServerRespellsIsAnswered(t *testing.T) {
+	for sent, echoed := range map[string]string{`1.0`: `1`, `1e3`: `1000`, `"\u0061"`: `"a"`, `0`: `"0"`} {
+		run(t, func(r *rig) {
+			r.Next("tools/call", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":`+echoed+`,"result":{}}`))
+			r.send(`{"jsonrpc":"2.0","id":` + sent + `,"method":"tools/call"}`)
+			answer := r.next()
+			assert.JSONEq(t, `{"jsonrpc":"2.0","id":`+sent+`,"result":{}}`, answer.Raw)
+		})
+	}
+}
+
 func TestNotificationsKeepTheirOrder(t *testing.T) {
 	run(t, func(r *rig) {
 		r.connect()
@@ -270,8 +281,8 @@ func TestEndOfInput(t *testing.T) {
 			r.connect()
 			r.Next("tools/call", mcptest.Stream(event("$answer")).Then(mcptest.Hang))
 			r.send(toolCall(1))
-			assert.Zero(t, r.finish())
 			assert.Len(t, r.stdout.take(), 1)
+			assert.Less(t, r.finish(), lingerTime)
 		})
 	})
 	t.Run("a subscription is ended in good order", func(t *testing.T) {

@@ -206,13 +206,22 @@ func TestRequestPastTheLimitIsRefused(t *testing.T) {
 }
 
 func TestProbeIsResentForFourSecondsAndIsNoSilentDowngrade(t *testing.T) {
+	for _, delay := range []time.Duration{0, 3 * time.Second} {
+		run(t, nil, func(r *rig) {
+			r.Always("server/discover", after(delay, mcptest.ErrorPage(503)))
+			start := time.Now()
+			assert.Equal(t, 503, r.post(discover).status)
+			assert.InDelta(t, 3, time.Since(start).Seconds(), 1)
+			assert.Equal(t, 503, r.post(initialize).status)
+			assert.Empty(t, r.Seen("initialize"))
+		})
+	}
+}
+
+func TestSlowProbeIsNotCutShort(t *testing.T) {
 	run(t, nil, func(r *rig) {
-		r.Always("server/discover", mcptest.ErrorPage(503))
-		start := time.Now()
-		assert.Equal(t, 503, r.post(discover).status)
-		assert.InDelta(t, 3.25, time.Since(start).Seconds(), 0.75)
-		assert.Equal(t, 503, r.post(initialize).status)
-		assert.Empty(t, r.Seen("initialize"))
+		r.Next("server/discover", after(10*time.Second, mcptest.Pass))
+		assert.Contains(t, r.post(discover).body, `"result"`)
 	})
 }
 

@@ -23,14 +23,8 @@ const maxErrorBody = 256 << 10
 
 // flagNames turns the Go options that the library's errors advise into the flags for them.
 var flagNames = strings.NewReplacer(
-	"WithTrustedGateways()", "--trust-gateways",
 	"WithTrustedGateways", "--trust-gateways",
 	"WithProtocolFallback", "--protocol-fallback",
-	"WithResumeTimeout", "--resume-timeout",
-	"WithAttemptTimeout", "--attempt-timeout",
-	"WithRetryWindow", "--retry-window",
-	"WithMaxMessageSize", "--max-message-size",
-	"WithStatefulTools", "--stateful-tools",
 )
 
 // Reword returns m, with flags in place of Go options if it is an error of the library's.
