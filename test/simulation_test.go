@@ -157,7 +157,7 @@ func TestSoak(t *testing.T) {
 		r.opts = []resilientmcp.Option{resilientmcp.WithTrustedGateways()} // without the rig's log
 		r.newClient(r.network.HTTP2Transport())
 		r.balance(2, "node")
-		r.replicas[1].SetRefusal(rpcError(410, "null", -32000, "Gone"))
+		r.replicas[1].SetRefusal(page(404))
 		clients, streams := r.connectMany(sessions)
 		r.Always(mcptest.Any, mcptest.Hostile(1, 0.1))
 

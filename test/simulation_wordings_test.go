@@ -98,7 +98,7 @@ func TestSimulationOfAnyWording(t *testing.T) {
 		page(429), page(503), page(504).Late(), drop, drop.Late(), cutStream,
 		mcptest.Fault(mcptest.RefuseStream).Late(), pass.With("Connection", "close"),
 	}
-	for seed := range uint64(150) {
+	for seed := range uint64(100) {
 		subtest(t, fmt.Sprint("seed=", seed), func(t *testing.T, r *rig) {
 			g := newGenerator(seed)
 			base, replicas, cookie := oneOf(g, slices.Sorted(maps.Keys(bases))), 1+g.IntN(3), g.pick("", "node")

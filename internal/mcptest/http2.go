@@ -24,6 +24,8 @@ const (
 	codeRefusedStream = 7
 )
 
+const framesAhead = 1024
+
 // HTTP2Transport is like Transport, but speaks HTTP/2, without TLS.
 func (n *Network) HTTP2Transport() *http.Transport { return n.JoinHTTP2(new(http.Transport)) }
 
@@ -90,19 +92,24 @@ func (r *relay) run(server net.Conn) {
 	}
 }
 
+// copyFrames reads ahead as a socket's buffer would. A pipe has none, so both ends
+// could wait in a write for the other to read.
 func (r *relay) copyFrames(dst io.Writer, src io.Reader, inspect func(frame []byte)) {
-	for {
-		frame, err := readFrame(src)
-		if err != nil {
-			return
+	frames := make(chan []byte, framesAhead)
+	go func() {
+		defer close(frames)
+		for {
+			frame, err := readFrame(src)
+			if err != nil {
+				return
+			}
+			frames <- frame
 		}
-		if r.silent.Load() {
-			continue
-		}
-		inspect(frame)
-		_, err = dst.Write(frame)
-		if err != nil {
-			return
+	}()
+	for frame := range frames {
+		if !r.silent.Load() {
+			inspect(frame)
+			_, _ = dst.Write(frame) // If dst is closed, the copy the other way closes src.
 		}
 	}
 }
