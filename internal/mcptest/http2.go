@@ -79,10 +79,13 @@ type relay struct {
 // run returns when either side has closed the connection.
 func (r *relay) run(server net.Conn) {
 	defer server.Close()
+	defer r.client.Close()
 	go func() {
 		defer r.client.Close()
-		settings, _ := readFrame(server) // If these fail, so does the copy.
-		_, _ = r.client.Write(settings)
+		settings, err := readFrame(server)
+		if err == nil {
+			_, _ = r.client.Write(settings)
+		}
 		close(r.greeted)
 		r.copyFrames(r.client, server, r.recodeReset)
 	}()
