@@ -162,3 +162,56 @@ func TestEachLossOfStateIsReported(t *testing.T) {
 		assert.NotErrorIs(t, outcome().Err, resilientmcp.ErrStateLost)
 	}, resilientmcp.WithStatefulTools())
 }
+
+func TestASettingThatTheNewSessionRefusesIsReported(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.call("logging/setLevel", `{"level":"debug"}`).succeeded()
+		r.restart()
+		r.Next("logging/setLevel", rpcError(200, "$id", -32602, "no such level"))
+		c.writeRunsOnce().succeeded()
+		require.Len(t, r.observed(resilientmcp.EventFailure), 1)
+		assert.Equal(t, "logging/setLevel", r.observed(resilientmcp.EventFailure)[0].Method)
+	})
+}
+
+func TestARecoveryThatOneTokenFailsIsTriedWithAnother(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.restart()
+		r.Next("resources/read", after(500*time.Millisecond, pass))
+		r.Next("initialize", after(time.Second, page(401).With("WWW-Authenticate", "Bearer")))
+		fresh := start(c.with("Authorization", "Bearer new").read)
+		assert.Equal(t, 401, c.with("Authorization", "Bearer old").write().status)
+		fresh().succeeded()
+		assert.Equal(t, "Bearer new", r.last("initialize").Header.Get("Authorization"))
+	})
+}
+
+func TestASignedAnswerToAQuestionOfTheNewSessionIsNotChanged(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		s := c.listen()
+		r.restart()
+		c.read().succeeded()
+		r.server.Push(event(request("0", "roots/list", "{}")))
+		question := slices.Index(s.got("method"), "roots/list")
+		require.NotEqual(t, -1, question)
+
+		c.with("Content-Digest", "sha-256=:AAAA:").post(`{"jsonrpc":"2.0","id":` + s.msgs[question].Get("id").Raw + `,"result":{}}`)
+		assert.Zero(t, r.count("response"))
+		assert.Len(t, r.observed(resilientmcp.EventNotificationLost), 1)
+	})
+}
+
+func TestAQuestionInTheReplyToARestoredSettingReachesTheClient(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.call("logging/setLevel", `{"level":"debug"}`).succeeded()
+		s := c.listen()
+		r.restart()
+		r.Next("logging/setLevel", stream(event(request("0", "roots/list", "{}"))+event("$answer")))
+		c.writeRunsOnce().succeeded()
+		assert.Contains(t, s.got("method"), "roots/list")
+	})
+}

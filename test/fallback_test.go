@@ -85,3 +85,20 @@ func TestEveryFallbackAfterAFaultIsReported(t *testing.T) {
 		assert.Empty(t, r.observed(resilientmcp.EventFallback))
 	})
 }
+
+func TestAProbeWhoseResendIsCutShortByResendUntilHasFailed(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("server/discover", inTurn(page(503), hang))
+		got := r.client().in(resilientmcp.ResendUntil(t.Context(), time.Now().Add(4*time.Second))).discover()
+		assert.Equal(t, 503, got.httpError().StatusCode)
+		assert.Equal(t, 4*time.Second, got.took)
+		assert.False(t, r.client().initialize().ok())
+	})
+}
+
+func TestAPinRefusesAnHTTPSSEClientsProbeByItsStatus(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		assert.Equal(t, 404, r.client().with("Accept", "").discover().status)
+		assert.Zero(t, r.count(mcptest.Any))
+	}, resilientmcp.WithProtocolVersion(version, nil))
+}

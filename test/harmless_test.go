@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -431,4 +432,67 @@ func TestOnlyAFailedWriteSaysWhetherItRan(t *testing.T) {
 			assert.Equal(t, write.Get("data.mayHaveRun").Raw, list.Get("data.mayHaveRun").Raw)
 		})
 	}
+}
+
+func TestOddStreamsThatAnSDKReads(t *testing.T) {
+	for name, events := range map[string]string{
+		"two messages in one event":    event(progress + response7),
+		"text after the message":       "data: " + response7 + "\ndata: [DONE]\n\n",
+		"other JSON on the first line": `{"status":"accepted"}` + "\n\n" + event(response7),
+		"a comment in HTML":            "<!-- banner -->\n\n" + event(response7),
+		"a request with a bad id":      event(`{"jsonrpc":"2.0","id":{},"method":"ping"}`) + event(response7),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", stream(events))
+			assert.JSONEq(t, response7, r.connect().post(request("7", "tools/call", "{}")).response().Raw)
+		})
+	}
+	subtest(t, "a notification with other keys", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(event(`{"Method":"notifications/progress","params":{"progress":1}}`)+event("$answer")))
+		assert.JSONEq(t, progress, r.connect().write().succeeded().messages()[0].Raw)
+	})
+}
+
+func TestABodyCannotBeReadOnceItIsClosed(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"JSON": pass, "SSE": stream(event(progress)).Then(hang)} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", fault)
+			resp, err := r.http.Do(r.client().request(http.MethodPost, request("7", "tools/call", "{}")))
+			require.NoError(t, err)
+			require.NoError(t, resp.Body.Close())
+			_, err = resp.Body.Read(make([]byte, 1))
+			assert.ErrorIs(t, err, http.ErrBodyReadAfterClose)
+		})
+	}
+}
+
+func TestAClientThatLeavesOnceItHasItsAnswerKeepsTheConnection(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("tools/call", stream(event(response7)).Then(pause(10*time.Millisecond)))
+		c := r.connect()
+		for range 3 {
+			ctx, cancel := context.WithCancel(t.Context())
+			resp, err := r.http.Do(c.in(ctx).request(http.MethodPost, request("7", "tools/call", "{}")))
+			require.NoError(t, err)
+			_, err = io.ReadFull(resp.Body, make([]byte, len(event(response7))))
+			require.NoError(t, errors.Join(err, resp.Body.Close()))
+			cancel()
+			elapse(time.Second)
+		}
+		assert.Equal(t, 1, r.network.Dials())
+	})
+}
+
+func TestATransportMayBeWrappedAndThenInstalledAsTheDefault(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		original := http.DefaultTransport
+		defer func() { http.DefaultTransport = original }()
+		http.DefaultTransport = r.network.Transport()
+		http.DefaultTransport = wrapper(resilientmcp.NewTransport(nil))
+
+		r.http = new(http.Client)
+		r.Next("resources/read", page(502))
+		r.connect().read().succeeded()
+		assert.NotNil(t, resilientmcp.NewBaseTransport().DialContext)
+	})
 }

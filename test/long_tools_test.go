@@ -289,3 +289,14 @@ func TestProgressNeverGoesBackwardsAfterAResend(t *testing.T) {
 		assert.Equal(t, []float64{2, 1}, values(r.connect().writeWithProgress()))
 	})
 }
+
+func TestAResumeThatCouldNotComeInTimeIsNotAwaited(t *testing.T) {
+	for retry, deadline := range map[int]time.Duration{30: 10 * time.Second, 3600: 24 * time.Hour} {
+		subtest(t, strconv.Itoa(retry), func(t *testing.T, r *rig) {
+			r.Next("tools/call", stream(fmt.Sprintf("id: e1\nretry: %d000\ndata:\n\n", retry)))
+			got := r.connect().within(deadline).write()
+			assert.EqualValues(t, retry, got.failed().Get("data.retryAfterSeconds").Int())
+			assert.Zero(t, got.took)
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -464,4 +465,50 @@ func TestAMessageWithNoIDMeetsALoss(t *testing.T) {
 			assert.Equal(t, 2, r.count("initialize"))
 		})
 	}
+}
+
+func TestACallerMayLeaveWhileItsDoubtIsResolved(t *testing.T) {
+	for name, initialize := range map[string]mcptest.Fault{"in the recovery": hang, "after one that failed": page(429).With("Retry-After", "20")} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.server.SetRefusal(page(410))
+			ctx, cancel := context.WithCancel(t.Context())
+			c, outcome := r.connect().in(ctx).tracked()
+			r.forget()
+			r.Always("initialize", initialize)
+			time.AfterFunc(time.Second, cancel)
+			got := c.write()
+			require.ErrorIs(t, got.err, context.Canceled)
+			assert.Equal(t, time.Second, got.took)
+			assert.True(t, outcome().MayHaveRun, "nothing has proved otherwise")
+		})
+	}
+}
+
+func TestADoubtAboutASessionThatWasOpenedElsewhere(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.wrap(r.network.Transport())
+		r.Next("tools/call", text(400, "browser session expired").Late())
+		c.writeRunsOnce()
+
+		r.server.SetRefusal(page(410))
+		r.forget()
+		assert.Equal(t, 410, c.write().status, "only the client can open another")
+	})
+}
+
+func TestABatchMeetsALossThatIsWordedWithA200(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		refusal := rpcError(200, "null", -32000, "Session expired")
+		r.server.SetRefusal(refusal)
+		c := r.connect()
+		r.forget()
+		r.Next(http.MethodPost, refusal, answerBatch(2))
+		msgs := c.post("[" + request("7", "tools/call", "{}") + "," + request("8", "tools/call", "{}") + "]").messages()
+		require.Len(t, msgs, 2)
+		for _, m := range msgs {
+			assert.True(t, m.Get("result").Exists(), m.Raw)
+		}
+		assert.Equal(t, 2, r.count("initialize"))
+	})
 }

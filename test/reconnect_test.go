@@ -255,3 +255,25 @@ func TestAfterAGapInASubscription(t *testing.T) {
 		assert.False(t, c.resent("read"))
 	}, resilientmcp.WithTrustedToolHints())
 }
+
+func TestASubscriptionThatIsAnsweredWithJSON(t *testing.T) {
+	refusal := rpcError(200, "$id", -32601, "Method not found")
+	for name, faults := range map[string][]mcptest.Fault{"at once": {refusal}, "after a blip": {page(503), refusal}} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("subscriptions/listen", faults...)
+			assert.EqualValues(t, -32601, r.client().stateless().call("subscriptions/listen", "{}").response().Get("error.code").Int())
+			assert.Len(t, faults, r.count("subscriptions/listen"))
+		})
+	}
+}
+
+func TestAClientMayResumeAReplyThatTheTransportNeverSaw(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("GET", stream("id: e2\n"+event(response7)))
+		s := r.connect().with("Last-Event-ID", "e1").listen()
+		elapse(time.Minute)
+		assert.Equal(t, []string{response7}, s.got("@this"))
+		assert.False(t, s.isOpen())
+		assert.Equal(t, []string{"e1"}, r.lastEventIDs())
+	})
+}

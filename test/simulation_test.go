@@ -155,7 +155,13 @@ func TestSoak(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.Forgetful = true
 		r.opts = []resilientmcp.Option{resilientmcp.WithTrustedGateways()} // without the rig's log
-		r.newClient(r.network.HTTP2Transport())
+		http1, http2, sent := r.network.Transport(), r.network.HTTP2Transport(), new(atomic.Int64)
+		r.newClient(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+			if req.Method == http.MethodPost && sent.Add(1)%10 == 0 { // HTTP/2 is slow in memory
+				return http2.RoundTrip(req)
+			}
+			return http1.RoundTrip(req)
+		}))
 		r.balance(2, "node")
 		r.replicas[1].SetRefusal(page(404))
 		clients, streams := r.connectMany(sessions)
@@ -186,7 +192,8 @@ func TestSoak(t *testing.T) {
 			}
 			wg.Wait()
 			elapse(patience)
-			r.http.CloseIdleConnections()
+			http1.CloseIdleConnections()
+			http2.CloseIdleConnections()
 			elapse(0)
 			for _, s := range streams {
 				s.mu.Lock()
