@@ -74,7 +74,6 @@ var aspects = [][]quirk{
 		value("id", "$id.0"),
 		value("id", "$ide0"),
 		value("id", `"$id"`),
-		first("id", "99"),
 	},
 	{ // the version
 		without("jsonrpc"),
@@ -96,7 +95,6 @@ var aspects = [][]quirk{
 		last("Result", "$decoy"),
 		last("Error", `"none"`),
 		last("id", "$id"),
-		last("ID", `"row-17"`),
 		last("", `""`),
 		last("took", "-1.5E+400"),
 		last("note", `"\"}\\\ud800 \u0000 \/"`),
@@ -107,6 +105,7 @@ var aspects = [][]quirk{
 	{ // the order of keys
 		{name: "reversed keys", apply: func(r *reply) { slices.Reverse(r.members) }},
 		{name: "first key last", apply: func(r *reply) { r.members = append(r.members[1:], r.members[0]) }},
+		first("id", "99"), // in another order, the result would be another request's
 	},
 	{ // the spelling of keys
 		spelling("upper", strings.ToUpper),
@@ -114,9 +113,10 @@ var aspects = [][]quirk{
 		spelling("escaped", func(key string) string { return fmt.Sprintf(`\u%04x%s`, key[0], key[1:]) }),
 		spelling("camel", strings.NewReplacer("jsonrpc", "jsonRpc").Replace),
 		spelling("Go's", strings.NewReplacer("id", "ID").Replace),
+		last("ID", `"row-17"`), // in another spelling, the result would be another request's
 	},
 	{ // white space in the message
-		space(" "), space("\t"), space("\n  "), space("\n\n"), space("\r"),
+		space(" "), space("\t"), space("\n  "), space("\n\n"), space("\r").inJSON(),
 	},
 	{ // what comes before
 		before(" \r\n\t").inJSON(),
@@ -189,10 +189,10 @@ var aspects = [][]quirk{
 		dataPrefix("data:"), dataPrefix("data:   "), dataPrefix("data:\t"),
 	},
 	{ // the end of the event
-		eventEnd(""), eventEnd("\n"), eventEnd("\n\n\n"), eventEnd(" \n\n"), eventEnd("\r\n\n"), eventEnd(";\n\n"),
+		eventEnd(""), eventEnd("\n"), eventEnd("\n\n\n"), eventEnd(" \n\n"), eventEnd("\r\n\n"), eventEnd("\r\r\n\r\r\n"), eventEnd(";\n\n"),
 	},
 	{ // line ends
-		lineEnd("\r\n"), lineEnd("\r\r\n"),
+		lineEnd("\r\n"),
 	},
 	{ // the content type
 		label("%s; charset=utf-8"),
@@ -237,7 +237,12 @@ var aspects = [][]quirk{
 	{ // the pace
 		{name: "writes of 1 byte", apply: func(r *reply) { r.piece = 1 }},
 		{name: "writes of 7 bytes", apply: func(r *reply) { r.piece = 7 }},
-		{name: "a late body", apply: func(r *reply) { r.pause = 3 * time.Second }},
+		{name: "a late body", apply: func(r *reply) {
+			r.pause = 3 * time.Second
+			if r.status >= http.StatusBadRequest {
+				r.pause = slack / 2 // the wait for an error's body has a limit
+			}
+		}},
 	},
 }
 
