@@ -132,8 +132,8 @@ func elapse(d time.Duration) {
 	synctest.Wait()
 }
 
-// transportFrame matches a method of the library in a stack trace.
-var transportFrame = regexp.MustCompile(`/resilientmcp(/internal/(endpoint|reply|request|send|session|stream))?\.\(`)
+// transportFrame matches a function of the library in a stack trace.
+var transportFrame = regexp.MustCompile(`/resilientmcp(/internal/(endpoint|reply|request|send|session|stream))?\.`)
 
 func transportGoroutines() []string {
 	buf := make([]byte, 1<<20)
