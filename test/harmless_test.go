@@ -496,3 +496,10 @@ func TestATransportMayBeWrappedAndThenInstalledAsTheDefault(t *testing.T) {
 		assert.NotNil(t, resilientmcp.NewBaseTransport().DialContext)
 	})
 }
+
+func TestTheResponseOutranksAnErrorUnderAnotherID(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		r.Next("tools/call", stream(event(`{"jsonrpc":"2.0","id":999,"error":{"code":-32800,"message":"cancelled"}}`)+event("$answer")))
+		r.connect().write().succeeded()
+	})
+}

@@ -2,10 +2,12 @@ package test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -299,4 +301,57 @@ func TestAResumeThatCouldNotComeInTimeIsNotAwaited(t *testing.T) {
 			assert.Zero(t, got.took)
 		})
 	}
+}
+
+func TestACancellationNeverNamesTheResend(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().with("Content-Digest", "sha-256=:abc=:")
+		r.Next("tools/call", page(502), after(time.Second, pass))
+		c.tool("read", "k").succeeded()
+		resend := r.last("tools/call")
+		for _, cancel := range r.Seen("notifications/cancelled") {
+			if !cancel.At.Before(resend.At) {
+				assert.NotEqual(t, resend.ID, gjson.Get(cancel.Body, "params.requestId").Raw)
+			}
+		}
+	}, resilientmcp.WithRepeatableTools("read"))
+}
+
+// busyOnce makes the next tool call a long one, whose first resume gets a 409.
+func busyOnce(r *rig, lasts time.Duration) {
+	var id atomic.Value
+	r.Next("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+		id.Store(req.ID)
+		stream("id: 1\ndata:\n\n").Then(after(lasts, drop))(w, req)
+	})
+	r.Next("GET", respond(409, "", ""), func(w http.ResponseWriter, req *mcptest.Request) {
+		stream(event(`{"jsonrpc":"2.0","id":`+id.Load().(string)+`,"result":{}}`))(w, req)
+	})
+}
+
+func TestAResumeOutlivesOtherCallsRateLimit(t *testing.T) {
+	for _, others := range []int{0, 1} {
+		subtest(t, strconv.Itoa(others), func(t *testing.T, r *rig) {
+			c := r.connect()
+			busyOnce(r, 20*time.Second)
+			long := start(c.write)
+			r.Always("tools/call", page(429)) // One at a time.
+			for range others {
+				c.write().failed()
+			}
+			got := long()
+			assert.True(t, got.ok(), got.body)
+			elapse(time.Second)
+			assert.Zero(t, r.count("notifications/cancelled"))
+		})
+	}
+}
+
+func TestResendUntilLetsAResumeFinish(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		busyOnce(r, 20*time.Second)
+		got := c.in(resilientmcp.ResendUntil(context.Background(), time.Now().Add(5*time.Second))).write()
+		assert.True(t, got.ok(), got.body)
+	})
 }

@@ -512,3 +512,60 @@ func TestABatchMeetsALossThatIsWordedWithA200(t *testing.T) {
 		assert.Equal(t, 2, r.count("initialize"))
 	})
 }
+
+// An SDK answers a 401 by logging in and sending the request again.
+func TestAWriteThatMayHaveRunGetsNoChallenge(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+			req.Answer(w)
+			r.forget()
+			respond(400, "text/plain", "the worker is shutting down")(w, req)
+		})
+		r.Next("initialize", respond(401, "", "").With("WWW-Authenticate", "Bearer"))
+		got := c.write()
+		assert.Equal(t, 200, got.status, got.body)
+		assert.Equal(t, 1, r.takeRuns("k"))
+	})
+}
+
+func TestAHandlersOdd429IsNoProof(t *testing.T) {
+	whole := `{"jsonrpc":"2.0","id":$id,"error":{"code":-32050,"message":"quota"}}`
+	for name, f := range map[string]mcptest.Fault{
+		"code is a string":  respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":{"code":"rate_limited","message":"quota"}}`),
+		"error is a string": respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":"quota"}`),
+		"no version":        respond(429, mcptest.JSON, `{"id":$id,"error":{"code":-32050,"message":"quota"}}`),
+		"data in two lines": respond(429, mcptest.SSE, "data: {\"jsonrpc\":\"2.0\",\"id\":$id,\ndata: \"error\":{\"code\":-32050,\"message\":\"quota\"}}\n\n"),
+		"late body":         respond(429, mcptest.JSON, "").Then(after(time.Second, respond(429, mcptest.JSON, whole))),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Always("tools/call", f.Late())
+			got := c.write()
+			assert.Equal(t, 1, r.takeRuns("k"))
+			assert.NotContains(t, got.body, "did not run")
+		})
+	}
+}
+
+func TestTheOldSessionsAnswerIsNoProof(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		busy := rpcError(200, "$id", -32603, "could not get a database session")
+		r.Next("tools/call", busy.Late())
+		r.Next("tools/list", busy)
+		r.Always("initialize", rpcError(400, "null", -32600, "Invalid Request: Server already initialized"))
+		c.write()
+		assert.Equal(t, 1, r.takeRuns("k"))
+	})
+}
+
+func TestASlowCheckKeepsALiveSession(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", respond(404, "text/plain", "404 page not found\n"))
+		r.Always("tools/list", after(3*time.Second, pass))
+		c.write().succeeded()
+		assert.Equal(t, 1, r.count("initialize"))
+	})
+}

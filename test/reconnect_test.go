@@ -277,3 +277,41 @@ func TestAClientMayResumeAReplyThatTheTransportNeverSaw(t *testing.T) {
 		assert.Equal(t, []string{"e1"}, r.lastEventIDs())
 	})
 }
+
+func TestAStreamOutlivesAHangingPing(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.call("resources/subscribe", `{"uri":"a"}`).succeeded()
+		r.Next("GET", stream(": hello\n\n"), page(403))
+		r.Next("ping", hang)
+		s := c.listen()
+		elapse(time.Hour)
+		r.server.Push(event(notification("notifications/resources/updated", `{"uri":"a"}`)))
+		assert.Len(t, s.got("method"), 1, "%d GETs", r.count("GET"))
+	})
+}
+
+func TestAStreamOutlivesARoutersRedeploy(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("GET", stream(": hello\n\n"), respond(404, "text/plain", "404 page not found\n"))
+		s := c.listen()
+		elapse(time.Hour)
+		r.server.Push(event(notification("notifications/tools/list_changed", "{}")))
+		assert.Len(t, s.got("method"), 1, "%d GETs", r.count("GET"))
+	})
+}
+
+// A fault here shows under -race. httputil.ReverseProxy edits the headers of the response that it gets.
+func TestAStreamLeavesItsHeadersToTheClient(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("GET", stream(""))
+		resp, err := r.http.Do(c.with("Accept", mcptest.SSE).request(http.MethodGet, ""))
+		require.NoError(t, err)
+		resp.Header.Del("Connection")
+		elapse(time.Second)
+		assert.Equal(t, 2, r.count("GET"))
+		require.NoError(t, resp.Body.Close())
+	})
+}

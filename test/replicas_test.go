@@ -6,7 +6,9 @@ import (
 	"net/http/cookiejar"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
@@ -190,5 +192,51 @@ func TestErrorsHoldNoCookieThatTheTransportSent(t *testing.T) {
 		r.Next("initialize", pass.With("Set-Cookie", "sid="+mcptest.Secret))
 		r.Next("tools/call", rpcError(500, "$id", -32603, "bad cookie "+mcptest.Secret))
 		assert.Equal(t, "bad cookie [redacted]", r.connect().write().failed().Get("data.serverError.message").Str)
+	})
+}
+
+var reviewRefusal = respond(404, "text/plain", "session not found\n")
+
+func TestAScatteredStreamSeeksItsReplicaAtEachReconnect(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.balance(2, "")
+		c := r.connect()
+		c.write().succeeded()
+		require.Len(t, r.observed(resilientmcp.EventNoAffinity), 1)
+		for range 20 { // A gateway cuts the stream each minute.
+			r.Next("GET", reviewRefusal, stream(": hello\n\n").Then(pause(time.Minute)))
+		}
+		s := c.listen()
+		elapse(time.Hour)
+		r.server.Push(event(notification("notifications/tools/list_changed", "{}")))
+		elapse(time.Minute)
+		assert.Len(t, s.got("method"), 1, "%d GETs", r.count("GET"))
+	})
+}
+
+func TestAScatteredReplySeeksItsReplicaAtEachResume(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.balance(3, "")
+		c := r.connect()
+		c.write().succeeded()
+		require.Len(t, r.observed(resilientmcp.EventNoAffinity), 1)
+		began := time.Now()
+		var id atomic.Value
+		r.Next("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+			id.Store(req.ID)
+			stream("id: 1\nretry: 1000\ndata:\n\n")(w, req)
+		})
+		poll := func(w http.ResponseWriter, req *mcptest.Request) {
+			if time.Since(began) < 30*time.Second {
+				stream("retry: 1000\n\n")(w, req)
+			} else {
+				stream(event(`{"jsonrpc":"2.0","id":`+id.Load().(string)+`,"result":{}}`))(w, req)
+			}
+		}
+		for range 40 {
+			r.Next("GET", reviewRefusal, reviewRefusal, poll)
+		}
+		got := c.write()
+		assert.True(t, got.ok(), "after %v: %s", got.took, got.body)
 	})
 }
