@@ -29,17 +29,6 @@ func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) e
 	return cmd
 }
 
-// oneURL does not quote the arguments: a header that lacks its quotes leaves its secret among them.
-func oneURL(_ *cobra.Command, args []string) error {
-	switch {
-	case len(args) == 0:
-		return usageErrorf("missing the server's URL")
-	case len(args) > 1:
-		return usageErrorf("want one URL, but got %d arguments; put quotes around a value that has spaces", len(args))
-	}
-	return nil
-}
-
 func addConnectionFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&c.Headers, "header", "H", nil, "send the header `\"Name: value\"`, with ${VAR} taken from the environment (repeatable)")

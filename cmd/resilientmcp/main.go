@@ -7,7 +7,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
@@ -50,7 +49,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:              true,
 		SilenceUsage:               true,
 	}
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	root.SetFlagErrorFunc(refuseFlag)
 	root.AddCommand(
 		newStdioCommand(),
 		newProxyCommand(),
@@ -59,6 +58,7 @@ func newRootCommand() *cobra.Command {
 		newCheckCommand(),
 	)
 	addCompletionCommand(root)
+	addHelpCommand(root)
 	return root
 }
 
@@ -69,6 +69,22 @@ func addCompletionCommand(root *cobra.Command) {
 	completion.Args = cobra.ArbitraryArgs
 	completion.RunE = func(*cobra.Command, []string) error {
 		return usageErrorf("completion wants one of bash, zsh, fish and powershell")
+	}
+	for _, shell := range completion.Commands() {
+		shell.Args = noArguments
+	}
+}
+
+// addHelpCommand adds cobra's, which by itself takes an unknown command for a success.
+func addHelpCommand(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // it was just added
+	help.Args = func(_ *cobra.Command, args []string) error {
+		topic, _, _ := root.Find(args) // the root takes any arguments
+		if topic == root && len(args) > 0 {
+			return refuseUnknownCommand(root, args)
+		}
+		return nil
 	}
 }
 
@@ -92,25 +108,6 @@ func execute(ctx context.Context, root *cobra.Command) int {
 
 func message(err error) string {
 	return strings.TrimPrefix(upstream.RedactURLs(err.Error()), "resilientmcp: ")
-}
-
-// A usageError is a mistake in how the command was called.
-type usageError struct{ error }
-
-func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
-}
-
-func refuseUnknownCommand(root *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return usageErrorf("missing command: stdio, proxy, login, logout or check")
-	}
-	name, _, _ := strings.Cut(args[0], "?") // it may be a URL
-	near := root.SuggestionsFor(name)
-	if len(near) > 0 {
-		return usageErrorf("unknown command %q; did you mean %q?", name, near[0])
-	}
-	return usageErrorf("unknown command %q: want stdio, proxy, login, logout or check", name)
 }
 
 // version returns the module's version, which the go command stamps.

@@ -83,6 +83,13 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 		"--listen wants":           {"proxy", "--listen", "8808", url},
 		"--share-credentials":      {"proxy", "--listen", ":0", url},
 		"bash":                     {"completion", "tcsh"},
+		"takes no arguments":       {"completion", "bash", "x"},
+		`command "nope"`:           {"help", "nope"},
+		"are two arguments":        {"stdio", "--header Authorization: Bearer " + mcptest.Secret, url},
+		"has two dashes":           {"login", "-client-secret=" + mcptest.Secret, url},
+		"bad flag syntax":          {"stdio", "---header=X-Key: " + mcptest.Secret, url},
+		"must be just one of":      {"stdio -H X-Key:" + mcptest.Secret},
+		"invalid argument":         {"stdio", "--retry-window", "127.0.0.1/mcp?key=" + mcptest.Secret},
 	} {
 		stdout, stderr, status := finish(process(t, args...), "")
 		assert.Equal(t, 2, status, says)
@@ -97,6 +104,8 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 		"--help":                           "Examples:",
 		"stdio --help":                     "Examples:",
 		"proxy --help":                     "Examples:",
+		"help":                             "Examples:",
+		"help login":                       "--no-browser",
 		"--version":                        "resilientmcp version ",
 		"completion bash":                  "complete ",
 		"__complete stdio --trust-g":       "--trust-gateways",

@@ -30,6 +30,15 @@ func TestOutputIsOneMessageALine(t *testing.T) {
 	})
 }
 
+func TestOutputIsUTF8(t *testing.T) {
+	run(t, func(r *rig) {
+		r.connect()
+		r.Next("tools/call", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":1,"result":{"text":"caf`+"\xe9"+`"}}`))
+		r.send(toolCall(1))
+		assert.Equal(t, "caf\ufffd", r.next().Get("result.text").Str)
+	})
+}
+
 func TestRequestsRunConcurrently(t *testing.T) {
 	run(t, func(r *rig) {
 		r.connect()

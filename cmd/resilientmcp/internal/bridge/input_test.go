@@ -36,6 +36,8 @@ func TestBadLineGetsAnErrorAndTheNextIsServed(t *testing.T) {
 		"two messages":          {initialized + initialized, "null", "not JSON", wire.CodeParseError},
 		"deep":                  {strings.Repeat("[", testLimit), "null", "not JSON", wire.CodeParseError},
 		"Latin-1":               {"{\"jsonrpc\":\"2.0\",\"id\":\"\xe9\",\"method\":\"ping\"}", "null", "UTF-8", wire.CodeParseError},
+		"Latin-1 in params":     {`{"jsonrpc":"2.0","id":7,"method":"ping","params":{"a":"` + "\xe9" + `"}}`, "7", "UTF-8", wire.CodeParseError},
+		"UTF-16":                {"\xff\xfe{\x00}\x00", "null", "UTF-8", wire.CodeParseError},
 		"number":                {"42", "null", "object", wire.CodeInvalidRequest},
 		"empty batch":           {"[]", "null", "empty", wire.CodeInvalidRequest},
 		"no version":            {`{"id":7,"method":"ping"}`, "7", "jsonrpc", wire.CodeInvalidRequest},
@@ -77,6 +79,15 @@ func TestRefusedResponseReachesTheServerAsAnError(t *testing.T) {
 		r.send(`{"result":{"x":"` + strings.Repeat("x", 2*testLimit) + `"},"jsonrpc":"2.0","id":"q"}`)
 		assert.Equal(t, `"q"`, r.last("response").ID)
 		assert.Contains(t, r.last("response").Body, "size limit")
+	})
+}
+
+func TestResponseThatIsNotUTF8ReachesTheServerAsAnError(t *testing.T) {
+	run(t, func(r *rig) {
+		r.connect()
+		r.send(`{"jsonrpc":"2.0","id":"q","result":{"x":"` + "\xe9" + `"}}`)
+		assert.Equal(t, `"q"`, r.last("response").ID)
+		assert.Contains(t, r.last("response").Body, "UTF-8")
 	})
 }
 

@@ -21,11 +21,11 @@ const notificationTime = 30 * time.Second
 // acceptLine relays the message in line. The messages of a batch are relayed,
 // and so answered, one by one: the protocol has had no batches since 2025-06-18.
 func (b *bridge) acceptLine(line []byte) {
+	messages, err := wire.Parse(line)
 	if !utf8.Valid(line) {
-		b.refuse("", wire.CodeParseError, "the line is not UTF-8")
+		b.refuseEncoding(messages)
 		return
 	}
-	messages, err := wire.Parse(line)
 	if err != nil {
 		b.refuse("", wire.CodeParseError, "the line is not JSON: "+err.Error())
 		return
@@ -53,6 +53,23 @@ func (b *bridge) acceptMessage(m wire.Message) {
 		b.acceptCancellation(m)
 	default:
 		b.acceptNotification(m)
+	}
+}
+
+// refuseEncoding refuses a line that is not UTF-8. If it is JSON all the same, as
+// one in a Windows code page is, whoever awaits its messages is told.
+func (b *bridge) refuseEncoding(messages []wire.Message) {
+	const reason = "the line is not UTF-8"
+	if len(messages) == 0 {
+		b.refuse("", wire.CodeParseError, reason)
+	}
+	for _, m := range messages {
+		id := checkedID([]byte(m.ID))
+		if m.IsResponse() {
+			b.refuseResponse(id, reason)
+		} else {
+			b.refuse(id, wire.CodeParseError, reason)
+		}
 	}
 }
 

@@ -16,9 +16,10 @@ type output struct {
 	broken bool
 }
 
-// write writes message, which is JSON, as one line.
+// write writes message, which is JSON, as one line of UTF-8. A host may end
+// its session at any other byte.
 func (o *output) write(message []byte) {
-	line := oneLine(message)
+	line := oneLine(bytes.ToValidUTF8(message, []byte("\ufffd")))
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.broken {

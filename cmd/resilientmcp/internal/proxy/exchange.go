@@ -62,7 +62,6 @@ func (x *exchange) failure(ctx context.Context, reply *upstream.Reply) *http.Res
 	if reply.Response != nil {
 		header = reply.Response.Header
 		header.Del("Location") // a client that followed it would bypass the proxy
-		header.Del("Content-Encoding")
 	}
 	if seconds := reply.RetryAfterSeconds(); seconds > 0 && header.Get("Retry-After") == "" {
 		header.Set("Retry-After", strconv.FormatInt(seconds, 10))

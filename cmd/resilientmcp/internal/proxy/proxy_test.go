@@ -180,6 +180,20 @@ func TestSameOriginRedirectIsFollowedInside(t *testing.T) {
 	})
 }
 
+func TestErrorPageNeverReachesTheClient(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.SetBackend(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			http.Error(w, "no route for "+req.URL.String(), http.StatusNotFound)
+		}))
+		// The transport takes none of these for MCP.
+		for method, body := range map[string]string{http.MethodGet: "", http.MethodDelete: "", http.MethodPost: "{oops"} {
+			got := r.do(method, r.proxy.URL(), body)
+			assert.Equal(r.t, http.StatusNotFound, got.status, method)
+			assert.Empty(r.t, got.body, method)
+		}
+	})
+}
+
 func TestClientsAcceptEncodingIsDropped(t *testing.T) {
 	const response = `{"jsonrpc":"2.0","id":1,"result":{}}`
 	var packed bytes.Buffer

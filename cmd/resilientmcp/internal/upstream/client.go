@@ -114,6 +114,9 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 		return reply
 	}
 	reply.Response = resp
+	if !reply.OK() || outcome().Err != nil && !wire.IsStream(resp) {
+		reply.redactBody()
+	}
 	return reply
 }
 

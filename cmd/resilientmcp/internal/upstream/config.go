@@ -41,8 +41,8 @@ func DefaultConfig() Config {
 
 func (c Config) validate() error {
 	switch {
-	case c.RetryWindow < 0:
-		return fmt.Errorf("--retry-window %v is negative", c.RetryWindow)
+	case c.RetryWindow <= 0: // the library would take zero for its default
+		return fmt.Errorf("--retry-window %v is not positive", c.RetryWindow)
 	case c.ResumeTimeout < 0:
 		return fmt.Errorf("--resume-timeout %v is negative", c.ResumeTimeout)
 	case c.AttemptTimeout < 0:

@@ -9,12 +9,14 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
 
 var (
 	variable       = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	lineEnd        = regexp.MustCompile(`\r\n|\r|\n`)
 	controlByte    = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|credential|password`)
 )
@@ -45,10 +47,16 @@ func readHeaders(lines, files []string) (*userHeaders, error) {
 
 func (h *userHeaders) addFile(path string) error {
 	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	if err != nil && strings.Contains(path, ": ") {
+		return errors.New("no such file can be read; a header itself goes with --header")
+	}
 	if err != nil {
 		return err
 	}
-	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+	if !utf8.Valid(data) {
+		return fmt.Errorf("%s is not UTF-8", path)
+	}
+	for i, line := range lineEnd.Split(strings.TrimPrefix(string(data), "\ufeff"), -1) {
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue
@@ -77,7 +85,7 @@ func (h *userHeaders) add(line string) error {
 		return fmt.Errorf("%s: the value holds a line break or another control character", name)
 	}
 	if credentialName.MatchString(name) {
-		h.secrets = append(h.secrets, strings.Fields(value)...)
+		h.secrets = append(h.secrets, credentialSecrets(value)...)
 	}
 	h.header.Add(name, value)
 	return nil

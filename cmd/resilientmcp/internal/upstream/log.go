@@ -4,9 +4,6 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"net/url"
-	"regexp"
-	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
 )
@@ -20,26 +17,17 @@ const (
 	LogJSON LogFormat = "json"
 )
 
-// minSecretSize is the size under which a string occurs in any text, and is not redacted.
-const minSecretSize = 8
-
 // NewLogger returns a logger of warnings, or of everything if verbose. It
 // leaves out secrets, and the query and userinfo of any URL.
 func NewLogger(w io.Writer, format LogFormat, verbose bool, secrets ...string) *slog.Logger {
-	var pairs []string
-	for _, secret := range secrets {
-		if len(secret) >= minSecretSize {
-			pairs = append(pairs, secret, "[redacted]")
-		}
-	}
-	replacer := strings.NewReplacer(pairs...)
+	redactor := newRedactor(secrets)
 	options := &slog.HandlerOptions{
 		Level: slog.LevelWarn,
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
 				return a
 			}
-			return slog.String(a.Key, flagNames.Replace(replacer.Replace(RedactURLs(a.Value.String()))))
+			return slog.String(a.Key, flagNames.Replace(redactor.Replace(RedactURLs(a.Value.String()))))
 		},
 	}
 	if verbose {
@@ -49,21 +37,6 @@ func NewLogger(w io.Writer, format LogFormat, verbose bool, secrets ...string) *
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))
-}
-
-var urlInText = regexp.MustCompile(`(?i)(https?://)(?:[^\s"/?#]*@)?([^\s"?#]*)(?:[?#](?:\\"|[^\s"])*)?`)
-
-// RedactURLs returns text without the userinfo, query and fragment of the URLs in it.
-func RedactURLs(text string) string {
-	return urlInText.ReplaceAllString(text, "$1$2")
-}
-
-func querySecrets(u *url.URL) []string {
-	secrets := []string{u.RawQuery}
-	for _, values := range u.Query() {
-		secrets = append(secrets, values...)
-	}
-	return secrets
 }
 
 func logOptions(logger *slog.Logger, verbose bool) []resilientmcp.Option {

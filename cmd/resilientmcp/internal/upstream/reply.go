@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/x509"
@@ -11,6 +12,8 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
@@ -18,8 +21,8 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
 
-// maxErrorBody is how much of a body is searched for a JSON-RPC error.
-const maxErrorBody = 256 << 10
+// maxErrorBody is how much of a failure's body is read. The library's own errors are smaller.
+const maxErrorBody = 4 << 20
 
 // flagNames turns the Go options that the library's errors advise into the flags for them.
 var flagNames = strings.NewReplacer(
@@ -71,6 +74,26 @@ func (r *Reply) Status() int {
 // RetryAfterSeconds returns the server's Retry-After, or zero.
 func (r *Reply) RetryAfterSeconds() int64 {
 	return int64(math.Ceil(r.outcome().RetryAfter.Seconds()))
+}
+
+// redactBody takes the command's secrets out of a failure's body, and drops one
+// that is not JSON. The library does so only for what it takes for MCP, and it
+// knows a secret header only by its name.
+func (r *Reply) redactBody() {
+	resp := r.Response
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // a cut body is not JSON
+	resp.Body.Close()
+	if !json.Valid(body) {
+		body = nil
+	}
+	secrets := r.server.secrets
+	if resp.Request != nil { // it has the stored login's token
+		secrets = slices.Concat(secrets, credentialSecrets(resp.Request.Header.Get("Authorization")))
+	}
+	body = newRedactor(secrets).replaceInJSON(body)
+	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
+	resp.Header.Del("Content-Encoding")
 }
 
 // Failure returns the error for a request that failed: the server's own if it

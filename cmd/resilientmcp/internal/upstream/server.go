@@ -14,6 +14,8 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
@@ -40,6 +42,7 @@ type Server struct {
 	Logger *slog.Logger
 	Config Config
 
+	secrets    []string // what may be secret in Header and URL
 	hasSecrets bool
 }
 
@@ -65,7 +68,8 @@ func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	logger := NewLogger(logs, config.LogFormat, config.Verbose, append(headers.secrets, querySecrets(endpoint)...)...)
+	secrets := slices.Concat(headers.secrets, querySecrets(endpoint))
+	logger := NewLogger(logs, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,
 		Header:     headers.header,
@@ -73,6 +77,7 @@ func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
 		Options:    append(config.options(), logOptions(logger, config.Verbose)...),
 		Logger:     logger,
 		Config:     config,
+		secrets:    secrets,
 		hasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
 	}
 	if s.hasSecrets && !s.MaySendCredentials() {
@@ -111,9 +116,19 @@ func parseURL(rawURL string) (*url.URL, error) {
 		return nil, errors.New("the server's URL must start with https:// or http://")
 	case u.Hostname() == "":
 		return nil, errors.New("the server's URL has no host")
+	case u.Port() != "" && !isPort(u.Port()):
+		return nil, errors.New("the server's URL has a port that is not from 1 to 65535")
+	case strings.Contains(u.RawQuery, " "):
+		// net/http would send it as it is, and so break the request's first line.
+		return nil, errors.New("the server's URL has a space in its query: write it as %20")
 	}
 	u.Fragment, u.RawFragment = "", ""
 	return u, nil
+}
+
+func isPort(digits string) bool {
+	port, err := strconv.ParseUint(digits, 10, 16)
+	return err == nil && port > 0
 }
 
 func newBase(caFile string) (*http.Transport, error) {

@@ -70,7 +70,7 @@ func TestHeadersFromFlagsFilesAndTheEnvironment(t *testing.T) {
 	t.Setenv("TOKEN", "t0ken\n")
 	t.Setenv("NESTED", "${TOKEN}")
 	config := withHeaders("authorization:Bearer ${TOKEN}", "X-List: b", "X-Literal: pa$$word $TOKEN ${NESTED}", "X-Url:  http://a:1 ")
-	config.HeaderFiles = []string{writeFile(t, "\ufeffX-List: a\r\n\r\n# a comment\r\nX-File: ${TOKEN}")}
+	config.HeaderFiles = []string{writeFile(t, "\ufeffX-List: a\r\n\r\n# a comment\rX-File: ${TOKEN}")}
 	s, err := New(serverURL, config, io.Discard)
 	require.NoError(t, err)
 	assert.Equal(t, http.Header{
@@ -99,6 +99,11 @@ func TestMistakesAreNamedWithoutSecrets(t *testing.T) {
 		{"mcp.test/mcp?key=" + secret, DefaultConfig(), "https://"},
 		{"https://mcp.test:port/?key=" + secret, DefaultConfig(), "not valid"},
 		{"https:///mcp", DefaultConfig(), "no host"},
+		{"https://mcp.test:65536/mcp", DefaultConfig(), "port"},
+		{serverURL + "?key=" + secret + " --verbose", DefaultConfig(), "space"},
+		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{"X-Key: " + secret} }), "goes with --header"},
+		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{writeFile(t, "\xff\xfeA\x00:\x00")} }), "not UTF-8"},
+		{serverURL, configWith(func(c *Config) { c.RetryWindow = 0 }), "--retry-window"},
 		{serverURL, withHeaders("Bearer " + secret), "Name: value"},
 		{serverURL, withHeaders("Bearer " + secret + ":x"), "Name: value"},
 		{serverURL, withHeaders("X-Key: ${NOT_SET_ANYWHERE}"), "NOT_SET_ANYWHERE"},
@@ -243,6 +248,42 @@ func TestFlagsReachTheLibrary(t *testing.T) {
 			assert.WithinRange(t, time.Now(), start.Add(c.min), start.Add(c.max), name)
 		})
 	}
+}
+
+func TestFailuresHoldNoSecretThatTheServerQuotes(t *testing.T) {
+	// The library takes neither header for a credential.
+	t.Setenv("PASS", "from-the/environment")
+	config := withHeaders("X-Other: ${PASS}", "X-Password: hunter-2", "X-Password-Too: hunter-2-and-more")
+	const quoting = `{"jsonrpc":"2.0","id":1,"error":{"code":-32000,"message":"bad from-the\/environment","data":["hunter-2-and-more"]}}`
+	for _, request := range []string{initialize, toolCall, "not MCP"} {
+		for _, status := range []int{400, 500} {
+			inMemory(t, config, func(t *testing.T, s *Server, gateway *mcptest.Gateway) {
+				gateway.SetBackend(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Content-Type", mcptest.JSON)
+					w.WriteHeader(status)
+					_, _ = io.WriteString(w, quoting)
+				}))
+				reply := post(t, s, "", request, http.Header{})
+				if reply.Response == nil {
+					assert.NotRegexp(t, "environment|hunter|more", reply.Failure().Message)
+					return
+				}
+				body, err := io.ReadAll(reply.Response.Body)
+				require.NoError(t, err)
+				assert.Contains(t, string(body), "bad [redacted]")
+				assert.NotRegexp(t, "environment|hunter|more", string(body))
+			})
+		}
+	}
+}
+
+func TestBadRedirectIsNamedWithoutItsQuery(t *testing.T) {
+	inMemory(t, DefaultConfig(), func(t *testing.T, s *Server, gateway *mcptest.Gateway) {
+		gateway.Next("initialize", mcptest.Respond(307, "text/plain", "").With("Location", "/%zz?key="+secret))
+		message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
+		assert.Contains(t, message, "Location")
+		assert.NotContains(t, message, secret)
+	})
 }
 
 func TestLogsHoldNoSecret(t *testing.T) {

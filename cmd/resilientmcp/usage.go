@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// This file words the mistakes in a call. Hosts keep standard error in their logs,
+// and an argument may hold a secret, so no message quotes more of one than a name.
+
+const commandNames = "stdio, proxy, login, logout or check"
+
+var (
+	plainWord = regexp.MustCompile(`^[\w-]*$`)
+
+	// These find the harmless start of the flag parser's messages that quote a whole argument.
+	unknownFlag      = regexp.MustCompile(`^(?:unknown flag|bad flag syntax): [\w-]*`)
+	unknownShorthand = regexp.MustCompile(`^unknown shorthand flag: '.+?'`)
+)
+
+// A usageError is a mistake in how the command was called.
+type usageError struct{ error }
+
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+func refuseFlag(_ *cobra.Command, err error) error {
+	text := err.Error()
+	start := unknownFlag.FindString(text)
+	switch {
+	case unknownShorthand.MatchString(text):
+		return usageErrorf("%s; a flag's long name has two dashes", unknownShorthand.FindString(text))
+	case start == "":
+		return usageError{err}
+	case strings.HasPrefix(text, start+" "):
+		return usageErrorf("%s with more after a space; a flag and its value are two arguments", start)
+	}
+	return usageErrorf("%s", start)
+}
+
+func refuseUnknownCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return usageErrorf("missing command: %s", commandNames)
+	}
+	name := args[0]
+	if !plainWord.MatchString(name) {
+		return usageErrorf("unknown command: the first argument must be just one of %s", commandNames)
+	}
+	near := root.SuggestionsFor(name)
+	if len(near) > 0 {
+		return usageErrorf("unknown command %q; did you mean %q?", name, near[0])
+	}
+	return usageErrorf("unknown command %q: want %s", name, commandNames)
+}
+
+// oneURL does not quote the arguments: a header that lacks its quotes leaves its secret among them.
+func oneURL(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return usageErrorf("missing the server's URL")
+	case len(args) > 1:
+		return usageErrorf("want one URL, but got %d arguments; put quotes around a value that has spaces", len(args))
+	}
+	return nil
+}
+
+func noArguments(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usageErrorf("%s takes no arguments", cmd.Name())
+	}
+	return nil
+}
