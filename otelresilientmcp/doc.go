@@ -13,7 +13,7 @@
 //	mcp.method.name              such as tools/call; none for a batch or OAuth
 //	gen_ai.tool.name             the tool, for tools/call
 //	http.response.status_code    of the last attempt
-//	resilientmcp.request.ending  answered, error, failed or abandoned
+//	resilientmcp.request.ending  answered, error, failed, redirected or abandoned
 //	error.type                   see below; none if the request was answered
 //
 // # Events
@@ -44,7 +44,7 @@
 //
 // The attribute error.type is one of these:
 //
-//	503, 429, ...  an error status
+//	503, 307, ...  an error status, or a redirect's
 //	timeout        a timeout or the caller's deadline passed
 //	bad_reply      a 2xx was unusable or cut
 //	network        the connection failed
