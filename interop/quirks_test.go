@@ -84,7 +84,7 @@ var aspects = [][]quirk{
 	{ // one more member
 		last("method", `"$method"`),
 		first("method", `"$method"`),
-		last("method", "null"),
+		last("method", "null").to("tools/call"), // a notification would have two methods
 		last("method", `""`),
 		last("method", "5"),
 		last("Method", `"POST"`),
@@ -231,12 +231,14 @@ var aspects = [][]quirk{
 		unfinished("length 1 too long, cut", byLength, 1, cut),
 		unfinished("length 1 too long, lingering", byLength, 1, linger),
 		unfinished("length 1000 too long, dripping", byLength, 1000, drip),
-		unfinished("length 1 GiB too long, cut", byLength, 1<<30, cut),
+		unfinished("length 60 MiB too long, cut", byLength, 60<<20, cut),
 		unfinished("length 1 too short", byLength, -1, cut).inStream(),
 	},
 	{ // the pace
 		{name: "writes of 1 byte", apply: func(r *reply) { r.piece = 1 }},
 		{name: "writes of 7 bytes", apply: func(r *reply) { r.piece = 7 }},
+		// A length past the size limit is refused unless the whole body follows at once.
+		unfinished("length 1 GiB too long, cut", byLength, 1<<30, cut),
 		{name: "a late body", apply: func(r *reply) {
 			r.pause = 3 * time.Second
 			if r.status >= http.StatusBadRequest {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/resilientmcp/resilientmcp/interop/internal/parts"
 )
 
@@ -73,4 +75,18 @@ func (u *user) keepBusy(job func() result) (stop func() []result) {
 	u.t.Cleanup(func() { stop() })
 	started.Wait()
 	return stop
+}
+
+// requireAtMostOnce checks that the call did not run twice, nor at all if its caller
+// was told so.
+func (u *user) requireAtMostOnce(r result) {
+	u.t.Helper()
+	switch {
+	case r.err == nil:
+		u.requireSuccess(r, 1)
+	case r.outcome.MayHaveRun:
+		require.LessOrEqual(u.t, u.ran(r.key), 1, "runs of a call that ended in: %v", r.err)
+	default:
+		require.Zero(u.t, u.ran(r.key), "runs of a call that ended in: %v", r.err)
+	}
 }

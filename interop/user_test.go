@@ -178,20 +178,6 @@ func (u *user) requireFailure(r result, runs int) {
 	require.Equal(u.t, runs, u.ran(r.key), "runs")
 }
 
-// requireAtMostOnce checks that the call did not run twice, nor at all if its caller
-// was told so.
-func (u *user) requireAtMostOnce(r result) {
-	u.t.Helper()
-	switch {
-	case r.err == nil:
-		u.requireSuccess(r, 1)
-	case r.outcome.MayHaveRun:
-		require.LessOrEqual(u.t, u.ran(r.key), 1, "runs of a call that ended in: %v", r.err)
-	default:
-		require.Zero(u.t, u.ran(r.key), "runs of a call that ended in: %v", r.err)
-	}
-}
-
 // requireAlive checks that the session can still list and call tools.
 func (u *user) requireAlive() {
 	u.t.Helper()
