@@ -14,7 +14,7 @@
 //	gen_ai.tool.name             the tool, for tools/call
 //	http.response.status_code    of the last attempt
 //	resilientmcp.request.ending  answered, error, failed, redirected or abandoned
-//	error.type                   see below; none if the request was answered
+//	error.type                   see below; none if it was answered or redirected
 //
 // # Events
 //
@@ -44,7 +44,7 @@
 //
 // The attribute error.type is one of these:
 //
-//	503, 307, ...  an error status, or a redirect's
+//	503, 429, ...  a status that is not 2xx
 //	timeout        a timeout or the caller's deadline passed
 //	bad_reply      a 2xx was unusable or cut
 //	network        the connection failed

@@ -48,10 +48,10 @@ func (r *requestRecorder) record(ctx context.Context, report resilientmcp.Report
 	r.histogram.Record(ctx, report.Duration.Seconds(), metric.WithAttributes(attrs...))
 }
 
-// reportErrorType is empty for a request that succeeded.
+// reportErrorType is empty for a request that was answered or redirected.
 func reportErrorType(report resilientmcp.Report) string {
 	switch report.Ending {
-	case resilientmcp.EndedAnswered:
+	case resilientmcp.EndedAnswered, resilientmcp.EndedRedirected:
 		return ""
 	case resilientmcp.EndedError:
 		return "jsonrpc_error"

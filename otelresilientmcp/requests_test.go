@@ -84,6 +84,19 @@ func TestEndings(t *testing.T) {
 	}
 }
 
+func TestRedirectIsNoError(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", mcptest.Respond(http.StatusTemporaryRedirect, "", "").With("Location", "/mcp/"))
+		r.post(endpoint, request("tools/call", "write"))
+
+		series := r.durations()
+		assert.Equal(t, map[any]int{"redirected": 1, "answered": 1}, countBy(series, ending))
+		for _, attributes := range series {
+			assert.NotContains(t, attributes, "error.type")
+		}
+	})
+}
+
 func TestCallerLeavesAHangingServer(t *testing.T) {
 	const patience = 5 * time.Second
 	contexts := map[string]func(context.Context) (context.Context, context.CancelFunc){
