@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/check"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
@@ -28,16 +27,16 @@ It calls no tool, ends within about 10 s, and exits with 1 if no client could wo
 }
 
 func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {
-	authorized, err := login.NewTransport(s.Base, s.URL, s.OAuthClient())
+	authorized, err := s.OpenLogin()
+	if errors.Is(err, upstream.ErrPlainHTTP) {
+		return usageError{err}
+	}
 	if err != nil {
 		return err
 	}
 	defer authorized.Close()
-	options := check.Options{URL: s.URL, Header: s.Header, Base: s.Base, Transport: s.Options, POSTOnly: s.Config.POSTOnly}
+	options := check.Options{URL: s.URL, Header: s.Header, Secrets: s.Secrets, Base: s.Base, Transport: s.Options, POSTOnly: s.Config.POSTOnly}
 	if authorized.HasLogin() {
-		if !s.MaySendCredentials() {
-			return usageErrorf("a login is stored for this server, and %w", upstream.ErrPlainHTTP)
-		}
 		options.Authorized = authorized
 	}
 

@@ -50,7 +50,7 @@ func addTransportFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags.StringVar(&c.ProtocolVersion, "protocol-version", "", "pin the protocol to a `VERSION` that has initialize, such as 2025-03-26")
 	flags.BoolVar(&c.ProtocolFallback, "protocol-fallback", false, "let a client go on to initialize after a fault on server/discover")
 	flags.BoolVar(&c.NoSessionRecovery, "no-session-recovery", false, "do not open a new session in place of a lost one")
-	flags.BoolVar(&c.StatefulTools, "stateful-tools", false, "fail the tool calls that began before a session was lost")
+	flags.BoolVar(&c.StatefulTools, "stateful-tools", false, "after a session is recovered, fail the first tool call that is not safe to repeat, and any already begun")
 }
 
 func addLogFlags(cmd *cobra.Command, c *upstream.Config) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
@@ -107,7 +108,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 }
 
 func message(err error) string {
-	return strings.TrimPrefix(upstream.RedactURLs(err.Error()), "resilientmcp: ")
+	return strings.TrimPrefix(redact.URLs(err.Error()), "resilientmcp: ")
 }
 
 // version returns the module's version, which the go command stamps.

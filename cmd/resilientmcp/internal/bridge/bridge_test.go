@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -103,7 +103,7 @@ func TestHandshakeHoldsBackRequestsButNotResponses(t *testing.T) {
 
 func TestQuestionInTheHandshakeIsAnsweredInItsSession(t *testing.T) {
 	run(t, func(r *rig) {
-		r.Next("initialize", mcptest.Stream(event(question)).With(wire.HeaderSession, "early").Then(mcptest.Hang))
+		r.Next("initialize", mcptest.Stream(event(question)).With(mcp.HeaderSession, "early").Then(mcptest.Hang))
 		r.send(initialize)
 		assert.Equal(t, "q", r.next().Get("id").Str)
 		r.send(`{"jsonrpc":"2.0","id":"q","result":{}}`)
@@ -158,12 +158,12 @@ func TestFailedProbeIsNoSilentDowngrade(t *testing.T) {
 
 func TestRefusedProbeLetsTheHostFallBack(t *testing.T) {
 	run(t, func(r *rig) {
-		r.Next("server/discover", mcptest.RPCError(400, "null", -32000, "Server not initialized").With(wire.HeaderSession, "stray"))
+		r.Next("server/discover", mcptest.RPCError(400, "null", -32000, "Server not initialized").With(mcp.HeaderSession, "stray"))
 		r.send(modern(1, "server/discover", ""))
 		assert.JSONEq(t, `{"jsonrpc":"2.0","id":1,"error":{"code":-32000,"message":"Server not initialized"}}`, r.next().Raw)
 		r.connect()
 		assert.Empty(t, r.last("initialize").Session())
-		assert.Empty(t, r.last("initialize").Header.Get(wire.HeaderVersion))
+		assert.Empty(t, r.last("initialize").Header.Get(mcp.HeaderVersion))
 		assert.Empty(t, r.logs.take())
 	})
 }
@@ -181,7 +181,7 @@ func TestSessionsHeadersAndListeningStream(t *testing.T) {
 
 		for _, request := range r.Seen(mcptest.Any)[1:] {
 			assert.Equal(t, "session-000001", request.Session(), request.Name)
-			assert.Equal(t, "2025-06-18", request.Header.Get(wire.HeaderVersion), request.Name)
+			assert.Equal(t, "2025-06-18", request.Header.Get(mcp.HeaderVersion), request.Name)
 			assert.Empty(t, request.Header.Get("Mcp-Method"), request.Name)
 		}
 		assert.Equal(t, http.MethodGet, r.Seen(mcptest.Any)[1].Name, "the stream must be open before the server is initialized")
@@ -197,7 +197,7 @@ func TestListeningComesBackAfterA401(t *testing.T) {
 		r.connect()
 		r.next()
 		time.Sleep(time.Minute)
-		assert.Equal(t, "e1", r.Seen("GET")[3].Header.Get(wire.HeaderLastEvent))
+		assert.Equal(t, "e1", r.Seen("GET")[3].Header.Get(mcp.HeaderLastEvent))
 		r.server.Push(event(question))
 		assert.JSONEq(t, question, r.next().Raw)
 		assert.Contains(t, strings.Join(r.logs.take(), ""), "resilientmcp login")
@@ -218,7 +218,7 @@ func TestSecondInitializeReplacesTheSession(t *testing.T) {
 func TestFailedInitializeLeavesTheSession(t *testing.T) {
 	run(t, func(r *rig) {
 		r.connect()
-		r.Next("initialize", mcptest.RPCError(200, "$id", -32600, "already initialized").With(wire.HeaderSession, "stray"))
+		r.Next("initialize", mcptest.RPCError(200, "$id", -32600, "already initialized").With(mcp.HeaderSession, "stray"))
 		r.send(initialize, toolCall(1))
 		assert.Equal(t, "session-000001", r.last("tools/call").Session())
 		assert.Empty(t, r.Seen("DELETE"))
@@ -296,8 +296,8 @@ func TestEndOfInput(t *testing.T) {
 	})
 	t.Run("a subscription is ended in good order", func(t *testing.T) {
 		run(t, func(r *rig) {
-			r.Next(wire.MethodListen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
-			r.send(modern(1, wire.MethodListen, ""))
+			r.Next(mcp.Listen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
+			r.send(modern(1, mcp.Listen, ""))
 			assert.Zero(t, r.finish())
 			assert.Equal(t, "complete", r.next().Get("result.resultType").Str)
 			assert.Empty(t, r.Seen("DELETE"))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -30,8 +31,8 @@ func (b *bridge) exchange(ctx context.Context, c *call) {
 		return
 	}
 	defer reply.Response.Body.Close()
-	if c.request.Method == wire.MethodInitialize {
-		b.session.setOpening(reply.Response.Header.Get(wire.HeaderSession))
+	if c.request.Method == mcp.Initialize {
+		b.session.setOpening(reply.Response.Header.Get(mcp.HeaderSession))
 	}
 
 	var err error
@@ -93,7 +94,7 @@ func (b *bridge) relayQuestion(m wire.Message) {
 }
 
 func (b *bridge) relayNotification(m wire.Message) {
-	if m.Method == wire.MethodCancelled {
+	if m.Method == mcp.Cancelled {
 		b.questions.remove(wire.ID(m.Params.Get("requestId").Raw))
 	}
 	b.output.write(m.Raw)
@@ -110,9 +111,9 @@ func (b *bridge) relayResponse(m wire.Message, c *call) {
 	}
 	if m.Result.IsObject() {
 		switch c.request.Method {
-		case wire.MethodInitialize:
+		case mcp.Initialize:
 			b.establishSession(m.Result.Get("protocolVersion").Str)
-		case wire.MethodListTools:
+		case mcp.ListTools:
 			b.tools.learn(m.Result)
 		}
 	}
@@ -127,12 +128,12 @@ func (b *bridge) fail(c *call, failure wire.Error) {
 		return
 	}
 	defer c.done()
-	if c.request.Method == wire.MethodListen && b.ctx.Err() != nil {
+	if c.request.Method == mcp.Listen && b.ctx.Err() != nil {
 		b.output.write(endOfSubscription(c.request.ID))
 		return
 	}
 	// A refused probe is how a client learns the server's era.
-	if c.request.Method != wire.MethodDiscover {
+	if c.request.Method != mcp.Discover {
 		b.client.Logger.Warn("resilientmcp: request failed", "method", c.request.Method, "error", failure.Message)
 	}
 	b.output.write(failure.Response(c.request.ID))

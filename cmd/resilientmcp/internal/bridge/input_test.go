@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 func TestInputAsProgramsWriteIt(t *testing.T) {
@@ -110,7 +111,7 @@ func FuzzInput(f *testing.F) {
 	f.Add(initialize + "\n" + initialized + "\n" + toolCall(1))
 	f.Add("\ufeff" + toolCall(1) + "\r\n\r\n" + toolCall(1) + "\n" + cancellation(2))
 	f.Add("[" + toolCall(1) + ",7,[]]\n{\n\xff")
-	f.Add(modern(1, "tools/call", `"name":"é\n",`) + "\n" + modern(2, wire.MethodListen, "") + "\n" + modern(3, "a\nb", ""))
+	f.Add(modern(1, "tools/call", `"name":"é\n",`) + "\n" + modern(2, mcp.Listen, "") + "\n" + modern(3, "a\nb", ""))
 	f.Add(`{"jsonrpc":"2.0","id":"\u0071","result":{}}` + "\n" + `{"jsonrpc":"2.0","id":1e3,"id":-0,"method":"ping"}`)
 	f.Fuzz(func(t *testing.T, input string) {
 		if len(input) > 4<<10 {
@@ -142,7 +143,7 @@ func countRequests(input string) map[string]int {
 		for _, m := range messages {
 			if m.IsRequest() && m.Validate() == nil {
 				counts[m.ID.Key()]++
-			} else if m.Method == wire.MethodCancelled {
+			} else if m.Method == mcp.Cancelled {
 				counts[wire.ID(m.Params.Get("requestId").Raw).Key()]--
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -44,9 +45,9 @@ func (b *bridge) listen(ctx context.Context, who identity, answered func()) {
 	lastEvent, wait := "", firstListenWait
 	for ctx.Err() == nil {
 		header := who.header()
-		header.Set("Accept", wire.TypeSSE)
+		header.Set("Accept", mcp.SSE)
 		if lastEvent != "" {
-			header.Set(wire.HeaderLastEvent, lastEvent)
+			header.Set(mcp.HeaderLastEvent, lastEvent)
 		}
 		start := time.Now()
 		reply := b.client.Send(ctx, upstream.Request{Method: http.MethodGet, Header: header})

@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // From 2026-07-28 on, headers mirror parts of a request for the gateways' sake,
@@ -27,12 +28,12 @@ const (
 
 // namedBy has the parameter that Mcp-Name mirrors, for each method that has one.
 var namedBy = map[string]string{
-	wire.MethodCallTool: "name",
-	"prompts/get":       "name",
-	"resources/read":    "uri",
-	"tasks/get":         "taskId",
-	"tasks/update":      "taskId",
-	"tasks/cancel":      "taskId",
+	mcp.CallTool:     "name",
+	"prompts/get":    "name",
+	"resources/read": "uri",
+	"tasks/get":      "taskId",
+	"tasks/update":   "taskId",
+	"tasks/cancel":   "taskId",
 }
 
 // mirrorMessage sets Mcp-Method and Mcp-Name.
@@ -100,7 +101,7 @@ func (t *toolHeaders) learn(result gjson.Result) {
 
 // mirrorArguments sets the Mcp-Param headers of a tool call.
 func (t *toolHeaders) mirrorArguments(header http.Header, m wire.Message) {
-	if m.Method != wire.MethodCallTool {
+	if m.Method != mcp.CallTool {
 		return
 	}
 	t.mu.Lock()

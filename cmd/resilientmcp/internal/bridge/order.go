@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // order decides which earlier messages a request or a notification waits for.
@@ -27,7 +28,7 @@ func (o *order) next(m wire.Message) turn {
 		t.after = append(t.after, o.notification)
 		o.notification = through
 	}
-	if m.Method == wire.MethodInitialize || m.Method == wire.MethodInitialized {
+	if m.Method == mcp.Initialize || m.Method == mcp.Initialized {
 		o.handshake = through
 	}
 	return t

@@ -10,6 +10,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // This file takes the host's messages to the server. The accept methods run on
@@ -49,7 +50,7 @@ func (b *bridge) acceptMessage(m wire.Message) {
 		b.acceptRequest(m)
 	case m.IsResponse():
 		b.sendResponse(m.ID, m.Raw)
-	case m.Method == wire.MethodCancelled:
+	case m.Method == mcp.Cancelled:
 		b.acceptCancellation(m)
 	default:
 		b.acceptNotification(m)
@@ -108,11 +109,11 @@ func (b *bridge) acceptRequest(m wire.Message) {
 	ctx, cancel := context.WithCancel(b.ctx)
 	turn := b.order.next(m)
 	answered := func() {}
-	if m.Method != wire.MethodListen {
+	if m.Method != mcp.Listen {
 		answered = b.awaited.Add()
 	}
 	c := &call{request: m, cancel: cancel, done: func() {
-		if m.Method == wire.MethodInitialize {
+		if m.Method == mcp.Initialize {
 			b.session.setOpening("")
 		}
 		turn.done()
@@ -140,7 +141,7 @@ func (b *bridge) acceptCancellation(m wire.Message) {
 		c.done()
 		version = declaredVersion(c.request)
 	}
-	if version < wire.FirstStatelessVersion {
+	if version < mcp.FirstStatelessVersion {
 		b.acceptNotification(m)
 	}
 }
@@ -152,7 +153,7 @@ func (b *bridge) acceptNotification(m wire.Message) {
 		defer sent()
 		defer turn.done()
 		turn.wait(b.ctx)
-		if m.Method == wire.MethodInitialized {
+		if m.Method == mcp.Initialized {
 			b.session.awaitListening(b.ctx)
 		}
 		b.sendOneWay(m)
@@ -186,9 +187,9 @@ func (b *bridge) sendOneWay(m wire.Message) {
 // post sends m with the headers of its era.
 func (b *bridge) post(ctx context.Context, m wire.Message) *upstream.Reply {
 	header := b.session.headerFor(m)
-	header.Set("Content-Type", wire.TypeJSON)
-	header.Set("Accept", wire.TypeJSON+", "+wire.TypeSSE)
-	if header.Get(wire.HeaderVersion) >= wire.FirstStatelessVersion {
+	header.Set("Content-Type", mcp.JSON)
+	header.Set("Accept", mcp.AcceptBoth)
+	if mcp.IsStateless(header) {
 		mirrorMessage(header, m)
 		b.tools.mirrorArguments(header, m)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // listeningWait is how long notifications/initialized waits for the listening
@@ -23,10 +24,10 @@ type identity struct {
 func (i identity) header() http.Header {
 	header := http.Header{"User-Agent": {"resilientmcp"}}
 	if i.id != "" {
-		header.Set(wire.HeaderSession, i.id)
+		header.Set(mcp.HeaderSession, i.id)
 	}
 	if i.version != "" {
-		header.Set(wire.HeaderVersion, i.version)
+		header.Set(mcp.HeaderVersion, i.version)
 	}
 	return header
 }
@@ -80,7 +81,7 @@ func (s *session) noteVersion(request wire.Message) {
 	defer s.mu.Unlock()
 	switch {
 	case s.listener.stop != nil: // the version is initialize's
-	case request.Method == wire.MethodInitialize:
+	case request.Method == mcp.Initialize:
 		s.identity.version = "" // the probe before it came to nothing
 	default:
 		s.identity.version = cmp.Or(declaredVersion(request), s.identity.version)
@@ -89,11 +90,11 @@ func (s *session) noteVersion(request wire.Message) {
 
 // headerFor returns the session id and the version that m is to be sent with.
 func (s *session) headerFor(m wire.Message) http.Header {
-	if m.Method == wire.MethodInitialize {
+	if m.Method == mcp.Initialize {
 		return identity{}.header()
 	}
 	version := declaredVersion(m)
-	if version >= wire.FirstStatelessVersion {
+	if version >= mcp.FirstStatelessVersion {
 		return identity{version: version}.header()
 	}
 	return s.current().header()

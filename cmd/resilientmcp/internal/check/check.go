@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 )
 
 // A check takes checkTimeout and closeTimeout at most. The other limits keep one
@@ -34,6 +35,9 @@ const (
 type Options struct {
 	URL    *url.URL
 	Header http.Header // goes on every request
+
+	// Secrets are kept out of the report, as are the values in URL's query and in Header.
+	Secrets []string
 
 	// Base reaches the network. Authorized does too, and adds the stored login's
 	// token. It is nil if there is no login.
@@ -86,7 +90,7 @@ func Run(ctx context.Context, o Options) *Report {
 
 func newChecker(o Options) *checker {
 	base := cmp.Or(o.Authorized, o.Base)
-	c := &checker{Options: o, tap: &tap{base: base}, secrets: userSecrets(o)}
+	c := &checker{Options: o, tap: &tap{base: base}, secrets: append(redact.Secrets(o.URL, o.Header), o.Secrets...)}
 	c.report = Report{URL: publicURL(o.URL), Redirects: []string{}, Problems: []Problem{}}
 
 	// A fault on the probe is reported here, so it need not stop the handshake.

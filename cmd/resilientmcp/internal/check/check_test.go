@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
+	protocol "github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -131,7 +132,7 @@ func TestGoSDKInBothEras(t *testing.T) {
 			report, text := r.check()
 			assert.True(t, report.Usable)
 			assert.Empty(t, report.Problems)
-			assert.Equal(t, map[bool]string{false: sessionVersion, true: statelessVersion}[stateless], report.ProtocolVersion)
+			assert.Equal(t, map[bool]string{false: sessionVersion, true: protocol.FirstStatelessVersion}[stateless], report.ProtocolVersion)
 			assert.Equal(t, "sdk 2", report.Server)
 			assert.Equal(t, !stateless, *report.Sessions)
 			assert.Equal(t, 5, *report.Tools)
@@ -151,19 +152,19 @@ func TestServersThatWork(t *testing.T) {
 		"GET withheld":          {"GET", mcptest.Hang, "headers withheld", "--post-only"},
 		"GET gets a page":       {"GET", mcptest.ErrorPage(200), "200 OK, with text/html", "--post-only"},
 		"GET dropped":           {"GET", mcptest.Drop, "failed: ", "--post-only"},
-		"probe gets 500":        {methodDiscover, mcptest.ErrorPage(500), "server/discover got 500", "--protocol-version 2025-11-25"},
-		"probe hangs":           {methodDiscover, mcptest.Hang, "server/discover got no answer", "--protocol-version 2025-11-25"},
-		"probe is unknown":      {methodDiscover, mcptest.RPCError(500, "$id", -32601, "Method not found"), "2025-11-25", ""},
-		"initialized refused":   {methodInitialized, mcptest.ErrorPage(400), "notifications/initialized got 400", newClient},
-		"event ids":             {methodListTools, mcptest.Stream("id: 1\r\ndata:\r\n\r\nid: 2\r\ndata: {\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{}}\r\n\r\n"), "SSE with event ids", ""},
-		"wrong content type":    {methodInitialize, mcptest.Respond(200, "text/plain", "\ufeff$answer"), `content type "text/plain"`, newClient},
-		"unknown session, 400":  {methodListTools, onUnknownSession(mcptest.RPCError(400, "null", -32000, "No valid session")), `400 Bad Request, error -32000 "No valid session"`, newClient},
-		"unknown session, 500":  {methodListTools, onUnknownSession(mcptest.ErrorPage(500)), "cannot be recovered", "No flag helps"},
-		"unknown session taken": {methodListTools, result(`{"tools":[]}`), "accepted", ""},
-		"unknown session, 429":  {methodListTools, onUnknownSession(mcptest.ErrorPage(429)), "429", ""},
-		"no list":               {methodListTools, mcptest.RPCError(200, "$id", -32601, "Method not found"), "does not know tools/list", "No flag helps"},
-		"endless pages":         {methodListTools, result(`{"tools":[],"nextCursor":"more"}`), "has not ended", "No flag helps"},
-		"a name with escapes":   {methodInitialize, result(`{"protocolVersion":"2025-03-26","serverInfo":{"name":"a\u001b[2J\nb ` + querySecret + `"}}`), "a [2J b [redacted]", "--post-only"},
+		"probe gets 500":        {protocol.Discover, mcptest.ErrorPage(500), "server/discover got 500", "--protocol-version 2025-11-25"},
+		"probe hangs":           {protocol.Discover, mcptest.Hang, "server/discover got no answer", "--protocol-version 2025-11-25"},
+		"probe is unknown":      {protocol.Discover, mcptest.RPCError(500, "$id", -32601, "Method not found"), "2025-11-25", ""},
+		"initialized refused":   {protocol.Initialized, mcptest.ErrorPage(400), "notifications/initialized got 400", newClient},
+		"event ids":             {protocol.ListTools, mcptest.Stream("id: 1\r\ndata:\r\n\r\nid: 2\r\ndata: {\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":{}}\r\n\r\n"), "SSE with event ids", ""},
+		"wrong content type":    {protocol.Initialize, mcptest.Respond(200, "text/plain", "\ufeff$answer"), `content type "text/plain"`, newClient},
+		"unknown session, 400":  {protocol.ListTools, onUnknownSession(mcptest.RPCError(400, "null", -32000, "No valid session")), `400 Bad Request, error -32000 "No valid session"`, newClient},
+		"unknown session, 500":  {protocol.ListTools, onUnknownSession(mcptest.ErrorPage(500)), "cannot be recovered", "No flag helps"},
+		"unknown session taken": {protocol.ListTools, result(`{"tools":[]}`), "accepted", ""},
+		"unknown session, 429":  {protocol.ListTools, onUnknownSession(mcptest.ErrorPage(429)), "429", ""},
+		"no list":               {protocol.ListTools, mcptest.RPCError(200, "$id", -32601, "Method not found"), "does not know tools/list", "No flag helps"},
+		"endless pages":         {protocol.ListTools, result(`{"tools":[],"nextCursor":"more"}`), "has not ended", "No flag helps"},
+		"a name with escapes":   {protocol.Initialize, result(`{"protocolVersion":"2025-03-26","serverInfo":{"name":"a\u001b[2J\nb ` + querySecret + `"}}`), "a [2J b [redacted]", "--post-only"},
 		"a second a request":    {mcptest.Any, after(time.Second, mcptest.Pass), "1000.0 ms", ""},
 		"DELETE hangs":          {"DELETE", mcptest.Hang, "2025-11-25", ""},
 	} {
@@ -189,19 +190,19 @@ func TestServersThatCannotWork(t *testing.T) {
 		"a web page":       {mcptest.Any, mcptest.ErrorPage(200), "200 OK with HTML", "--header"},
 		"a wrong path":     {mcptest.Any, mcptest.ErrorPage(404), "404 Not Found", "URL's path"},
 		"other JSON":       {mcptest.Any, mcptest.Respond(200, mcptest.JSON, `{"ok":true}`), "not MCP", "URL's path"},
-		"no version":       {methodInitialize, result(`{}`), "without a protocol version", "URL's path"},
+		"no version":       {protocol.Initialize, result(`{}`), "without a protocol version", "URL's path"},
 		"down":             {mcptest.Any, mcptest.ErrorPage(503), "503 Service Unavailable", "--retry-window"},
 		"rate limited":     {mcptest.Any, mcptest.ErrorPage(429).With("Retry-After", "20"), "429", "--retry-window"},
 		"a bot filter":     {mcptest.Any, mcptest.ErrorPage(403), "403 Forbidden with HTML", "--header"},
 		"silent":           {mcptest.Any, mcptest.Hang, "initialize got no answer", "--attempt-timeout"},
 		"dropping":         {mcptest.Any, mcptest.Drop, "initialize failed", "Check the URL"},
 		"a login":          {mcptest.Any, mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"), "needed; none is stored", "resilientmcp login http://mcp.test/mcp`"},
-		"a login for list": {methodListTools, mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"), "tools/list got 401", "resilientmcp login"},
+		"a login for list": {protocol.ListTools, mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"), "tools/list got 401", "resilientmcp login"},
 		"another origin":   {mcptest.Any, redirect(307, "http://other.test/mcp?key="+querySecret), "307 to http://other.test/mcp", "use its URL"},
 		"POST becomes GET": {mcptest.Any, redirect(302, "/in"), "302 to http://mcp.test/in", "use its URL"},
-		"a refusal":        {methodInitialize, mcptest.RPCError(200, "$id", -32602, "Unsupported version for "+querySecret), "Unsupported version", "--protocol-version"},
-		"lists are cut":    {methodListTools, mcptest.CutStream, "tools/list failed", "No flag helps"},
-		"lists fail":       {methodListTools, mcptest.ErrorPage(502), "tools/list got 502", "--retry-window"},
+		"a refusal":        {protocol.Initialize, mcptest.RPCError(200, "$id", -32602, "Unsupported version for "+querySecret), "Unsupported version", "--protocol-version"},
+		"lists are cut":    {protocol.ListTools, mcptest.CutStream, "tools/list failed", "No flag helps"},
+		"lists fail":       {protocol.ListTools, mcptest.ErrorPage(502), "tools/list got 502", "--retry-window"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
@@ -240,7 +241,7 @@ func TestOldTransport(t *testing.T) {
 
 func TestPassingFaultIsMendedAndReported(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.Next(methodInitialize, mcptest.ErrorPage(503))
+		r.Next(protocol.Initialize, mcptest.ErrorPage(503))
 		report, text := r.check()
 		assert.True(t, report.Usable)
 		assert.Contains(t, text, "initialize got 503")
@@ -261,7 +262,7 @@ func TestRedirectIsFollowedAndReported(t *testing.T) {
 func TestOpenStreamBlocksRequests(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.Always("GET", func(w http.ResponseWriter, req *mcptest.Request) {
-			r.Always(methodListTools, mcptest.Hang)
+			r.Always(protocol.ListTools, mcptest.Hang)
 			req.Forward(w)
 		})
 		_, text := r.check()
@@ -326,7 +327,7 @@ func TestLoginThatWorks(t *testing.T) {
 func TestFlagsThatAreAdvisedEndTheirProblems(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.Always("GET", mcptest.Hang)
-		r.Always(methodDiscover, mcptest.Hang)
+		r.Always(protocol.Discover, mcptest.Hang)
 		r.options.POSTOnly = true
 		r.options.Transport = []resilientmcp.Option{resilientmcp.WithPOSTOnly(nil), resilientmcp.WithProtocolVersion("2025-03-26", nil)}
 		report, _ := r.check()

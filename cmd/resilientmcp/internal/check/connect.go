@@ -13,17 +13,13 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 // These steps do what a client does, through the transport.
 
 const (
-	methodDiscover    = "server/discover"
-	methodInitialize  = "initialize"
-	methodInitialized = "notifications/initialized"
-	methodListTools   = "tools/list"
-
 	codeUnknownMethod = -32601
 
 	maxPages       = 100
@@ -34,15 +30,15 @@ const (
 // initialize. It reports whether that worked.
 func (c *checker) shakeHands(ctx context.Context) bool {
 	probe := c.discover(ctx)
-	if c.version == statelessVersion {
+	if c.version == mcp.FirstStatelessVersion {
 		c.noteServer(probe.result(), probe.result().Get(`_meta.io\.modelcontextprotocol/serverInfo`))
-		c.noteReply(methodDiscover, probe)
+		c.noteReply(mcp.Discover, probe)
 		return true
 	}
 
-	r := c.call(ctx, methodInitialize, params{"protocolVersion": sessionVersion, "capabilities": params{}, "clientInfo": clientInfo})
+	r := c.call(ctx, mcp.Initialize, params{"protocolVersion": sessionVersion, "capabilities": params{}, "clientInfo": clientInfo})
 	if !r.answered() {
-		c.add(c.diagnose(ctx, methodInitialize, r))
+		c.add(c.diagnose(ctx, mcp.Initialize, r))
 		return false
 	}
 	version := r.result().Get("protocolVersion").Str
@@ -51,14 +47,14 @@ func (c *checker) shakeHands(ctx context.Context) bool {
 		c.add(notMCP("initialize was answered without a protocol version"))
 		return false
 	}
-	c.version, c.session = version, r.header.Get(sessionHeader)
+	c.version, c.session = version, r.header.Get(mcp.HeaderSession)
 	c.noteServer(r.result(), r.result().Get("serverInfo"))
-	c.noteReply(methodInitialize, r)
+	c.noteReply(mcp.Initialize, r)
 	c.noteFaultyProbe(probe)
 
-	r = c.call(ctx, methodInitialized, nil)
+	r = c.call(ctx, mcp.Initialized, nil)
 	if status := r.last().status; status/100 != 2 {
-		c.add(mended(methodInitialized + " " + c.describe(r.last()) + ", which ends the session of a bare client"))
+		c.add(mended(mcp.Initialized + " " + c.describe(r.last()) + ", which ends the session of a bare client"))
 	}
 	return true
 }
@@ -67,12 +63,12 @@ func (c *checker) shakeHands(ctx context.Context) bool {
 func (c *checker) discover(ctx context.Context) reply {
 	ctx, cancel := context.WithTimeout(ctx, discoverTimeout)
 	defer cancel()
-	c.version = statelessVersion
-	probe := c.call(ctx, methodDiscover, nil)
+	c.version = mcp.FirstStatelessVersion
+	probe := c.call(ctx, mcp.Discover, nil)
 	for _, version := range probe.result().Get("supportedVersions").Array() {
 		c.report.SupportedVersions = append(c.report.SupportedVersions, c.clean(version.Str))
 	}
-	if !slices.Contains(c.report.SupportedVersions, statelessVersion) {
+	if !slices.Contains(c.report.SupportedVersions, mcp.FirstStatelessVersion) {
 		c.version = ""
 	}
 	return probe
@@ -86,9 +82,9 @@ func (c *checker) noteFaultyProbe(probe reply) {
 	a := probe.last()
 	switch {
 	case errors.Is(probe.err, context.DeadlineExceeded):
-		c.add(pinVersion(fmt.Sprintf("%s got no answer within %v, which holds up a client that begins with it", methodDiscover, discoverTimeout), c.version))
+		c.add(pinVersion(fmt.Sprintf("%s got no answer within %v, which holds up a client that begins with it", mcp.Discover, discoverTimeout), c.version))
 	case a.err != nil || a.status >= http.StatusInternalServerError && !saysUnknownMethod.Match(a.head):
-		c.add(pinVersion(methodDiscover+" "+c.describe(a)+", and the transport takes no outage for a reason to speak an older protocol", c.version))
+		c.add(pinVersion(mcp.Discover+" "+c.describe(a)+", and the transport takes no outage for a reason to speak an older protocol", c.version))
 	}
 }
 
@@ -97,16 +93,9 @@ func (c *checker) noteServer(handshake, info gjson.Result) {
 	c.report.ProtocolVersion, c.report.Sessions = c.version, &hasSession
 	c.report.Server = c.clean(info.Get("name").Str + " " + info.Get("version").Str)
 
-	// Some servers answer a ping without looking at its session, so a list is better.
-	c.readMethod = "ping"
-	if c.version == statelessVersion {
-		c.readMethod = methodDiscover
-	}
-	for _, kind := range []string{"tools", "prompts", "resources"} {
-		if handshake.Get("capabilities." + kind).IsObject() {
-			c.readMethod = kind + "/list"
-			break
-		}
+	c.readMethod = mcp.CheckMethod([]byte(handshake.Raw))
+	if c.readMethod == mcp.Ping && c.version == mcp.FirstStatelessVersion {
+		c.readMethod = mcp.Discover // that version has no ping
 	}
 }
 
@@ -115,15 +104,15 @@ var hasEventID = regexp.MustCompile(`(?m)^id:`)
 // noteReply notes how an answer came, and the faults that the transport mended on its way.
 func (c *checker) noteReply(method string, r reply) {
 	a := r.last()
-	form, wantType := "SSE without event ids", typeSSE
+	form, wantType := "SSE without event ids", mcp.SSE
 	switch start := bytes.TrimLeft(a.head, sse.BOM+" \t\r\n"); {
 	case bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")):
-		form, wantType = "JSON", typeJSON
+		form, wantType = "JSON", mcp.JSON
 	case hasEventID.Match(start):
 		form = "SSE with event ids"
 	}
 	c.report.Replies = form
-	if got := mediaType(a.header); got != wantType {
+	if got := mcp.MediaType(a.header); got != wantType {
 		c.add(mended(fmt.Sprintf("replies that are %s come with the content type %q", wantType, c.clean(got))))
 	}
 	for _, a := range r.attempts {
@@ -167,7 +156,7 @@ func (c *checker) listTools(ctx context.Context) bool {
 		}
 		count += int(r.result().Get("tools.#").Int())
 		cursor := r.result().Get("nextCursor").Str
-		if cursor == "" || c.readMethod != methodListTools {
+		if cursor == "" || c.readMethod != mcp.ListTools {
 			c.report.Tools = &count
 			return true
 		}
@@ -203,5 +192,5 @@ func hasTime(ctx context.Context, d time.Duration) bool {
 
 // isHTML reports whether an attempt brought a web page.
 func isHTML(a attempt) bool {
-	return mediaType(a.header) == "text/html" || strings.HasPrefix(http.DetectContentType(a.head), "text/html")
+	return mcp.MediaType(a.header) == "text/html" || strings.HasPrefix(http.DetectContentType(a.head), "text/html")
 }

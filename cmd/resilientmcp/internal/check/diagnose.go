@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -48,12 +49,12 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return Problem{What: what, Advice: "The server limits its rate. Try again later, or let requests wait longer.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
 	case a.status >= http.StatusInternalServerError:
 		return Problem{What: what, Advice: "The server is down, or its gateway cannot reach it. A longer window outlasts a restart.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
-	case method == methodInitialize && c.speaksOldTransport(ctx):
+	case method == mcp.Initialize && c.speaksOldTransport(ctx):
 		return Problem{
 			What:   "the server speaks the HTTP+SSE transport of 2024-11-05 here, and not Streamable HTTP",
 			Advice: "Look for a Streamable HTTP endpoint, which is often /mcp in place of /sse.",
 		}
-	case r.transportFailed() && !isHTML(a) && method != methodInitialize:
+	case r.transportFailed() && !isHTML(a) && method != mcp.Initialize:
 		return serversFault(strings.TrimSuffix(c.clean(r.response.Get("error.message").Str), "."))
 	case r.response.Get("error").Exists() && !r.transportFailed():
 		return Problem{What: what, Advice: "The server refuses this. If it is about the protocol's version, offer another.", Flag: "--protocol-version VERSION", Option: "WithProtocolVersion"}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // These steps go around the transport, which would hide what they look for.
@@ -164,13 +166,13 @@ func (c *checker) probeStream(ctx context.Context) {
 	case err != nil:
 		c.report.Get = "failed: " + c.describeFailure(err)
 		c.add(postOnly("the GET for the listening stream fails", refusedAdvice))
-	case resp.StatusCode == http.StatusOK && mediaType(resp.Header) == typeSSE:
+	case resp.StatusCode == http.StatusOK && mcp.MediaType(resp.Header) == mcp.SSE:
 		c.report.Get = statusText(resp.StatusCode) + ": a listening stream"
 		c.probeBlocking(ctx, wait)
-	case resp.StatusCode == http.StatusMethodNotAllowed || c.version == statelessVersion:
+	case resp.StatusCode == http.StatusMethodNotAllowed || c.version == mcp.FirstStatelessVersion:
 		c.report.Get = statusText(resp.StatusCode) + ": the server offers no listening stream"
 	default:
-		c.report.Get = statusText(resp.StatusCode) + ", with " + cmp.Or(c.clean(mediaType(resp.Header)), "no content type")
+		c.report.Get = statusText(resp.StatusCode) + ", with " + cmp.Or(c.clean(mcp.MediaType(resp.Header)), "no content type")
 		c.add(postOnly("a GET gets "+c.report.Get+", and neither a stream nor 405", refusedAdvice))
 	}
 }
@@ -179,7 +181,7 @@ func (c *checker) probeStream(ctx context.Context) {
 func (c *checker) openStream(ctx context.Context) (*http.Response, error) {
 	for sent := 1; ; sent++ {
 		req := c.newRequest(ctx, http.MethodGet, c.liveSession(), nil)
-		req.Header.Set("Accept", typeSSE)
+		req.Header.Set("Accept", mcp.SSE)
 		resp, err := c.bare.Do(req)
 		if err != nil || !c.scattered || !isRefusal(resp.StatusCode) || resp.StatusCode == http.StatusMethodNotAllowed || sent == maxGETs {
 			return resp, err

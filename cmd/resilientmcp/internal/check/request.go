@@ -7,25 +7,20 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"mime"
 	"net/http"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 const (
-	sessionHeader = "Mcp-Session-Id"
-	typeJSON      = "application/json"
-	typeSSE       = "text/event-stream"
-
-	// statelessVersion is the first version of the protocol that has no
-	// initialize, and sessionVersion the last that has.
-	statelessVersion = "2026-07-28"
-	sessionVersion   = "2025-11-25"
+	// sessionVersion is the last version of the protocol that has initialize.
+	sessionVersion = "2025-11-25"
 
 	maxReply = 64 << 20
 )
@@ -78,7 +73,7 @@ func (c *checker) call(ctx context.Context, method string, p params) reply {
 	r := send(c.resilient, c.newMessage(ctx, c.session, method, p))
 	r.attempts = c.tap.take(method)
 	for _, a := range r.attempts {
-		c.secrets = append(c.secrets, strings.Fields(a.authorization)...)
+		c.secrets = append(c.secrets, redact.Parts(a.authorization)...)
 		c.hasCookies = c.hasCookies || a.header.Get("Set-Cookie") != ""
 	}
 	c.noteRedirects(r)
@@ -89,7 +84,7 @@ func (c *checker) call(ctx context.Context, method string, p params) reply {
 func (c *checker) newMessage(ctx context.Context, session, method string, p params) *http.Request {
 	all := params{}
 	maps.Copy(all, p)
-	if c.version == statelessVersion {
+	if c.version == mcp.FirstStatelessVersion {
 		all["_meta"] = params{
 			"io.modelcontextprotocol/protocolVersion":    c.version,
 			"io.modelcontextprotocol/clientInfo":         clientInfo,
@@ -109,9 +104,9 @@ func (c *checker) newMessage(ctx context.Context, session, method string, p para
 	body, _ := json.Marshal(message) // it holds only strings and maps
 
 	req := c.newRequest(ctx, http.MethodPost, session, body)
-	req.Header.Set("Content-Type", typeJSON)
-	req.Header.Set("Accept", typeJSON+", "+typeSSE)
-	if c.version == statelessVersion {
+	req.Header.Set("Content-Type", mcp.JSON)
+	req.Header.Set("Accept", mcp.AcceptBoth)
+	if c.version == mcp.FirstStatelessVersion {
 		req.Header.Set("Mcp-Method", method)
 	}
 	return req
@@ -124,10 +119,10 @@ func (c *checker) newRequest(ctx context.Context, method, session string, body [
 		req.Host = host
 	}
 	if session != "" {
-		req.Header.Set(sessionHeader, session)
+		req.Header.Set(mcp.HeaderSession, session)
 	}
 	if c.version != "" {
-		req.Header.Set("Mcp-Protocol-Version", c.version)
+		req.Header.Set(mcp.HeaderVersion, c.version)
 	}
 	return req
 }
@@ -139,7 +134,7 @@ func send(client *http.Client, req *http.Request) reply {
 	}
 	defer resp.Body.Close()
 	r := reply{status: resp.StatusCode, header: resp.Header}
-	if mediaType(resp.Header) == typeSSE {
+	if mcp.MediaType(resp.Header) == mcp.SSE {
 		r.response, r.err = readStream(resp.Body)
 	} else {
 		r.response, r.err = readJSON(resp.Body)
@@ -179,9 +174,4 @@ func readStream(body io.Reader) (gjson.Result, error) {
 
 func isResponse(message gjson.Result) bool {
 	return message.Get("result").Exists() || message.Get("error.code").Exists()
-}
-
-func mediaType(header http.Header) string {
-	name, _, _ := mime.ParseMediaType(header.Get("Content-Type"))
-	return name
 }

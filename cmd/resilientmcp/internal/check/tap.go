@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // headSize is how much of a body the tap keeps.
@@ -52,7 +54,7 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	if resp.StatusCode/100 == 3 {
 		a.location, _ = resp.Location()
 	}
-	if id := resp.Header.Get(sessionHeader); id != "" && !slices.Contains(t.opened, id) {
+	if id := resp.Header.Get(mcp.HeaderSession); id != "" && !slices.Contains(t.opened, id) {
 		t.opened = append(t.opened, id)
 	}
 	resp.Body = &tappedBody{resp.Body, t, a}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 const (
@@ -102,14 +104,14 @@ func askForChallenge(ctx context.Context, o Options) (*challenge, error) {
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("Accept", "application/json, text/event-stream")
+	req.Header.Set("Content-Type", mcp.JSON)
+	req.Header.Set("Accept", mcp.AcceptBoth)
 	resp, err := o.Client.Do(req)
 	if err != nil {
 		return nil, err
 	}
 	resp.Body.Close()
-	endSession(ctx, o, resp.Header.Get("Mcp-Session-Id"))
+	endSession(ctx, o, resp.Header.Get(mcp.HeaderSession))
 
 	asked := &challenge{status: resp.StatusCode, endpoint: publicURL(resp.Request.URL)}
 	// A malformed header counts as none: the metadata has well-known places too.
@@ -129,7 +131,7 @@ func endSession(ctx context.Context, o Options, id string) {
 	if err != nil || id == "" {
 		return
 	}
-	req.Header.Set("Mcp-Session-Id", id)
+	req.Header.Set(mcp.HeaderSession, id)
 	resp, err := o.Client.Do(req)
 	if err == nil {
 		resp.Body.Close()

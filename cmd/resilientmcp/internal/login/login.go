@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"os"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
 
 // Options say how to log in.
@@ -52,7 +54,7 @@ func LogIn(ctx context.Context, o Options) error {
 
 	found, err := discover(ctx, o)
 	// go-sdk keeps only the text of the OAuth client's error.
-	if err != nil && strings.Contains(err.Error(), "an address that is not public") {
+	if err != nil && strings.Contains(err.Error(), netguard.ErrPrivateAddress.Error()) {
 		return fmt.Errorf("%w; --private-network allows that", err)
 	}
 	if err != nil {

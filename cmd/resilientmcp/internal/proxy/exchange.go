@@ -10,6 +10,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // An exchange is the ReverseProxy's transport for one request of a client's. It
@@ -71,7 +72,7 @@ func (x *exchange) failure(ctx context.Context, reply *upstream.Reply) *http.Res
 	var body []byte
 	if status != http.StatusAccepted {
 		body = x.sent.errorResponse(failure)
-		header.Set("Content-Type", wire.TypeJSON)
+		header.Set("Content-Type", mcp.JSON)
 	}
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	return &http.Response{StatusCode: status, Header: header, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body))}
@@ -91,7 +92,7 @@ func (x *exchange) statusOfFailure(reply *upstream.Reply) int {
 		return http.StatusAccepted
 	case status >= 400:
 		return status
-	case reply.OK() && x.sent.method() == wire.MethodDiscover:
+	case reply.OK() && x.sent.method() == mcp.Discover:
 		return status // the transport lets the client fall back
 	}
 	return http.StatusBadGateway

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // maxListeners is the size of each of the two sets in listeners.
@@ -21,7 +21,7 @@ type listeners struct {
 // reconnects notes a GET with that header, and reports whether its client has had a stream before.
 func (l *listeners) reconnects(header http.Header) bool {
 	// Clients without a session can be told apart no better than this.
-	key := sha256.Sum256([]byte(header.Get(wire.HeaderSession) + "\n" + header.Get("User-Agent")))
+	key := sha256.Sum256([]byte(header.Get(mcp.HeaderSession) + "\n" + header.Get("User-Agent")))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	seen := l.recent[key] || l.older[key]
@@ -29,5 +29,5 @@ func (l *listeners) reconnects(header http.Header) bool {
 		l.recent, l.older = map[[sha256.Size]byte]bool{}, l.recent
 	}
 	l.recent[key] = true
-	return seen || header.Get(wire.HeaderLastEvent) != ""
+	return seen || header.Get(mcp.HeaderLastEvent) != ""
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -274,7 +274,7 @@ func TestMadeUpEventIDGoesOnlyToAClientThatReconnects(t *testing.T) {
 
 func TestListenersAreBounded(t *testing.T) {
 	var l listeners
-	session := func(n int) http.Header { return http.Header{wire.HeaderSession: {strconv.Itoa(n)}} }
+	session := func(n int) http.Header { return http.Header{mcp.HeaderSession: {strconv.Itoa(n)}} }
 	for n := range 3 * maxListeners {
 		require.False(t, l.reconnects(session(n)))
 		require.True(t, l.reconnects(session(0)))
@@ -304,7 +304,7 @@ func TestSignal(t *testing.T) {
 	t.Run("streams are not awaited", func(t *testing.T) {
 		run(t, nil, func(r *rig) {
 			r.connect()
-			r.Next(wire.MethodListen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
+			r.Next(mcp.Listen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
 			subscription := r.postAside(`{"jsonrpc":"2.0","id":2,"method":"subscriptions/listen"}`)
 			time.AfterFunc(3*time.Second, r.signal)
 			start := time.Now()

@@ -1,65 +1,22 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
-	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // unforwarded are the headers that concern the way to the proxy alone. Without
 // Accept-Encoding, net/http asks for gzip and unpacks it, so replies can be read.
 var unforwarded = []string{"Origin", "Referer", "Accept-Encoding", "Expect", "Connection", "Upgrade"}
-
-// A payload is the body of a client's request. One that is not JSON has no
-// messages, and is the server's to refuse.
-type payload struct {
-	body     []byte
-	messages []wire.Message
-}
-
-func parsePayload(body []byte) payload {
-	messages, _ := wire.Parse(body)
-	return payload{body, messages}
-}
-
-// method returns the JSON-RPC method, or "" unless there is just one.
-func (p payload) method() string {
-	if len(p.messages) != 1 {
-		return ""
-	}
-	return p.messages[0].Method
-}
-
-func (p payload) isHandshake() bool { return slices.ContainsFunc(p.messages, wire.Message.IsHandshake) }
-func (p payload) hasRequest() bool  { return slices.ContainsFunc(p.messages, wire.Message.IsRequest) }
-
-// errorResponse returns the JSON that gives failure to each request, or under a null id if there is none.
-func (p payload) errorResponse(failure wire.Error) []byte {
-	var responses [][]byte
-	for _, m := range p.messages {
-		if m.IsRequest() {
-			responses = append(responses, failure.Response(m.ID))
-		}
-	}
-	switch {
-	case len(responses) == 0:
-		return failure.Response("")
-	case bytes.HasPrefix(bytes.TrimSpace(p.body), []byte("[")):
-		return fmt.Appendf(nil, "[%s]", bytes.Join(responses, []byte(",")))
-	}
-	return responses[0]
-}
 
 func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost && r.Method != http.MethodGet && r.Method != http.MethodDelete {
@@ -79,7 +36,7 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 	sent := parsePayload(body)
 
-	if r.Method != http.MethodGet && sent.method() != wire.MethodListen {
+	if r.Method != http.MethodGet && sent.method() != mcp.Listen {
 		done := p.calls.Add()
 		defer done()
 	}
@@ -96,12 +53,8 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 // refuse answers a request that is not sent on.
 func (p *Proxy) refuse(w http.ResponseWriter, sent payload, status int, reason string) {
 	p.client.Logger.Warn("resilientmcp: request refused", "error", reason)
-	body := sent.errorResponse(wire.Error{
-		Code:    resilientmcp.CodeTransportFailure,
-		Message: reason + "; the request was not sent.",
-		Data:    []byte(`{"attempts":0,"retryAfterSeconds":0,"mayHaveRun":false}`),
-	})
-	w.Header().Set("Content-Type", wire.TypeJSON)
+	body := sent.errorResponse(upstream.NewFailure(reason+"; the request was not sent.", upstream.FailureData{}))
+	w.Header().Set("Content-Type", mcp.JSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // the client may have left

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -81,10 +81,10 @@ func run(t *testing.T, change func(*setup), test func(*rig)) {
 func (r *rig) open(method, url, body string, header ...string) *http.Response {
 	req, err := http.NewRequestWithContext(r.t.Context(), method, url, strings.NewReader(body))
 	require.NoError(r.t, err)
-	req.Header.Set("Content-Type", wire.TypeJSON)
-	req.Header.Set("Accept", wire.TypeJSON+", "+wire.TypeSSE)
+	req.Header.Set("Content-Type", mcp.JSON)
+	req.Header.Set("Accept", mcp.JSON+", "+mcp.SSE)
 	if r.session != "" {
-		req.Header.Set(wire.HeaderSession, r.session)
+		req.Header.Set(mcp.HeaderSession, r.session)
 	}
 	for pair := range slices.Chunk(header, 2) {
 		req.Header.Set(pair[0], pair[1])
@@ -123,13 +123,13 @@ func (r *rig) postAside(body string) <-chan answer {
 }
 
 func (r *rig) connect() {
-	r.session = r.post(initialize).header.Get(wire.HeaderSession)
+	r.session = r.post(initialize).header.Get(mcp.HeaderSession)
 	require.NotEmpty(r.t, r.session)
 }
 
 // listen returns all that a listening stream brings in d.
 func (r *rig) listen(d time.Duration) string {
-	resp := r.open(http.MethodGet, r.proxy.URL(), "", "Accept", wire.TypeSSE)
+	resp := r.open(http.MethodGet, r.proxy.URL(), "", "Accept", mcp.SSE)
 	require.Equal(r.t, http.StatusOK, resp.StatusCode)
 	defer time.AfterFunc(d, func() { resp.Body.Close() }).Stop()
 	data, _ := io.ReadAll(resp.Body)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -51,7 +52,7 @@ func (x *exchange) relayStream(reply *upstream.Reply, reconnected bool) io.ReadC
 			idle.restart()
 		})
 		// Without an answer, Python's and TypeScript's clients would wait for ever.
-		if err != nil && x.sent.hasRequest() && x.sent.method() != wire.MethodListen {
+		if err != nil && x.sent.hasRequest() && x.sent.method() != mcp.Listen {
 			response := x.sent.errorResponse(reply.FailureOf(err))
 			_, _ = writer.Write(sse.Append(nil, sse.Event{Name: "message", Data: response}))
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // probeResendTime is how long server/discover is resent. The command cannot see
@@ -35,19 +36,29 @@ type Client struct {
 // NewClient returns a Client that uses the stored login, also one that is stored
 // later. It fails if there is one that cannot be read, or that may not be sent.
 func (s *Server) NewClient() (*Client, error) {
+	stored, err := s.OpenLogin()
+	if err != nil {
+		return nil, err
+	}
+	if !s.MaySendCredentials() {
+		return s.NewClientWithoutLogin(), nil
+	}
+	c := s.newClient(stored)
+	c.login = stored
+	return c, nil
+}
+
+// OpenLogin returns a transport that adds the stored login's token, if there is one.
+// It fails if that login cannot be read, or with [ErrPlainHTTP] if it may not be sent.
+func (s *Server) OpenLogin() (*login.Transport, error) {
 	stored, err := login.NewTransport(s.Base, s.URL, s.OAuthClient())
 	if err != nil {
 		return nil, err
 	}
-	if s.MaySendCredentials() {
-		c := s.newClient(stored)
-		c.login = stored
-		return c, nil
-	}
-	if stored.HasLogin() {
+	if !s.MaySendCredentials() && stored.HasLogin() {
 		return nil, fmt.Errorf("a login is stored for this server, and %w", ErrPlainHTTP)
 	}
-	return s.NewClientWithoutLogin(), nil
+	return stored, nil
 }
 
 // NewClientWithoutLogin returns a Client that never uses a stored login.
@@ -95,7 +106,7 @@ type Request struct {
 // Send relays r, and follows redirects within the server's origin. The Reply's
 // body, if it has a Response, is the caller's to close.
 func (c *Client) Send(ctx context.Context, r Request) *Reply {
-	if r.RPCMethod == wire.MethodDiscover {
+	if r.RPCMethod == mcp.Discover {
 		ctx = resilientmcp.ResendUntil(ctx, time.Now().Add(probeResendTime))
 	}
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
@@ -128,7 +139,7 @@ func (c *Client) addHeaders(req *http.Request) {
 		switch {
 		case name == "Host":
 			req.Host = values[0]
-		case !credentialName.MatchString(name):
+		case !mcp.IsCredential(name):
 			req.Header[name] = slices.Clone(values)
 		case authorized:
 		case name == "Cookie":

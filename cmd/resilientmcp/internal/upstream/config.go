@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // A Config holds the flags that all subcommands share.
@@ -59,7 +59,7 @@ func (c Config) validate() error {
 
 func hasInitialize(version string) bool {
 	_, err := time.Parse(time.DateOnly, version)
-	return err == nil && version < wire.FirstStatelessVersion
+	return err == nil && version < mcp.FirstStatelessVersion
 }
 
 func (c Config) options() []resilientmcp.Option {

@@ -11,14 +11,15 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 var (
-	variable       = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
-	lineEnd        = regexp.MustCompile(`\r\n|\r|\n`)
-	controlByte    = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
-	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|credential|password`)
+	variable    = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	lineEnd     = regexp.MustCompile(`\r\n|\r|\n`)
+	controlByte = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 )
 
 // userHeaders collects the headers that the user gave, and what in them may be
@@ -84,8 +85,8 @@ func (h *userHeaders) add(line string) error {
 	if controlByte.MatchString(value) {
 		return fmt.Errorf("%s: the value holds a line break or another control character", name)
 	}
-	if credentialName.MatchString(name) {
-		h.secrets = append(h.secrets, credentialSecrets(value)...)
+	if mcp.IsCredential(name) {
+		h.secrets = append(h.secrets, redact.Parts(value)...)
 	}
 	h.header.Add(name, value)
 	return nil

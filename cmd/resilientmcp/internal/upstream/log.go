@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 )
 
 // A LogFormat says how a log record is written.
@@ -20,14 +21,14 @@ const (
 // NewLogger returns a logger of warnings, or of everything if verbose. It
 // leaves out secrets, and the query and userinfo of any URL.
 func NewLogger(w io.Writer, format LogFormat, verbose bool, secrets ...string) *slog.Logger {
-	redactor := newRedactor(secrets)
+	redactor := redact.New(secrets)
 	options := &slog.HandlerOptions{
 		Level: slog.LevelWarn,
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
 				return a
 			}
-			return slog.String(a.Key, flagNames.Replace(redactor.Replace(RedactURLs(a.Value.String()))))
+			return slog.String(a.Key, flagNames.Replace(redactor.Replace(redact.URLs(a.Value.String()))))
 		},
 	}
 	if verbose {

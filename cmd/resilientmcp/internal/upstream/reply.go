@@ -18,7 +18,9 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // maxErrorBody is how much of a failure's body is read. The library's own errors are smaller.
@@ -86,11 +88,11 @@ func (r *Reply) redactBody() {
 	if !json.Valid(body) {
 		body = nil
 	}
-	secrets := r.server.secrets
+	secrets := append(slices.Clip(r.server.Secrets), r.request.Header.Get(mcp.HeaderSession))
 	if resp.Request != nil { // it has the stored login's token
-		secrets = slices.Concat(secrets, credentialSecrets(resp.Request.Header.Get("Authorization")))
+		secrets = slices.Concat(secrets, redact.Parts(resp.Request.Header.Get("Authorization")))
 	}
-	body = newRedactor(secrets).replaceInJSON(body)
+	body = redact.New(secrets).ReplaceInJSON(body)
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Del("Content-Encoding")
@@ -124,7 +126,7 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 		cause = urlErr.Err // without the URL
 	}
 	subject := cmp.Or(r.request.RPCMethod, "the request")
-	text := strings.TrimPrefix(flagNames.Replace(RedactURLs(cause.Error())), "resilientmcp: ")
+	text := strings.TrimPrefix(flagNames.Replace(redact.URLs(cause.Error())), "resilientmcp: ")
 	if !strings.HasPrefix(text, subject+" failed") {
 		text = subject + " failed: " + text
 	}
@@ -132,26 +134,32 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 		text += "; pass a private CA with --ca-file"
 	}
 	outcome := r.outcome()
-	if r.request.RPCMethod == wire.MethodCallTool && outcome.MayHaveRun {
+	if r.request.RPCMethod == mcp.CallTool && outcome.MayHaveRun {
 		text += "; it may have run."
 	}
-	data, _ := json.Marshal(failureData{ // cannot fail
+	data := FailureData{
 		Method:            r.request.RPCMethod,
 		HTTPStatus:        r.Status(),
 		Attempts:          outcome.Attempts,
 		RetryAfterSeconds: r.RetryAfterSeconds(),
 		MayHaveRun:        outcome.MayHaveRun,
-	})
-	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: text, Data: data}
+	}
+	return NewFailure(text, data)
 }
 
-// failureData is the data of the library's own errors.
-type failureData struct {
+// FailureData is the data of the library's own errors.
+type FailureData struct {
 	Method            string `json:"method,omitempty"`
 	HTTPStatus        int    `json:"httpStatus,omitempty"`
 	Attempts          int    `json:"attempts"`
 	RetryAfterSeconds int64  `json:"retryAfterSeconds"`
 	MayHaveRun        bool   `json:"mayHaveRun"`
+}
+
+// NewFailure returns an error in the form of the library's own.
+func NewFailure(message string, data FailureData) wire.Error {
+	encoded, _ := json.Marshal(data) // cannot fail
+	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: message, Data: encoded}
 }
 
 // loginAdvice says what helps after a 401. A login does not where a header takes its place.

@@ -4,7 +4,6 @@
 package upstream
 
 import (
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 )
 
 // ErrPlainHTTP is the refusal to send credentials where others can read them.
@@ -33,6 +33,9 @@ type Server struct {
 	// Header holds the user's headers. They are for URL's origin alone.
 	Header http.Header
 
+	// Secrets holds what may be secret in Header and URL, to keep out of any output.
+	Secrets []string
+
 	// Base reaches the network, with the private CA and the environment's proxy.
 	Base *http.Transport
 
@@ -42,8 +45,7 @@ type Server struct {
 	Logger *slog.Logger
 	Config Config
 
-	secrets    []string // what may be secret in Header and URL
-	hasSecrets bool
+	hasSecrets bool // there is a credential, a value from the environment or a query
 }
 
 // New checks rawURL and config, and reads the files that config names. It does
@@ -68,7 +70,7 @@ func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets := slices.Concat(headers.secrets, querySecrets(endpoint))
+	secrets := slices.Concat(headers.secrets, redact.Secrets(endpoint, headers.header))
 	logger := NewLogger(logs, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,
@@ -77,7 +79,7 @@ func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
 		Options:    append(config.options(), logOptions(logger, config.Verbose)...),
 		Logger:     logger,
 		Config:     config,
-		secrets:    secrets,
+		Secrets:    secrets,
 		hasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
 	}
 	if s.hasSecrets && !s.MaySendCredentials() {
@@ -147,9 +149,6 @@ func newBase(caFile string) (*http.Transport, error) {
 	found := roots.AppendCertsFromPEM(pem)
 	if !found {
 		return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", caFile)
-	}
-	if base.TLSClientConfig == nil {
-		base.TLSClientConfig = new(tls.Config)
 	}
 	base.TLSClientConfig.RootCAs = roots
 	return base, nil

@@ -251,7 +251,7 @@ func TestFlagsReachTheLibrary(t *testing.T) {
 }
 
 func TestFailuresHoldNoSecretThatTheServerQuotes(t *testing.T) {
-	// The library takes neither header for a credential.
+	// The library does not take X-Other for a credential. One password starts the other.
 	t.Setenv("PASS", "from-the/environment")
 	config := withHeaders("X-Other: ${PASS}", "X-Password: hunter-2", "X-Password-Too: hunter-2-and-more")
 	const quoting = `{"jsonrpc":"2.0","id":1,"error":{"code":-32000,"message":"bad from-the\/environment","data":["hunter-2-and-more"]}}`

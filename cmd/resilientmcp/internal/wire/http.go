@@ -1,22 +1,10 @@
 package wire
 
 import (
-	"mime"
 	"net/http"
 	"regexp"
-)
 
-// The headers of Streamable HTTP.
-const (
-	HeaderSession   = "Mcp-Session-Id"
-	HeaderVersion   = "Mcp-Protocol-Version"
-	HeaderLastEvent = "Last-Event-Id"
-)
-
-// The media types of Streamable HTTP.
-const (
-	TypeJSON = "application/json"
-	TypeSSE  = "text/event-stream"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 var token = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
@@ -25,7 +13,4 @@ var token = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 func IsHeaderName(name string) bool { return token.MatchString(name) }
 
 // IsStream reports whether resp is a stream of events.
-func IsStream(resp *http.Response) bool {
-	mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
-	return mediaType == TypeSSE
-}
+func IsStream(resp *http.Response) bool { return mcp.MediaType(resp.Header) == mcp.SSE }

@@ -11,22 +11,9 @@ import (
 	"strconv"
 
 	"github.com/tidwall/gjson"
-)
 
-// The methods that a relay must tell from the rest.
-const (
-	MethodDiscover    = "server/discover"
-	MethodInitialize  = "initialize"
-	MethodInitialized = "notifications/initialized"
-	MethodCancelled   = "notifications/cancelled"
-	MethodListen      = "subscriptions/listen"
-	MethodListTools   = "tools/list"
-	MethodCallTool    = "tools/call"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
-
-// FirstStatelessVersion is the first version of the protocol that has no
-// initialize and no sessions. Versions are dates, and compare as strings.
-const FirstStatelessVersion = "2026-07-28"
 
 // An ID is the JSON text of a message's id. It is empty if there is none.
 type ID string
@@ -112,7 +99,7 @@ func (m Message) IsResponse() bool {
 
 // IsHandshake reports whether m opens a connection, in either era.
 func (m Message) IsHandshake() bool {
-	return m.Method == MethodInitialize || m.Method == MethodDiscover
+	return m.Method == mcp.Initialize || m.Method == mcp.Discover
 }
 
 // Validate says what keeps m from being a request, a notification or a response.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -16,7 +17,7 @@ func TestParseReadsOnlyTheTopLevel(t *testing.T) {
 	messages, err := Parse([]byte(` {"params":{"id":1,"method":"initialize"},"\u006dethod":"tools\/call","jsonrpc":"2.0","id":9007199254740993} `))
 	require.NoError(t, err)
 	require.Len(t, messages, 1)
-	assert.Equal(t, MethodCallTool, messages[0].Method)
+	assert.Equal(t, mcp.CallTool, messages[0].Method)
 	assert.Equal(t, ID("9007199254740993"), messages[0].ID)
 	assert.NoError(t, messages[0].Validate())
 }

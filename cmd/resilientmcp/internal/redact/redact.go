@@ -1,8 +1,11 @@
-package upstream
+// Package redact owns what counts as a secret in a request, and how it is taken
+// out of the text that the command logs, reports or relays.
+package redact
 
 import (
 	"cmp"
 	"encoding/json"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -22,9 +25,20 @@ var (
 	quotedQuery = regexp.MustCompile(`("[^\s"?]*)\?(?:\\"|[^\s"])+`)
 )
 
-// RedactURLs returns text without the userinfo, query and fragment of the URLs in it.
-func RedactURLs(text string) string {
+// URLs returns text without the userinfo, query and fragment of the URLs in it.
+func URLs(text string) string {
 	return quotedQuery.ReplaceAllString(urlInText.ReplaceAllString(text, "$1$2"), "$1")
+}
+
+// Secrets returns what may be secret in the URL's query and the user's headers.
+func Secrets(u *url.URL, header http.Header) []string {
+	secrets := querySecrets(u)
+	for _, values := range header {
+		for _, value := range values {
+			secrets = append(secrets, Parts(value)...)
+		}
+	}
+	return secrets
 }
 
 // querySecrets returns u's query, and each value in it, as it is sent and as it is meant.
@@ -33,20 +47,26 @@ func querySecrets(u *url.URL) []string {
 	for pair := range strings.SplitSeq(u.RawQuery, "&") {
 		_, sent, _ := strings.Cut(pair, "=")
 		meant, _ := url.QueryUnescape(sent) // empty if it is not escaped well
-		secrets = append(secrets, sent, meant)
+		secrets = append(secrets, sent, meant, url.QueryEscape(meant))
 	}
 	return secrets
 }
 
-// credentialSecrets returns the parts of a credential header's value that a server may quote alone.
-func credentialSecrets(value string) []string {
-	return strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(" \t;,=\"", r) })
+// Parts returns the parts of a header's value that a server may quote alone. It
+// splits the value in several ways, since a secret may itself hold a separator.
+func Parts(value string) []string {
+	var parts []string
+	for _, separators := range []string{" \t", " ;=", " \t;,=\""} {
+		parts = append(parts, strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(separators, r) })...)
+	}
+	return parts
 }
 
-// A redactor takes secrets out of text.
-type redactor struct{ *strings.Replacer }
+// A Redactor takes secrets out of text.
+type Redactor struct{ *strings.Replacer }
 
-func newRedactor(secrets []string) redactor {
+// New returns a Redactor of those secrets that are long enough to tell from other text.
+func New(secrets []string) Redactor {
 	// The longest goes first, or one that starts another would leave the rest of it.
 	longestFirst := slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
@@ -55,11 +75,11 @@ func newRedactor(secrets []string) redactor {
 			pairs = append(pairs, secret, "[redacted]")
 		}
 	}
-	return redactor{strings.NewReplacer(pairs...)}
+	return Redactor{strings.NewReplacer(pairs...)}
 }
 
-// replaceInJSON redacts the strings of data, however they are escaped. All else keeps its bytes.
-func (r redactor) replaceInJSON(data []byte) []byte {
+// ReplaceInJSON redacts the strings of data, however they are escaped. All else keeps its bytes.
+func (r Redactor) ReplaceInJSON(data []byte) []byte {
 	return jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
 		text := gjson.ParseBytes(quoted).Str
 		redacted := r.Replace(text)
