@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math/bits"
 	"sync"
+
+	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 // A buffer's memory comes in powers of two, from 8 KiB up. Those of up to 32 MiB are pooled.
@@ -32,7 +34,12 @@ func (b *buffer) makeRoom() {
 	if b.Available() >= bytes.MinRead && !isOversized {
 		return
 	}
-	memory := allocate(max(minSizeBits, bits.Len(uint(b.Len()+b.Len()/4))))
+	// It grows fourfold up to 2 MiB, to copy and allocate less, and twofold from there.
+	want := b.Len() + b.Len()/4
+	if b.Len() <= 512<<10 {
+		want = 3 * b.Len()
+	}
+	memory := allocate(max(minSizeBits, bits.Len(uint(want))))
 	n := copy(*memory, b.Bytes())
 	b.free()
 	b.Buffer, b.memory = *bytes.NewBuffer((*memory)[:n]), memory
@@ -56,4 +63,26 @@ func allocate(sizeBits int) *[]byte {
 	}
 	memory := make([]byte, 1<<sizeBits)
 	return &memory
+}
+
+// A workspace is the memory that reading one reply takes. Only the reading goroutine
+// ever refers to it, so it is safe to pool.
+type workspace struct {
+	buf      buffer
+	events   sse.Reader
+	messages messageState
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+func newWorkspace() *workspace { return workspaces.Get().(*workspace) }
+
+// free empties w and pools it, with its buffer if that is of the smallest size.
+func (w *workspace) free() {
+	if w.buf.memory == nil || w.buf.Cap() > 1<<minSizeBits {
+		w.buf.free()
+	}
+	w.buf.Reset()
+	w.events, w.messages = sse.Reader{}, messageState{}
+	workspaces.Put(w)
 }

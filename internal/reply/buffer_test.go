@@ -15,7 +15,7 @@ func TestABuffersSizeFollowsItsContent(t *testing.T) {
 	for i := range 3000 {
 		b.makeRoom()
 		require.GreaterOrEqual(t, b.Available(), bytes.MinRead)
-		require.LessOrEqual(t, b.Cap(), max(1<<minSizeBits, 3*b.Len()))
+		require.LessOrEqual(t, b.Cap(), max(1<<minSizeBits, 5*b.Len()))
 		piece := bytes.Repeat([]byte{byte(i)}, bytes.MinRead)
 		b.Write(piece)
 		want = append(want, piece...)

@@ -82,17 +82,15 @@ type Reader struct {
 	limit int
 	label string // label is the server's media type.
 
-	buf      buffer
-	events   sse.Reader
-	isSSE    bool // The body has proved to be SSE.
-	messages messageState
+	*workspace      // workspace is nil before Init and after Release.
+	isSSE      bool // The body has proved to be SSE.
 }
 
 // Init readies r for the response whose body its Upstream has. A message may have
 // up to limit bytes.
 func (r *Reader) Init(ctx context.Context, resp *http.Response, req *request.Request, limit int, hooks Hooks) {
 	r.ctx, r.resp, r.req, r.limit, r.hooks = ctx, resp, req, limit, hooks
-	r.label = mcp.MediaType(resp.Header)
+	r.label, r.workspace = mcp.MediaType(resp.Header), newWorkspace()
 }
 
 // ReadHead checks the reply to a request as far as it must before the client sees
@@ -154,16 +152,26 @@ func (r *Reader) ReadOpaque() *fault.Failure {
 
 // Unchecked returns the body from its start, for a reply that is neither whole nor framed.
 func (r *Reader) Unchecked() io.Reader {
-	defer r.buf.free()
 	r.Limit(0, nil)
-	return io.MultiReader(bytes.NewReader(bytes.Clone(r.buf.Bytes())), &r.Upstream)
+	if r.workspace == nil {
+		return &r.Upstream
+	}
+	ahead := bytes.Clone(r.buf.Bytes())
+	r.dropWorkspace()
+	return io.MultiReader(bytes.NewReader(ahead), &r.Upstream)
 }
 
 // Release ends the exchange and gives back its memory. It invalidates Ready.
 func (r *Reader) Release() {
 	r.Close()
-	r.buf.free()
-	r.Ready = nil
+	r.dropWorkspace()
+}
+
+func (r *Reader) dropWorkspace() {
+	if r.workspace != nil {
+		r.workspace.free()
+	}
+	r.workspace, r.Ready = nil, nil
 }
 
 // fill reads once into the buffer. Any error stays in r.err.

@@ -36,7 +36,7 @@ type Call struct {
 	sent       *http.Request // sent is as the base last sent it, with any token that it added.
 
 	record   record
-	retrier  retrier
+	retrier  *retrier // retrier is nil until a resend may have to wait.
 	resumer  *resumer // resumer is nil until the reply has an event id or a retry field.
 	loss     loss
 	running  runningAttempt
@@ -87,7 +87,7 @@ func (c *Call) End() {
 		c.record.end(EndedAbandoned)
 	}
 	c.halt.stop()
-	c.retrier.leave()
+	c.leaveQueue()
 	c.Request.Body.Close()
 	c.Tie.Release()
 	if c.role == forClient {
@@ -147,7 +147,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 			c.loss.noteResend(f)
 			c.Emit(EventResend, f, 0)
 		case fault.BackOff:
-			err = c.retrier.wait(ctx, c, f)
+			err = c.retries().wait(ctx, c, f)
 		}
 		switch {
 		case errors.Is(err, errNoResend):
@@ -245,6 +245,32 @@ func (c *Call) isResumable() bool {
 	kind := c.Request.Kind
 	return c.Tie.Cursor().ID != "" && c.role == forClient && (kind == request.Message || kind == request.Resume) &&
 		!mcp.IsStateless(c.Request.HTTP.Header) && !c.Policy.POSTOnly
+}
+
+// retries returns the call's retrier, which it makes when first asked.
+func (c *Call) retries() *retrier {
+	if c.retrier == nil {
+		c.retrier = new(retrier)
+	}
+	return c.retrier
+}
+
+// creditEndpoint tells the endpoint that it has answered the call.
+func (c *Call) creditEndpoint() {
+	if c.retrier != nil && c.retrier.ticket != nil {
+		c.retrier.ticket.Answered()
+	} else if admission := &c.Endpoint.Admission; admission.Troubled() {
+		admission.Answered(laneOf(c))
+	}
+	c.leaveQueue()
+}
+
+// leaveQueue gives up any place that the call has in a queue of resends.
+func (c *Call) leaveQueue() {
+	if c.retrier != nil && c.retrier.ticket != nil {
+		c.retrier.ticket.Leave()
+	}
+	c.retrier = nil
 }
 
 // expectResume gives the call a resumer, if it has none.

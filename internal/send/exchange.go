@@ -278,7 +278,7 @@ func (x *Exchange) failUnanswered() {
 func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
-	c.retrier.answered(c)
+	c.creditEndpoint()
 	c.record.answered()
 }
 

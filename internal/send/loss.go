@@ -176,7 +176,7 @@ func (l *loss) resolveDoubt(ctx context.Context, c *Call, f *fault.Failure) (*fa
 		unrouted = unrouted || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
 		own.Reason = f.Reason + ", and the session could not be recovered"
 		failed.NotRun, failed.Call = false, c.facts(true)
-		err = c.retrier.wait(ctx, c, failed)
+		err = c.retries().wait(ctx, c, failed)
 		hopeless = errors.Is(err, errNoResend)
 		if err != nil && !hopeless {
 			return nil, err
@@ -241,6 +241,6 @@ func (l *loss) awaitRecovery(ctx context.Context, c *Call, refusal *fault.Failur
 	case shared.Failure.IsChallenge() && shared.Credentials != credentials:
 		return l.awaitRecovery(ctx, c, refusal) // This call has another token, which may do.
 	}
-	c.retrier.charge(time.Since(began))
+	c.retries().charge(time.Since(began))
 	return recoveryFailed, shared.Failure.With(shared.Failure.Outlook), nil
 }

@@ -105,24 +105,6 @@ func (r *retrier) exhaust(last endpoint.Refusal) {
 	}
 }
 
-// answered tells the endpoint that it has answered the call.
-func (r *retrier) answered(c *Call) {
-	if r.ticket != nil {
-		r.ticket.Answered()
-		r.leave()
-	} else if admission := &c.Endpoint.Admission; admission.Troubled() {
-		admission.Answered(laneOf(c))
-	}
-}
-
-// leave gives up the call's place in its queue.
-func (r *retrier) leave() {
-	if r.ticket != nil {
-		r.ticket.Leave()
-	}
-	*r = retrier{}
-}
-
 // latestResend returns the time by which a resend must have gone, or zero.
 func latestResend(ctx context.Context, c *Call) time.Time {
 	latest := c.resendsUntil()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -25,6 +26,7 @@ type Listening struct {
 	tried      *Generation // tried is the last that the listener has tried to connect to.
 	nextTry    signal
 	nextAnswer signal
+	awaited    atomic.Bool // awaited is true while nextAnswer is not nil.
 }
 
 // StreamMemory is what a client's listening streams hand on to each other, for
@@ -142,12 +144,17 @@ func (l *Listening) AwaitTry(ctx context.Context, g *Generation) {
 func (l *Listening) NextAnswer() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.awaited.Store(true)
 	return l.nextAnswer.wait()
 }
 
 func (l *Listening) noteAnswer() {
+	if !l.awaited.Load() {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.awaited.Store(false)
 	l.nextAnswer.fire()
 }
 
