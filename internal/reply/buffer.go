@@ -77,8 +77,8 @@ var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 func newWorkspace() *workspace { return workspaces.Get().(*workspace) }
 
-// free empties w and pools it, with its buffer if that is of the smallest size.
-func (w *workspace) free() {
+// freeWorkspace empties w and pools it, with its buffer if that is of the smallest size.
+func freeWorkspace(w *workspace) {
 	if w.buf.memory == nil || w.buf.Cap() > 1<<minSizeBits {
 		w.buf.free()
 	}

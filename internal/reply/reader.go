@@ -169,7 +169,7 @@ func (r *Reader) Release() {
 
 func (r *Reader) dropWorkspace() {
 	if r.workspace != nil {
-		r.workspace.free()
+		freeWorkspace(r.workspace)
 	}
 	r.workspace, r.Ready = nil, nil
 }
