@@ -4,6 +4,7 @@ linters:
   default: standard
   enable:
     - errorlint
+    - forbidigo
     - gocritic
     - gosec
     - misspell
@@ -14,6 +15,10 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use bubble.Test, since this one can crash the race detector
     gosec:
       excludes:
         - G104 # errcheck's job

@@ -13,6 +13,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/resilientmcp/resilientmcp/otelresilientmcp"
 	"github.com/stretchr/testify/assert"
@@ -65,7 +66,7 @@ func (s *stack) Token() (*oauth2.Token, error) {
 
 // withStack runs test over the layers, of which the first is outermost.
 func withStack(t *testing.T, layers []layer, prepare func(*stack), test func(*testing.T, *stack)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &stack{spans: tracetest.NewSpanRecorder()}
 		s.tracers = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans))
 		s.SetBackend(new(mcptest.Server))

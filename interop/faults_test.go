@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -33,7 +34,7 @@ func each(t *testing.T, eras []era, run func(*testing.T, rig)) {
 }
 
 func withRig(t *testing.T, sdk sdk, era era, run func(*testing.T, rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newServer(era)
 		time.Sleep(time.Second) // go-sdk announces a new server's tools after a delay
 		n := mcptest.NewNetwork(s)

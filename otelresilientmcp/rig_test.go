@@ -7,10 +7,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/resilientmcp/resilientmcp/otelresilientmcp"
 	"github.com/stretchr/testify/assert"
@@ -43,7 +43,7 @@ type rig struct {
 
 // withRig runs test on a fake clock.
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := &rig{t: t, reader: sdkmetric.NewManualReader(), spans: tracetest.NewSpanRecorder()}
 		r.header = http.Header{"Content-Type": {mcptest.JSON}, "Accept": {mcptest.JSON + ", " + mcptest.SSE}}
 		r.meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -103,7 +104,7 @@ type rig struct {
 // test runs f in a bubble, and then checks that the transport has no goroutine left.
 func test(t *testing.T, f func(*testing.T, *rig), opts ...resilientmcp.Option) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := &rig{t: t}
 		r.replicas = []*mcptest.Server{&r.server}
 		r.SetBackend(&r.server)

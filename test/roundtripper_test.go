@@ -13,12 +13,12 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/iotest"
-	"testing/synctest"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -262,7 +262,7 @@ func TestAGetBodyThatRewindsTheBody(t *testing.T) {
 }
 
 func TestADuplexStreamIsNotAwaited(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		body, _ := io.Pipe()
 		req := httptest.NewRequest(http.MethodPost, origin+"/chat", body)
 		req.Header.Set("Content-Type", "application/connect+json")

@@ -5,9 +5,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -336,7 +336,7 @@ func TestSignalEndsItPromptly(t *testing.T) {
 
 func TestHostThatStopsReading(t *testing.T) {
 	t.Run("does not hold up a signal", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r := newRig(t)
 			unread, stdout := io.Pipe()
 			defer unread.Close()
@@ -348,7 +348,7 @@ func TestHostThatStopsReading(t *testing.T) {
 		})
 	})
 	t.Run("ends the bridge by closing its pipe", func(t *testing.T) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r := newRig(t)
 			closed, stdout := io.Pipe()
 			closed.Close()

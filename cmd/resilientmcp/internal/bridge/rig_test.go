@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
@@ -83,7 +84,7 @@ func (l lines) take() (written []string) {
 }
 
 func run(t *testing.T, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.start(r.stdout)
 		test(r)

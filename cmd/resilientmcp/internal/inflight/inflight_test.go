@@ -3,14 +3,14 @@ package inflight
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/assert"
 )
 
 func TestWaitCoversTasksAddedMeanwhile(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var g Group
 		assert.True(t, g.Wait(t.Context(), time.Hour))
 
@@ -27,7 +27,7 @@ func TestWaitCoversTasksAddedMeanwhile(t *testing.T) {
 }
 
 func TestWaitGivesUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var g Group
 		g.Add()
 		start := time.Now()

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
@@ -53,7 +54,7 @@ func run(t *testing.T, change func(*setup), test func(*rig)) {
 	if change != nil {
 		change(&s)
 	}
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := &rig{Gateway: new(mcptest.Gateway), t: t, server: new(mcptest.Server), ended: make(chan error, 1)}
 		r.SetBackend(r.server)
 		network := mcptest.NewNetwork(r.Gateway)

@@ -14,9 +14,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -54,7 +54,7 @@ func post(t *testing.T, s *Server, method, body string, header http.Header) *Rep
 
 // inMemory runs test with a Server that leads to a gateway in memory.
 func inMemory(t *testing.T, config Config, test func(*testing.T, *Server, *mcptest.Gateway)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		gateway := new(mcptest.Gateway)
 		gateway.SetBackend(new(mcptest.Server))
 		network := mcptest.NewNetwork(gateway)
