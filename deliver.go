@@ -42,7 +42,7 @@ func (d delivery) serve() (*http.Response, error) {
 func (d delivery) deliver(x *send.Exchange, f *fault.Failure) (*http.Response, error) {
 	if f != nil {
 		defer d.call.End()
-		d.call.GiveUp(f)
+		d.call.Record.GiveUp(f)
 		return d.Fail(f)
 	}
 	resp := d.Adopt(x)

@@ -60,7 +60,7 @@ func (h handshake) probe() (*http.Response, error) {
 
 	// If time has ended its resends, the fault that began them is what went wrong.
 	last := f
-	if earlier := c.LastFault(); earlier != nil && errors.Is(f.Err, fault.ErrResendsOver) {
+	if earlier := c.Record.LastFault(); earlier != nil && errors.Is(f.Err, fault.ErrResendsOver) {
 		f, last = earlier, earlier
 	} else if earlier != nil && f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
 		last = earlier
@@ -78,7 +78,7 @@ func (h handshake) probe() (*http.Response, error) {
 	if last.IsUnusableReply() {
 		// An error in band lets the client fall back.
 		defer c.End()
-		c.GiveUp(f)
+		c.Record.GiveUp(f)
 		return h.newReply(http.StatusOK, h.errorResponses(last)), nil
 	}
 	return h.deliver(nil, f)
@@ -95,11 +95,11 @@ func (h handshake) initialize() (*http.Response, error) {
 	probe, failed := h.takeFailedProbe()
 	if failed && probe.Blocks {
 		defer c.End()
-		c.Conclude(&probe.Failure) // The observers have heard of it.
+		c.Record.Conclude(&probe.Failure) // The observers have heard of it.
 		return h.Fail(&probe.Failure)
 	}
 	if failed {
-		c.Emit(send.EventFallback, &probe.Failure, 0)
+		c.Record.Emit(send.EventFallback, &probe.Failure, 0)
 	}
 
 	offered := r.Param(0, "protocolVersion")

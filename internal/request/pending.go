@@ -42,6 +42,16 @@ func (p *Pending) Add(req PendingRequest) {
 // Open returns how many requests still await a response.
 func (p *Pending) Open() int { return p.open }
 
+// OpenWireIDs returns the ids by which the server knows the open requests.
+func (p *Pending) OpenWireIDs() (ids []string) {
+	for _, req := range p.All {
+		if !req.Answered {
+			ids = append(ids, req.WireID)
+		}
+	}
+	return ids
+}
+
 // PartlyAnswered reports whether any request has had its response.
 func (p *Pending) PartlyAnswered() bool { return p.open < len(p.All) }
 

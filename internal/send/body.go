@@ -130,7 +130,7 @@ func (b *streamBody) carryOn() {
 		b.current.Store(x)
 		return
 	}
-	c.GiveUp(f)
+	c.Record.GiveUp(f)
 	if err := reply.ContextError(ctx); err != nil {
 		b.finish(err)
 		return

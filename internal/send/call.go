@@ -6,10 +6,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"time"
 
-	"github.com/hashicorp/go-retryablehttp"
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -26,16 +25,15 @@ type Call struct {
 	Path
 	Request *request.Request
 	Tie     session.Tie
+	Record  Record
 
 	// Stream is set by the owner of a call that outlives its connections.
 	Stream Stream
 
-	role       role
-	streaming  bool          // The client is reading the reply as SSE.
-	mayHaveRun bool          // mayHaveRun is true if any failed attempt may have run.
-	sent       *http.Request // sent is as the base last sent it, with any token that it added.
+	role      role
+	streaming bool          // The client is reading the reply as SSE.
+	sent      *http.Request // sent is as the base last sent it, with any token that it added.
 
-	record   record
 	retrier  *retrier // retrier is nil until a resend may have to wait.
 	resumer  *resumer // resumer is nil until the reply has an event id or a retry field.
 	loss     loss
@@ -43,6 +41,12 @@ type Call struct {
 	progress progressFilter
 	answer   answer
 	halt     halt
+}
+
+// A runningAttempt is the attempt that the server may still be working on.
+type runningAttempt struct {
+	running    bool // running is false once the attempt has been cancelled.
+	generation int  // generation is the one that the attempt was sent to.
 }
 
 // An answer is what is kept of a call's response.
@@ -54,37 +58,23 @@ type answer struct {
 	sessionID string
 }
 
-// A Stream is told what a listening stream or a subscription brings.
-type Stream interface {
-	// SilenceLimit is how long the next connection may take to bring an event, or zero.
-	SilenceLimit() time.Duration
-
-	// Message gets a server's request or notification. It returns what the client may
-	// have in its place, or nil.
-	Message(method string, msg []byte) []byte
-
-	// Response is Message for the result, or with isError the error member, of the response.
-	Response(value []byte, isError bool) []byte
-
-	// Position gets an event's retry field, and whether it has moved the cursor.
-	Position(retry time.Duration, moved bool)
-}
-
 // New returns the call for a client's request, whose session s may be nil. End must follow.
 func New(path Path, req *request.Request, s *session.Session) *Call {
-	c := &Call{Path: path, Request: req}
+	c := newCall(path, req, forClient)
 	c.Tie.Bind(path.Sessions, s, req)
-	if path.Reporter.Follows(req) {
-		c.record = record{reporter: path.Reporter, req: req, began: time.Now()}
-	}
+	c.Record.follow()
 	c.Endpoint.Acquire()
 	return c
+}
+
+func newCall(path Path, req *request.Request, role role) *Call {
+	return &Call{Path: path, Request: req, Record: Record{reporter: path.Reporter, req: req}, role: role}
 }
 
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
 	if c.Request.Pending.Open() > 0 {
-		c.record.end(EndedAbandoned)
+		c.Record.end(EndedAbandoned)
 	}
 	c.halt.stop()
 	c.leaveQueue()
@@ -127,7 +117,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 		}
 		step := fault.Next(f, c.standing(mode, immediate))
 		if step == fault.CheckSession {
-			f = c.loss.resolve(ctx, c, f)
+			f = c.resolveSuspicion(ctx, f)
 			continue
 		}
 		c.noteFailure(f)
@@ -137,7 +127,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 		case fault.GiveUp:
 			return nil, f
 		case fault.Resume:
-			stopped := c.resumer.prepare(ctx, c, f)
+			stopped := c.awaitResume(ctx, f)
 			if stopped != nil {
 				f = stopped
 				continue
@@ -145,15 +135,15 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 		case fault.ResendNow:
 			immediate++
 			c.loss.noteResend(f)
-			c.Emit(EventResend, f, 0)
+			c.Record.Emit(EventResend, f, 0)
 		case fault.BackOff:
-			err = c.retries().wait(ctx, c, f)
+			err = c.retries().wait(ctx, f)
 		}
 		switch {
 		case errors.Is(err, errNoResend):
 			return nil, f
 		case err != nil:
-			return nil, c.RecordFailure(fault.Interrupted(err))
+			return nil, c.Record.Add(fault.Interrupted(err))
 		case step != fault.Resume && !f.NotRun:
 			c.replaceAttempt()
 		}
@@ -170,24 +160,58 @@ func (c *Call) standing(mode mode, immediate int) fault.Standing {
 		Resumable:       c.isResumable(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
 		MayResendNow:    immediate < maxImmediate && c.mayResendAt(time.Now()),
-		MayHaveRun:      c.mayHaveRun,
+		MayHaveRun:      c.Record.mayHaveRun,
 		Repeatable:      c.isRepeatable,
 	}
 }
 
 // noteFailure takes f as the judgement of the last attempt.
 func (c *Call) noteFailure(f *fault.Failure) {
-	c.RecordFailure(f)
+	c.Record.Add(f)
 	if f.Cause != fault.CauseAborted {
-		c.record.failed(f)
-		c.Tie.Record()
+		c.Record.failed(f)
+		c.Tie.EnterLedger()
+	}
+}
+
+// resolveSuspicion returns what a failure that suggests a lost session proves to be.
+func (c *Call) resolveSuspicion(ctx context.Context, f *fault.Failure) *fault.Failure {
+	c.Tie.EnterLedger()
+	q := inquiry{
+		loss: &c.loss, agent: c.newAgent(), tie: &c.Tie, req: c.Request, record: &c.Record,
+		motive: c.role.motive(), isRepeatable: c.isRepeatable, retries: c.retries,
+	}
+	return q.resolve(ctx, f)
+}
+
+// awaitResume returns nil when it is time to resume after f, or else the failure that is left.
+func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
+	left := c.resumer.prepare(ctx, f)
+	if left != nil && left.Cause != fault.CauseAborted {
+		c.cancelRunning()
+		c.Tie.DropCursor()
+	}
+	return left
+}
+
+// cancelRunning tells the server to stop working on an attempt that the transport has
+// abandoned. In the stateless protocol, closing the stream has done that.
+func (c *Call) cancelRunning() {
+	attempt, req := c.running, c.Request
+	c.running = runningAttempt{}
+	switch {
+	case !attempt.running, !c.isLegacyMessage():
+	case c.Tie.Session != nil && c.Tie.Session.Current().N != attempt.generation:
+	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
+	default:
+		go c.newAgent().cancel(c.Tie.Generation(), req.Pending.OpenWireIDs())
 	}
 }
 
 // replaceAttempt prepares the resend of a request that the server may be working on.
 func (c *Call) replaceAttempt() {
 	if c.Request.Method() == mcp.CallTool {
-		c.running.cancel(c)
+		c.cancelRunning()
 	}
 	c.progress.restarted = true
 	c.Request.Rename()
@@ -242,33 +266,47 @@ func (c *Call) enterSession(ctx context.Context) *fault.Failure {
 
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
 func (c *Call) isResumable() bool {
+	return c.Tie.Cursor().ID != "" && c.isLegacyMessage() && !c.Policy.POSTOnly
+}
+
+// isLegacyMessage reports whether the call is a client's message in the protocol in
+// which a request runs on after its connection has ended.
+func (c *Call) isLegacyMessage() bool {
 	kind := c.Request.Kind
-	return c.Tie.Cursor().ID != "" && c.role == forClient && (kind == request.Message || kind == request.Resume) &&
-		!mcp.IsStateless(c.Request.HTTP.Header) && !c.Policy.POSTOnly
+	return c.role == forClient && (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
 }
 
 // retries returns the call's retrier, which it makes when first asked.
 func (c *Call) retries() *retrier {
 	if c.retrier == nil {
-		c.retrier = new(retrier)
+		c.retrier = &retrier{
+			schedule: newSchedule(c.Policy, c.Request.Kind), req: c.Request, record: &c.Record,
+			admission: &c.Endpoint.Admission, lane: c.lane, until: c.resendsUntil(),
+		}
 	}
 	return c.retrier
 }
 
+// lane returns the queue that the call's resends belong in.
+func (c *Call) lane() endpoint.Lane {
+	req := c.Request
+	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
+	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
+	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != forClient}
+}
+
 // creditEndpoint tells the endpoint that it has answered the call.
 func (c *Call) creditEndpoint() {
-	if c.retrier != nil && c.retrier.ticket != nil {
-		c.retrier.ticket.Answered()
-	} else if admission := &c.Endpoint.Admission; admission.Troubled() {
-		admission.Answered(laneOf(c))
+	if c.Endpoint.Admission.Troubled() {
+		c.retries().answered()
 	}
 	c.leaveQueue()
 }
 
 // leaveQueue gives up any place that the call has in a queue of resends.
 func (c *Call) leaveQueue() {
-	if c.retrier != nil && c.retrier.ticket != nil {
-		c.retrier.ticket.Leave()
+	if c.retrier != nil {
+		c.retrier.leave()
 	}
 	c.retrier = nil
 }
@@ -276,7 +314,7 @@ func (c *Call) leaveQueue() {
 // expectResume gives the call a resumer, if it has none.
 func (c *Call) expectResume() {
 	if c.resumer == nil {
-		c.resumer = new(resumer)
+		c.resumer = &resumer{policy: c.Policy, record: &c.Record}
 	}
 }
 
@@ -309,70 +347,40 @@ func (c *Call) mayResendAt(t time.Time) bool {
 // that no other kind of response can reach it.
 func (c *Call) StartStreaming() { c.streaming = true }
 
-// Attempts returns how many times the request has been sent.
-func (c *Call) Attempts() int { return c.record.Attempts }
-
 // HandshakeResult returns the result that a handshake has got, or nil.
 func (c *Call) HandshakeResult() []byte { return c.answer.result }
 
-// LastFault returns the latest failure that the server or the network caused, or nil.
-func (c *Call) LastFault() *fault.Failure { return c.record.lastFault }
-
 // IsRecoverable reports whether the transport, and not the client, deals with the
 // loss of the call's session.
-func (c *Call) IsRecoverable() bool {
-	return c.Tie.Session != nil && !c.Policy.NoRecovery && !c.Tie.Session.IsClosed()
+func (c *Call) IsRecoverable() bool { return c.Policy.recovers(c.Tie.Session) }
+
+// RecoverIfLost asks the session of a listening stream whether it lives, and has it
+// recovered if not. It reports whether the session has answered as it is.
+func (c *Call) RecoverIfLost(ctx context.Context) (lives bool) {
+	return recoverIfLost(ctx, c.newAgent(), c.Tie.Generation())
 }
 
-// RecordFailure adds f to what is known of the call, and the call's facts to f.
-func (c *Call) RecordFailure(f *fault.Failure) *fault.Failure {
-	c.mayHaveRun = c.mayHaveRun || !f.NotRun
-	f.Call = c.facts(c.mayHaveRun)
-	return f
-}
-
-func (c *Call) facts(mayHaveRun bool) fault.Call {
-	method := c.Request.Method()
-	return fault.Call{
-		Method: method, Subject: c.Request.Subject(), IsRead: mcp.IsRead(method),
-		Attempts: c.record.Attempts, MayHaveRun: mayHaveRun,
+// EndSession serves the client's DELETE. It returns the server's answer if that is
+// a 2xx or a redirect, and else nil. The answer's body is of no use.
+func (c *Call) EndSession() *Exchange {
+	if s := c.Tie.Session; s != nil {
+		c.Tie.Use(c.Sessions.Close(s))
 	}
+	return c.sendDelete()
 }
 
-// Emit tells the observers of something that f has caused.
-func (c *Call) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
-	status := Status{Attempts: c.record.Attempts}
-	if f != nil {
-		status.Code, status.Header, status.Failure = f.Status, f.Header, f
+func (c *Call) sendDelete() *Exchange {
+	if c.Tie.ServerID() == "" || c.Policy.POSTOnly {
+		return nil
 	}
-	c.Reporter.Event(c.Request, Event{Kind: kind, Status: status, Wait: wait})
-}
-
-// GiveUp tells the caller and the observers that the call has failed for good.
-func (c *Call) GiveUp(f *fault.Failure) {
-	c.Conclude(f)
-	// A verdict is part of the protocol, and an abort is the client's own doing.
-	if f.Cause != fault.CauseAborted && f.Cause != fault.CauseVerdict && !f.Superfluous {
-		c.emitLoss(f)
+	ctx, cancel := context.WithTimeout(c.Request.HTTP.Context(), bestEffortTimeout)
+	defer cancel()
+	x, f := c.SendOnce(ctx)
+	// A server need not allow DELETE, and a lost session is as good as deleted.
+	if f != nil && f.Status != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
+		c.Record.Emit(EventFailure, f, 0)
 	}
-}
-
-func (c *Call) emitLoss(f *fault.Failure) {
-	if c.Request.Kind == request.Message && len(c.Request.Pending.All) == 0 {
-		c.Emit(EventNotificationLost, f, 0)
-	} else {
-		c.Emit(EventFailure, f, 0)
-	}
-}
-
-// Conclude is GiveUp without the event.
-func (c *Call) Conclude(f *fault.Failure) {
-	c.record.failed(f)
-	if errors.Is(f.Err, context.Canceled) || f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
-		c.record.end(EndedAbandoned)
-	} else {
-		c.record.end(EndedFailed)
-	}
+	return x
 }
 
 // ErrorResponses answers each open request with an error that describes f.
@@ -400,8 +408,8 @@ func (c *Call) ResumeAbandoned() io.ReadCloser {
 	if !found {
 		return nil
 	}
-	c.record.adopt()
-	c.running.start(c.Tie.Cursor().Generation)
+	c.Record.adopt()
+	c.running = runningAttempt{running: true, generation: c.Tie.Cursor().Generation}
 	c.expectResume()
 	c.StartStreaming()
 	return &streamBody{call: c, failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true}}
@@ -424,29 +432,4 @@ func (c *Call) run() *fault.Failure {
 func (c *Call) newAgent() *agent {
 	template := c.Request.Template()
 	return &agent{c.Path, c.Tie.Session, template, context.WithoutCancel(template.Context())}
-}
-
-// IsTransient reports whether f may pass if the request is sent again.
-func (c *Call) IsTransient(ctx context.Context, f *fault.Failure) bool {
-	check := c.Policy.CheckRetry
-	switch {
-	case f.Outlook != fault.AskPolicy:
-		return f.Outlook != fault.Final
-	case check != nil:
-	case fault.IsPassing4xx(f.Status):
-		return true
-	default:
-		check = retryablehttp.DefaultRetryPolicy
-	}
-
-	var resp *http.Response
-	var err error
-	if req := c.Request.HTTP; f.Cause == fault.CauseStatus {
-		resp = NewResponse(req, f.Status, f.Header.Clone(), f.Body)
-	} else {
-		u := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}
-		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err, errors.New(f.Reason))}
-	}
-	retry, err := check(ctx, resp, err)
-	return retry && err == nil
 }

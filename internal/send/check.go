@@ -21,10 +21,10 @@ const (
 // check asks the server whether it knows generation g, which has raised a suspicion.
 // It returns a failure for each request that it made, or nil for an answer. Calls
 // that ask at the same time share the check, so it outlives any one of them.
-func (a *agent) check(ctx context.Context, g *session.Generation, suspicion fault.Suspicion) ([]*fault.Failure, error) {
+func check(ctx context.Context, a *agent, g *session.Generation, suspicion fault.Suspicion) ([]*fault.Failure, error) {
 	shared, leads := g.JoinCheck(suspicion)
 	if leads {
-		go func() { g.EndCheck(shared, a.ask(g, suspicion)) }()
+		go func() { g.EndCheck(shared, ask(a, g, suspicion)) }()
 	}
 	select {
 	case <-shared.Done:
@@ -34,7 +34,7 @@ func (a *agent) check(ctx context.Context, g *session.Generation, suspicion faul
 	}
 }
 
-func (a *agent) ask(g *session.Generation, suspicion fault.Suspicion) (results []*fault.Failure) {
+func ask(a *agent, g *session.Generation, suspicion fault.Suspicion) (results []*fault.Failure) {
 	ctx, cancel := context.WithTimeout(a.ctx, checkTimeout)
 	defer cancel()
 	method, role, requests := mcp.Ping, forCheck, 1
@@ -56,16 +56,15 @@ func (a *agent) ask(g *session.Generation, suspicion fault.Suspicion) (results [
 	return results
 }
 
-// RecoverIfLost asks the session of a listening stream whether it lives, and has it
-// recovered if not. It reports whether the session has answered as it is.
-func (c *Call) RecoverIfLost(ctx context.Context) (lives bool) {
+// recoverIfLost puts questions to the session as a client would, so that a loss is
+// recovered from. It reports whether generation g has answered them.
+func recoverIfLost(ctx context.Context, a *agent, g *session.Generation) (lives bool) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout+recoveryTimeout)
 	defer cancel()
-	a := c.newAgent()
 	// Ping is the cheapest question, but some servers answer it without a session.
 	for _, method := range slices.Compact([]string{mcp.Ping, a.session.Handshake.CheckMethod}) {
 		own := a.newCall(ctx, forListener, nil, method, "")
-		if own.run() != nil || own.Tie.Generation() != c.Tie.Generation() {
+		if own.run() != nil || own.Tie.Generation() != g {
 			return false
 		}
 	}

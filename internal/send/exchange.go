@@ -52,9 +52,9 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
-	c.record.sending(x.resumed)
+	c.Record.sending(x.resumed)
 	if !x.resumed {
-		c.running.start(c.Tie.GenerationNumber())
+		c.running = runningAttempt{running: true, generation: c.Tie.GenerationNumber()}
 	}
 	f = x.roundTrip(req)
 	if f != nil {
@@ -63,7 +63,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 
 	resp := x.Response
 	c.sent = resp.Request
-	c.record.received(resp)
+	c.Record.received(resp)
 	c.Endpoint.NoteResponse(resp)
 	c.Tie.KeepCookies(resp.Header)
 	switch {
@@ -77,14 +77,17 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
 		c.Endpoint.SetProtocol(endpoint.Redirects)
 	}
-	c.record.end(EndedRedirected)
+	c.Record.end(EndedRedirected)
 	return nil
 }
 
 // newRequest returns the request as the server must get it.
 func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	c := x.call
-	guard := newReplayGuard(c, x.resumed)
+	var guard replayGuard
+	if !x.resumed {
+		guard = newReplayGuard(&c.Path, c.Request, c.isRepeatable)
+	}
 	ctx := x.newContext(x.resetClock() || guard.stopsReplays, guard)
 	if x.resumed {
 		req := c.Request.Template().WithContext(ctx)
@@ -138,14 +141,14 @@ func (x *Exchange) resetClock() bool {
 	var cause error
 	switch {
 	case x.resumed:
-		limit, cause = c.resumer.limit(c.Policy)
+		limit, cause = c.resumer.limit()
 	case c.Stream != nil && c.Stream.SilenceLimit() > 0:
 		limit, cause = c.Stream.SilenceLimit(), fault.ErrSilent
 	case c.Policy.AttemptTimeout > 0:
 		limit, cause = c.Policy.AttemptTimeout, fault.ErrAttemptTimeout
 	}
 	// A client that tires of its probe falls back, so it must hear of the fault first.
-	if c.record.lastFault != nil && c.Request.Method() == mcp.Discover {
+	if c.Record.LastFault() != nil && c.Request.Method() == mcp.Discover {
 		if until := c.resendsUntil(); !until.IsZero() && (cause == nil || time.Until(until) < limit) {
 			limit, cause = time.Until(until), fault.ErrResendsOver
 		}
@@ -269,7 +272,7 @@ func (x *Exchange) Advance() *fault.Failure {
 
 func (x *Exchange) failUnanswered() {
 	if c, f := x.call, x.Unanswered; f != nil && c.Request.Pending.Open() > 0 {
-		c.GiveUp(c.RecordFailure(f))
+		c.Record.GiveUp(c.Record.Add(f))
 		x.Append(c.ErrorResponses(f))
 	}
 }
@@ -279,7 +282,7 @@ func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
 	c.creditEndpoint()
-	c.record.answered()
+	c.Record.answered()
 }
 
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
@@ -294,7 +297,7 @@ func (x *Exchange) fail(f *fault.Failure) {
 		x.retireConnection()
 	}
 	if timedOut && !f.NotRun && (x.resumed || !c.isResumable()) {
-		c.running.cancel(c)
+		c.cancelRunning()
 	}
 }
 

@@ -68,7 +68,7 @@ func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
 	if c.streaming {
 		ctx = c.halt.context(c.Request.HTTP.Context())
 	}
-	f = c.loss.resolve(ctx, c, f)
+	f = c.resolveSuspicion(ctx, f)
 	if f.Cause == fault.CauseResponse {
 		return nil
 	}
@@ -80,7 +80,7 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	x, c := (*Exchange)(h), h.call
 	c.resumer.noteOwnMessage()
 	h.awaitNext()
-	c.record.noteResponse(rpc != nil)
+	c.Record.noteResponse(rpc != nil)
 	c.answer.isError = rpc != nil
 	if c.Request.Kind == request.Handshake && rpc == nil {
 		c.answer.result, c.answer.sessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
@@ -115,10 +115,7 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	return ev.HasID && c.Tie.InboundEvent(ev)
 }
 
-func (h *hooks) Repaired(what string) {
-	c := h.call
-	c.Reporter.Event(c.Request, Event{Kind: EventRepair, Status: c.record.Status, Repair: what})
-}
+func (h *hooks) Repaired(what string) { h.call.Record.emitRepair(what) }
 
 // learn takes from the answer to a client's request what later calls need.
 func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) {

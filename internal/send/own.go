@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
@@ -28,6 +29,14 @@ const (
 // checksSession reports whether the call picks its generation, and may have it replaced.
 func (r role) checksSession() bool { return r == forClient || r == forListener }
 
+// motive returns the reason for which the call would start a recovery.
+func (r role) motive() session.Motive {
+	if r == forListener {
+		return session.ForListening
+	}
+	return session.ForRequest
+}
+
 // An agent makes own calls with the URL and headers of a client's call. It does not
 // refer to that call, so it can outlive it and be used by several goroutines.
 type agent struct {
@@ -43,9 +52,19 @@ func (a *agent) newCall(ctx context.Context, role role, g *session.Generation, m
 }
 
 func (a *agent) bind(req *request.Request, role role, g *session.Generation) *Call {
-	c := &Call{Path: a.Path, Request: req, role: role}
+	c := newCall(a.Path, req, role)
 	c.Tie.BindOwn(a.session, g, req)
 	return c
+}
+
+// cancel tells generation g to stop working on the requests with those ids.
+func (a *agent) cancel(g *session.Generation, ids []string) {
+	ctx, cancel := context.WithTimeout(a.ctx, bestEffortTimeout)
+	defer cancel()
+	for _, id := range ids {
+		params := `{"requestId":` + id + `,"reason":"the client has given up on this attempt"}`
+		a.newCall(ctx, forBestEffort, g, mcp.Cancelled, params).run()
+	}
 }
 
 // discard deletes a session that recovery opened and no client will use.

@@ -5,8 +5,11 @@
 package send
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -53,6 +56,34 @@ type Policy struct {
 	NoRecovery    bool
 	StatefulTools bool
 }
+
+// IsTransient reports whether f may pass if req is sent again.
+func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Failure) bool {
+	check := p.CheckRetry
+	switch {
+	case f.Outlook != fault.AskPolicy:
+		return f.Outlook != fault.Final
+	case check != nil:
+	case fault.IsPassing4xx(f.Status):
+		return true
+	default:
+		check = retryablehttp.DefaultRetryPolicy
+	}
+
+	var resp *http.Response
+	var err error
+	if f.Cause == fault.CauseStatus {
+		resp = NewResponse(req, f.Status, f.Header.Clone(), f.Body)
+	} else {
+		u := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}
+		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err, errors.New(f.Reason))}
+	}
+	retry, err := check(ctx, resp, err)
+	return retry && err == nil
+}
+
+// recovers reports whether the transport, and not the client, deals with the loss of s.
+func (p *Policy) recovers(s *session.Session) bool { return s != nil && !p.NoRecovery && !s.IsClosed() }
 
 type resendUntilKey struct{}
 

@@ -33,20 +33,14 @@ var errRefusedAlike = errors.New("a new session gives the same answer")
 type recovery struct {
 	*agent
 	lost    *session.Generation
-	refusal *fault.Failure // See loss.awaitRecovery.
+	refusal *fault.Failure // See inquiry.awaitRecovery.
 
 	hello *Call               // hello is the new initialize.
 	next  *session.Generation // next is nil until the server has opened a session.
 }
 
-// joinRecovery returns the recovery of the call's generation, and starts one if
-// need be.
-func joinRecovery(c *Call, credentials endpoint.Digest, refusal *fault.Failure) (*session.Recovery, session.Turn) {
-	r := &recovery{agent: c.newAgent(), lost: c.Tie.Generation(), refusal: refusal}
-	motive := session.ForRequest
-	if c.role == forListener {
-		motive = session.ForListening
-	}
+// join returns the recovery of the lost generation, which is r unless one is under way.
+func (r *recovery) join(motive session.Motive, credentials endpoint.Digest) (*session.Recovery, session.Turn) {
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
 	mine := session.NewRecovery(motive, credentials, cancel)
 	shared, turn := r.session.Lose(r.lost, mine)
@@ -103,7 +97,7 @@ func (r *recovery) verify(ctx context.Context) *fault.Failure {
 	if r.refusal == nil {
 		return nil
 	}
-	results, err := r.check(ctx, r.next, fault.Doubt)
+	results, err := check(ctx, r.agent, r.next, fault.Doubt)
 	if err != nil {
 		return fault.Interrupted(err)
 	}
@@ -144,10 +138,10 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 	c := r.newCall(ctx, forRestore, r.next, method, params)
 	f := c.run()
 	if f == nil && c.loss.replicaTries > 0 {
-		markScattered(c, c.LastFault())
+		markScattered(r.session, &c.Record, c.Record.LastFault())
 	}
 	if f == nil && c.answer.isError {
-		f = c.RecordFailure(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})
+		f = c.Record.Add(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})
 	}
 	switch {
 	case f == nil:
@@ -155,7 +149,7 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 		f.Cause == fault.CauseAborted && method == mcp.Initialized:
 		return f
 	default:
-		c.emitLoss(f)
+		c.Record.emitLoss(f)
 	}
 	return nil
 }
@@ -178,5 +172,5 @@ func (r *recovery) finish(f *fault.Failure) {
 	for _, method := range mcp.DeclaredChanges(r.hello.answer.result) {
 		r.session.Listening.Post(jsonrpc.NewRequest("", method, ""))
 	}
-	r.hello.Emit(EventSessionRecovered, nil, 0)
+	r.hello.Record.Emit(EventSessionRecovered, nil, 0)
 }

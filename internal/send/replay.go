@@ -7,6 +7,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 // Given a GetBody, net/http sends a request again by itself:
@@ -33,20 +34,19 @@ type replayGuard struct {
 	replaysAreSafe bool // Nothing but net/http is beneath, so any replay is of an unwritten request.
 }
 
-// newReplayGuard returns the guard for a call's next attempt.
-func newReplayGuard(c *Call, resumed bool) replayGuard {
-	req := c.Request
-	if resumed || req.HTTP.Method != http.MethodPost || req.SafeOAuth {
+// newReplayGuard returns the guard for the next attempt at req.
+func newReplayGuard(path *Path, req *request.Request, isRepeatable func() bool) replayGuard {
+	if req.HTTP.Method != http.MethodPost || req.SafeOAuth {
 		return replayGuard{}
 	}
-	direct, header := c.isDirect(), req.HTTP.Header
-	plainHTTP1 := c.Endpoint.HTTPVersion() == endpoint.HTTP1 && header[idempotencyKey] == nil && header[oldIdempotencyKey] == nil
+	direct, header := path.isDirect(), req.HTTP.Header
+	plainHTTP1 := path.Endpoint.HTTPVersion() == endpoint.HTTP1 && header[idempotencyKey] == nil && header[oldIdempotencyKey] == nil
 	switch {
 	case direct && plainHTTP1 && req.HTTP.URL.Scheme == "http":
 		return replayGuard{replaysAreSafe: true}
-	case mcp.IsRead(req.Method()) && c.isRepeatable():
+	case mcp.IsRead(req.Method()) && isRepeatable():
 		return replayGuard{}
-	case !direct && !c.Policy.OwnsBase:
+	case !direct && !path.Policy.OwnsBase:
 		return replayGuard{refuses: true, stopsReplays: true, watchesHeaders: true}
 	case !plainHTTP1:
 		return replayGuard{withholds: true, replaysAreSafe: direct}

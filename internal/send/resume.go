@@ -26,8 +26,11 @@ const (
 	maxResumeWait = 5 * time.Minute
 )
 
-// A resumer gets the rest of a reply that has event ids. The zero value is ready.
+// A resumer gets the rest of a reply that has event ids.
 type resumer struct {
+	policy *Policy
+	record *Record
+
 	retry     time.Duration // retry is the stream's latest retry field.
 	canResume bool          // The server has sent a priming event, a retry field, or headers for a resume.
 
@@ -40,7 +43,7 @@ type resumer struct {
 	spoke    bool          // spoke is true if it has brought a message of the request's own.
 	restarts int           // restarts counts the resumes that were given up as silent.
 	stalled  time.Duration // stalled is how long those have waited since the last message.
-	failures schedule      // failures is for the resumes that fail in a row.
+	failures *schedule     // failures is for the resumes that fail in a row, and nil between such runs.
 }
 
 // wasCut reports whether the reply has been cut. It may be called on a nil resumer,
@@ -70,8 +73,8 @@ func (r *resumer) noteHeaders() { r.canResume = true }
 func (r *resumer) discount(away time.Duration) { r.silentSince = r.silentSince.Add(away) }
 
 // timeLeft returns how much longer the request may stay silent.
-func (r *resumer) timeLeft(policy *Policy) time.Duration {
-	timeout := policy.ResumeTimeout
+func (r *resumer) timeLeft() time.Duration {
+	timeout := r.policy.ResumeTimeout
 	switch {
 	case timeout > 0:
 	case r.canResume:
@@ -87,12 +90,12 @@ func (r *resumer) restartAfter() time.Duration {
 }
 
 // limit returns how long a resumed stream has for its next message, and why it then ends.
-func (r *resumer) limit(policy *Policy) (limit time.Duration, cause error) {
+func (r *resumer) limit() (limit time.Duration, cause error) {
 	limit, cause = r.restartAfter(), fault.ErrSilent
-	if left := policy.AttemptTimeout - r.stalled; policy.AttemptTimeout > 0 && left <= limit {
+	if left := r.policy.AttemptTimeout - r.stalled; r.policy.AttemptTimeout > 0 && left <= limit {
 		limit, cause = left, fault.ErrAttemptTimeout
 	}
-	if left := r.timeLeft(policy); left <= limit {
+	if left := r.timeLeft(); left <= limit {
 		limit, cause = left, fault.ErrResumeTimeout
 	}
 	return limit, cause
@@ -100,16 +103,16 @@ func (r *resumer) limit(policy *Policy) (limit time.Duration, cause error) {
 
 // prepare waits until it is time to resume after f. If there is to be no resume, it
 // returns the failure that is left: that of a broken reply, or of the context.
-func (r *resumer) prepare(ctx context.Context, c *Call, f *fault.Failure) *fault.Failure {
+func (r *resumer) prepare(ctx context.Context, f *fault.Failure) *fault.Failure {
 	err := errNoResend
 	if !f.RefusesResume() {
-		err = r.wait(ctx, c, f)
+		err = r.wait(ctx, f)
 	}
 	switch {
-	case err == nil && r.timeLeft(c.Policy) <= 0:
-		return r.stop(c, fault.Expired(fault.ErrResumeTimeout))
+	case err == nil && r.timeLeft() <= 0:
+		return r.stop(fault.Expired(fault.ErrResumeTimeout))
 	case errors.Is(err, errNoResend):
-		return r.stop(c, f)
+		return r.stop(f)
 	case err != nil:
 		return fault.Interrupted(err)
 	}
@@ -117,7 +120,7 @@ func (r *resumer) prepare(ctx context.Context, c *Call, f *fault.Failure) *fault
 	return nil
 }
 
-func (r *resumer) wait(ctx context.Context, c *Call, f *fault.Failure) error {
+func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 	first := r.silentSince.IsZero()
 	if first {
 		r.silentSince = time.Now()
@@ -144,24 +147,29 @@ func (r *resumer) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 	// Even those pass no queue: the request is running, and is not sent again.
 	wait = max(wait, asked)
 	if failed {
-		pause := r.failures.next(c, f, asked)
+		pause := r.pauseAfter(f, asked)
 		if pause.tooMany {
 			return errNoResend
 		}
 		wait = pause.wait
 	} else {
-		r.failures = schedule{}
+		r.failures = nil
 	}
-	c.Emit(EventReconnect, f, wait)
-	return Sleep(ctx, min(wait, r.timeLeft(c.Policy)))
+	r.record.Emit(EventReconnect, f, wait)
+	return Sleep(ctx, min(wait, r.timeLeft()))
 }
 
-// stop forgets the event ids, and returns f as the broken reply that it leaves.
-func (r *resumer) stop(c *Call, f *fault.Failure) *fault.Failure {
-	c.running.cancel(c)
-	c.Tie.DropCursor()
+func (r *resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) pause {
+	if r.failures == nil {
+		r.failures = &schedule{policy: r.policy}
+	}
+	return r.failures.next(f, atLeast)
+}
+
+// stop forgets the reply, and returns f as the broken reply that it leaves.
+func (r *resumer) stop(f *fault.Failure) *fault.Failure {
 	resumed := !r.began.IsZero()
-	*r = resumer{}
+	*r = resumer{policy: r.policy, record: r.record}
 	if !resumed && f.Cause == fault.CauseReply {
 		return f
 	}

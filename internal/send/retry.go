@@ -11,6 +11,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 // maxRetryAfter is the longest that is obeyed, unless the retry window is longer.
@@ -19,26 +20,31 @@ const maxRetryAfter = 30 * time.Second
 var errNoResend = errors.New("there is to be no further attempt")
 
 // A retrier takes one call's resends through its schedule and its endpoint's queue.
-// The zero value is ready.
 type retrier struct {
 	schedule
+	req       *request.Request
+	record    *Record
+	admission *endpoint.Admission
+	lane      func() endpoint.Lane
+	until     time.Time // The client wants no resend after until, unless that is zero.
+
 	ticket    *endpoint.Ticket
 	oddProbes int // oddProbes says how many answers to a probe may have come from a legacy server.
 }
 
 // wait returns nil when it is time for the resend after f. It returns errNoResend if
 // there is to be none, or the context's error.
-func (r *retrier) wait(ctx context.Context, c *Call, f *fault.Failure) error {
+func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
 	// Some legacy servers answer every probe so, which therefore gets only one more try.
-	if c.Request.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
+	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
 		r.oddProbes++
 	}
-	if r.oddProbes > 1 || f.RetryAfter > max(maxRetryAfter, c.Policy.RetryWindow) || !c.IsTransient(ctx, f) {
+	if r.oddProbes > 1 || f.RetryAfter > max(maxRetryAfter, r.policy.RetryWindow) || !r.policy.IsTransient(ctx, r.req.HTTP, f) {
 		return errNoResend
 	}
-	failedAt, pause := time.Now(), r.next(c, f, f.RetryAfter)
+	failedAt, pause := time.Now(), r.next(f, f.RetryAfter)
 	refusal := endpoint.Refusal{
-		Wait: pause.wait, Backoff: pause.backoff, Window: c.Policy.RetryWindow,
+		Wait: pause.wait, Backoff: pause.backoff, Window: r.policy.RetryWindow,
 		Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
 	}
 	stalled := false
@@ -49,24 +55,24 @@ func (r *retrier) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 		r.exhaust(refusal)
 		return errNoResend
 	}
-	latest := latestResend(ctx, c)
+	latest := r.latestResend(ctx)
 	if !latest.IsZero() && !failedAt.Add(pause.wait).Before(latest) {
 		return errNoResend
 	}
 	if r.ticket == nil {
-		r.ticket = c.Endpoint.Admission.Join(laneOf(c), f.RetryAfter, refusal.Limited)
+		r.ticket = r.admission.Join(r.lane(), f.RetryAfter, refusal.Limited)
 	}
 	if r.ticket == nil || stalled && !r.isUsers {
-		c.Emit(EventBudgetSpent, f, 0)
+		r.record.Emit(EventBudgetSpent, f, 0)
 		return errNoResend
 	}
 
-	c.Emit(EventResend, f, pause.wait)
+	r.record.Emit(EventResend, f, pause.wait)
 	err := Sleep(ctx, pause.wait)
 	if err != nil {
 		return err
 	}
-	moved, err := r.awaitTurn(ctx, c, f, refusal, latest)
+	moved, err := r.awaitTurn(ctx, f, refusal, latest)
 
 	// Only the call's own waits count against its window. In a queue that moves even
 	// those count for little, just so that a call which is always refused has an end.
@@ -83,7 +89,7 @@ func (r *retrier) wait(ctx context.Context, c *Call, f *fault.Failure) error {
 }
 
 // awaitTurn waits in the queue, and reports whether that has moved meanwhile.
-func (r *retrier) awaitTurn(ctx context.Context, c *Call, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) (bool, error) {
+func (r *retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) (bool, error) {
 	for {
 		verdict, moved := r.ticket.Wait(ctx, latest)
 		switch {
@@ -93,7 +99,7 @@ func (r *retrier) awaitTurn(ctx context.Context, c *Call, f *fault.Failure, refu
 			return false, cmp.Or(reply.ContextError(ctx), errNoResend)
 		case !r.skip():
 			r.exhaust(refusal)
-			c.Emit(EventBudgetSpent, f, 0)
+			r.record.Emit(EventBudgetSpent, f, 0)
 			return false, errNoResend
 		}
 	}
@@ -106,18 +112,25 @@ func (r *retrier) exhaust(last endpoint.Refusal) {
 }
 
 // latestResend returns the time by which a resend must have gone, or zero.
-func latestResend(ctx context.Context, c *Call) time.Time {
-	latest := c.resendsUntil()
-	if deadline, ok := ctx.Deadline(); ok && (latest.IsZero() || deadline.Before(latest)) {
+func (r *retrier) latestResend(ctx context.Context) time.Time {
+	if deadline, ok := ctx.Deadline(); ok && (r.until.IsZero() || deadline.Before(r.until)) {
 		return deadline
 	}
-	return latest
+	return r.until
 }
 
-// laneOf returns the queue that a call belongs in.
-func laneOf(c *Call) endpoint.Lane {
-	req := c.Request
-	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
-	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
-	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != forClient}
+// answered tells the endpoint's queues that the call has been answered.
+func (r *retrier) answered() {
+	if r.ticket != nil {
+		r.ticket.Answered()
+	} else {
+		r.admission.Answered(r.lane())
+	}
+}
+
+// leave gives up any place that the call has in a queue.
+func (r *retrier) leave() {
+	if r.ticket != nil {
+		r.ticket.Leave()
+	}
 }

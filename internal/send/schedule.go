@@ -24,12 +24,19 @@ func defaultBackOff() backoff.BackOff {
 }
 
 // A schedule spaces the tries that follow a failure, and ends them with the retry
-// window. The zero value is ready.
+// window.
 type schedule struct {
+	policy       *Policy
+	forHandshake bool
+
 	waits     backoff.BackOff // waits is nil until the first failure.
 	isUsers   bool            // The waits are the user's, and have their own end.
 	windowEnd time.Time
 	spent     time.Duration // spent says how much of the window went into failed recoveries before it opened.
+}
+
+func newSchedule(policy *Policy, kind request.Kind) schedule {
+	return schedule{policy: policy, forHandshake: kind == request.Handshake}
 }
 
 // A pause is the wait before one try.
@@ -41,15 +48,15 @@ type pause struct {
 }
 
 // next returns the pause after f, which lasts no less than atLeast.
-func (s *schedule) next(c *Call, f *fault.Failure, atLeast time.Duration) pause {
+func (s *schedule) next(f *fault.Failure, atLeast time.Duration) pause {
 	p, now := pause{first: s.waits == nil}, time.Now()
 	if p.first {
-		s.start(c.Policy, now.Add(f.RetryAfter-s.spent))
+		s.start(now.Add(f.RetryAfter - s.spent))
 	}
 	next := s.waits.NextBackOff()
 	p.tooMany = next == backoff.Stop || !s.isUsers && now.Add(next).After(s.windowEnd)
 	p.backoff = max(next, 0)
-	if c.Request.Kind == request.Handshake {
+	if s.forHandshake {
 		p.backoff = min(p.backoff, maxHandshakeWait)
 	}
 	p.wait = p.backoff
@@ -60,16 +67,16 @@ func (s *schedule) next(c *Call, f *fault.Failure, atLeast time.Duration) pause 
 	return p
 }
 
-func (s *schedule) start(policy *Policy, opens time.Time) {
-	if policy.NewBackOff != nil {
-		s.waits = policy.NewBackOff()
+func (s *schedule) start(opens time.Time) {
+	if s.policy.NewBackOff != nil {
+		s.waits = s.policy.NewBackOff()
 	}
 	s.isUsers = s.waits != nil
 	if !s.isUsers {
 		s.waits = defaultBackOff()
 	}
 	s.waits.Reset()
-	s.windowEnd = opens.Add(policy.RetryWindow)
+	s.windowEnd = opens.Add(s.policy.RetryWindow)
 }
 
 // charge counts d against a window that has yet to open.

@@ -47,7 +47,7 @@ func (t *Tie) BindOwn(s *Session, g *Generation, req *request.Request) {
 // Release keeps of the ended request what the client may yet ask about.
 func (t *Tie) Release() {
 	if t.cursor.ID != "" {
-		t.Record()
+		t.EnterLedger()
 	}
 	if t.entered != nil {
 		t.entered.settle(t, t.req.Pending.All, t.cursor)
@@ -115,7 +115,7 @@ func (t *Tie) Pick() *Recovery {
 		if t.req.Method() == mcp.Cancelled { // It is in time to stop its request's resend.
 			t.Session.ledger.cancel(t.req.Param(0, "requestId").Raw)
 		}
-		t.Record()
+		t.EnterLedger()
 	}
 	return recovery
 }
@@ -137,8 +137,8 @@ func (t *Tie) ledger() *ledger {
 	return t.store.ledgers.Ensure(endpoint.CallerOf(t.req.HTTP))
 }
 
-// Record enters the request in the ledger, so that a cancellation can find it.
-func (t *Tie) Record() {
+// EnterLedger enters the request in the ledger, so that a cancellation can find it.
+func (t *Tie) EnterLedger() {
 	if t.own || t.req.Pending.Open() == 0 || t.req.Kind == request.Handshake {
 		return
 	}

@@ -33,7 +33,7 @@ func (t *Tie) OutboundHeader(method string, set func(name, value string)) {
 // OutboundBody returns the body for the server, or nil if the client's will do.
 func (t *Tie) OutboundBody() ([]byte, *fault.Failure) {
 	if t.req.Pending.Renamed() || t.GenerationNumber() > 0 {
-		t.Record()
+		t.EnterLedger()
 	}
 	onlyRequests := len(t.req.Pending.All) == len(t.req.Messages)
 	if !t.req.Pending.Renamed() && (t.own || onlyRequests || !slices.ContainsFunc(t.req.Messages, t.refersToSession)) {
@@ -113,7 +113,7 @@ func (t *Tie) outboundMessage(i int, body []byte) []byte {
 // InboundMessage returns a server's request or notification as the client must see it.
 func (t *Tie) InboundMessage(m *jsonrpc.Message, data []byte) []byte {
 	if m.ID != "" && t.Session != nil && !t.own && t.req.Pending.Open() > 0 {
-		t.Record()
+		t.EnterLedger()
 		t.ledger().noteQuestion(t, t.generation)
 	}
 	msg := m.In(data)

@@ -250,7 +250,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 
 func (l *listener) neutralize(f *fault.Failure) step {
 	l.generation.StreamRefused.Store(true)
-	l.call.Emit(send.EventNeutralize, f, 0)
+	l.call.Record.Emit(send.EventNeutralize, f, 0)
 	return stepPrepare
 }
 
@@ -258,11 +258,11 @@ func (l *listener) neutralize(f *fault.Failure) step {
 func (l *listener) handBack(ctx context.Context, f *fault.Failure) {
 	// Hidden reconnects have the old token. The client's own will have a new one.
 	var wait time.Duration
-	if l.call.Attempts() == 1 {
+	if l.call.Record.Attempts() == 1 {
 		wait = max(nextWait(&l.memory, l.conn, f), loginWait)
 	}
 	l.remember()
-	l.call.Emit(send.EventReconnect, f, wait)
+	l.call.Record.Emit(send.EventReconnect, f, wait)
 	_ = l.pause(ctx, wait)
 	l.showProgress()
 }

@@ -101,7 +101,7 @@ func (l *loop) run(src source) {
 		}
 
 		wait := nextWait(&l.memory, l.conn, f)
-		switch src.judge(ctx, l.call.RecordFailure(f)) {
+		switch src.judge(ctx, l.call.Record.Add(f)) {
 		case stepEnd:
 			return
 		case stepPrepare:
@@ -112,7 +112,7 @@ func (l *loop) run(src source) {
 		l.memory.NotBefore = time.Now().Add(wait)
 		src.remember()
 		l.open()
-		l.call.Emit(send.EventReconnect, f, wait)
+		l.call.Record.Emit(send.EventReconnect, f, wait)
 	}
 }
 

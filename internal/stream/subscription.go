@@ -125,7 +125,7 @@ func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
 	switch {
 	case s.refused:
 		f.Reason, f.Cut = "the server refused it with an error", false
-		c.Emit(send.EventFailure, f, 0)
+		c.Record.Emit(send.EventFailure, f, 0)
 		return stepEnd
 	case s.answered:
 		return stepEnd
@@ -145,19 +145,19 @@ func (s *subscription) isRefusedForGood(ctx context.Context, f *fault.Failure) b
 	if s.acknowledged {
 		return f.RefusesStream() && !f.IsPlainNotFound()
 	}
-	return !s.call.IsTransient(ctx, f)
+	return !s.call.Policy.IsTransient(ctx, s.call.Request.HTTP, f)
 }
 
 // fail ends the client's subscription with an error.
 func (s *subscription) fail(f *fault.Failure) {
 	c := s.call
-	c.GiveUp(f)
+	c.Record.GiveUp(f)
 	resp, err := s.delivery.Fail(f)
 	if s.offer(resp, err) {
 		return
 	}
 	if f.Cause == fault.CauseVerdict { // It is too late for the client to act on it.
-		c.Emit(send.EventFailure, f, 0)
+		c.Record.Emit(send.EventFailure, f, 0)
 	}
 	c.Request.Pending.Reopen()
 	s.feed.write(reply.AsEvents(c.ErrorResponses(f)...))

@@ -1,0 +1,226 @@
+package send
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+)
+
+// An inquiry finds out, for one call, what an answer that suggests a lost session means.
+type inquiry struct {
+	agent  *agent
+	motive session.Motive
+
+	// These are the call's.
+	req          *request.Request
+	tie          *session.Tie
+	loss         *loss
+	record       *Record
+	isRepeatable func() bool
+	retries      func() *retrier
+}
+
+// resolve checks the session, and has it recovered if it is lost. It returns what f
+// has proved to be, which raises no suspicion. That is f's own cause if the failure
+// is the request's own.
+func (q *inquiry) resolve(ctx context.Context, f *fault.Failure) *fault.Failure {
+	var resolved *fault.Failure
+	var err error
+	if f.Suspicion == fault.KnownRefusal {
+		resolved, err = q.resolveRefusal(ctx, f)
+	} else {
+		resolved, err = q.resolveDoubt(ctx, f)
+	}
+	if err != nil {
+		resolved = fault.Aborted(err)
+		resolved.NotRun = f.NotRun
+	}
+	return resolved
+}
+
+// resolveRefusal is for a request that is known not to have run.
+func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.Failure, error) {
+	s, g := q.tie.Session, q.tie.Generation()
+	if !q.isRecoverable() {
+		return f.AsLoss(fault.Final), nil
+	}
+	if q.loss.unrecovered != nil && !s.IsReplaced(g) {
+		return q.loss.unrecovered, nil
+	}
+	finding := fault.Refused
+	if !s.IsReplaced(g) {
+		results, err := check(ctx, q.agent, g, fault.KnownRefusal)
+		if err != nil {
+			return nil, err
+		}
+		finding = fault.Tally(f, results)
+	}
+
+	switch {
+	case finding == fault.Scattered, finding == fault.Answered && s.IsScattered():
+		markScattered(s, q.record, f)
+		q.loss.replicaTries = 1
+		return f.AsLoss(spend(&q.loss.searches)), nil
+	case finding == fault.Answered, finding == fault.Unclear && q.loss.liveResends == 0:
+		return f.AsLoss(spend(&q.loss.liveResends)), nil
+	case !q.req.OutlivesSession() || q.loss.recoveries == maxRounds:
+		return f.AsLoss(fault.Final), nil
+	}
+
+	result, failed, err := q.awaitRecovery(ctx, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case result == recoveryRefused:
+		return f.AsLoss(fault.Final), nil
+	case result == recoveredSession:
+		return f.AsLoss(fault.Immediate), nil
+	case failed.Cause != fault.CauseAborted && !failed.IsChallenge() && !q.agent.Policy.IsTransient(ctx, q.req.HTTP, failed):
+		// A server with one session refuses a second, so the old one is worth a last try.
+		q.loss.unrecovered = failed.With(fault.Final)
+		return f.AsLoss(fault.Immediate), nil
+	}
+	return failed, nil
+}
+
+// resolveDoubt is for a request that may have run. It is proved not to have only if
+// a harmless request gets the same answer, and is answered in a new session.
+func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Failure, error) {
+	own := f.With(f.Outlook)
+	if f.IsPlainNotFound() {
+		own.Outlook = fault.Transient
+	}
+	if !q.req.OutlivesSession() || !q.isRecoverable() && f.Cause == fault.CauseResponse {
+		return own, nil
+	}
+	g := q.tie.Generation()
+	if g == nil {
+		g = session.NewGeneration(0, q.tie.ClientID(), q.tie.Cookies())
+	}
+
+	refusedAlike, unrouted, hopeless := false, false, false
+	for {
+		results, err := check(ctx, q.agent, g, fault.Doubt)
+		if err != nil {
+			return nil, err
+		}
+		finding := fault.Compare(f, results[0])
+		switch {
+		case finding == fault.Answered && unrouted:
+			return notRun(f, spend(&q.loss.liveResends)), nil
+		case finding == fault.Answered, finding == fault.Unclear && !refusedAlike:
+			return own, nil
+		case !q.isRecoverable():
+			return f.AsLoss(fault.Final), nil
+		case hopeless || q.loss.recoveries == maxRounds:
+			return own, nil
+		}
+		refusedAlike = refusedAlike || finding == fault.RefusedAlike
+
+		result, failed, err := q.awaitRecovery(ctx, results[0])
+		switch {
+		case err != nil:
+			return nil, err
+		case result == recoveryRefused:
+			return f.AsLoss(fault.Final), nil
+		case result == recoveredSession:
+			return q.afterRecovery(ctx, f, refusedAlike)
+		case errors.Is(failed.Flaw, errRefusedAlike):
+			return f.With(f.Outlook), nil
+		case failed.IsChallenge() && !refusedAlike && !q.isRepeatable():
+			return own, nil // A client answers a challenge by sending the request again.
+		case failed.Cause == fault.CauseAborted, failed.IsChallenge():
+			failed.NotRun = false
+			return failed, nil
+		}
+
+		// The old session may be there after all, so it is checked again. If initialize
+		// got the same 404 too, a router was turning everything away.
+		unrouted = unrouted || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
+		own.Reason = f.Reason + ", and the session could not be recovered"
+		failed.NotRun, failed.Call = false, q.record.facts(true)
+		err = q.retries().wait(ctx, failed)
+		hopeless = errors.Is(err, errNoResend)
+		if err != nil && !hopeless {
+			return nil, err
+		}
+	}
+}
+
+// afterRecovery returns what a doubtful failure means, now that there is a new session.
+func (q *inquiry) afterRecovery(ctx context.Context, f *fault.Failure, refusedAlike bool) (*fault.Failure, error) {
+	g := q.tie.Session.Current()
+	if refusedAlike && !g.CheckAnswered.Load() {
+		if _, err := check(ctx, q.agent, g, fault.Doubt); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case refusedAlike && g.CheckAnswered.Load():
+		return notRun(f, fault.Immediate), nil
+	case q.isRepeatable():
+		return f.AsLoss(fault.Immediate), nil
+	}
+	return f.With(f.Outlook), nil
+}
+
+// A recovered is how the wait for a recovery has ended.
+type recovered uint8
+
+const (
+	recoveredSession recovered = iota
+	recoveryFailed
+	recoveryRefused // The session is closed, so the client must see its loss.
+)
+
+// awaitRecovery waits for a session in place of the call's. If that fails, it returns
+// why. If it has to start a recovery, refusal is how the old session refused a check
+// that the new one is to be put to, or nil. An error is the context's.
+func (q *inquiry) awaitRecovery(ctx context.Context, refusal *fault.Failure) (recovered, *fault.Failure, error) {
+	began, credentials := time.Now(), endpoint.Credentials(q.req.HTTP.Header)
+	mine := &recovery{agent: q.agent, lost: q.tie.Generation(), refusal: refusal}
+	shared, turn := mine.join(q.motive, credentials)
+	if turn == session.Braked {
+		return recoveryFailed, fault.OfRecovery(fault.NotSent(session.BrakeReason)), nil
+	}
+	if turn != session.AlreadyReplaced {
+		select {
+		case <-shared.Done:
+		case <-ctx.Done():
+			return recoveryFailed, nil, ctx.Err()
+		}
+	}
+	switch {
+	case !q.isRecoverable():
+		return recoveryRefused, nil, nil
+	case turn == session.AlreadyReplaced || shared.Failure == nil:
+		q.loss.recoveries++
+		return recoveredSession, nil, nil
+	case shared.Failure.IsChallenge() && shared.Credentials != credentials:
+		return q.awaitRecovery(ctx, refusal) // This call has another token, which may do.
+	}
+	q.retries().charge(time.Since(began))
+	return recoveryFailed, shared.Failure.With(shared.Failure.Outlook), nil
+}
+
+func (q *inquiry) isRecoverable() bool { return q.agent.Policy.recovers(q.tie.Session) }
+
+// markScattered notes that the replicas disagree about s, and reports that the first time.
+func markScattered(s *session.Session, record *Record, f *fault.Failure) {
+	if s.MarkScattered() {
+		reported := record.Add(f.AsLoss(fault.Final))
+		reported.Reason += ", but another replica does: the load balancer has no session affinity"
+		record.Emit(EventNoAffinity, reported, 0)
+	}
+}
+
+func notRun(f *fault.Failure, outlook fault.Outlook) *fault.Failure {
+	lost := f.AsLoss(outlook)
+	lost.NotRun = true
+	return lost
+}
