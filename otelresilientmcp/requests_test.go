@@ -16,18 +16,10 @@ import (
 
 const ending = "resilientmcp.request.ending"
 
-// after lets the fake clock run for d before fault answers.
-func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		time.Sleep(d)
-		fault(w, r)
-	}
-}
-
 func TestDurationOfHealthyCalls(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		streamed := mcptest.Stream(": working\n\n").Then(after(3*time.Second, mcptest.Stream("data: $answer\n\n")))
-		r.Next("tools/call", after(250*time.Millisecond, mcptest.Pass), streamed)
+		streamed := mcptest.Stream(": working\n\n").Then(mcptest.After(3*time.Second, mcptest.Stream("data: $answer\n\n")))
+		r.Next("tools/call", mcptest.After(250*time.Millisecond, mcptest.Pass), streamed)
 		r.post(endpoint, request("tools/call", "write"))
 		r.post(endpoint, request("tools/call", "write"))
 

@@ -41,6 +41,7 @@ var (
 	hang      mcptest.Fault = mcptest.Hang
 	cutStream mcptest.Fault = mcptest.CutStream
 
+	after    = mcptest.After
 	page     = mcptest.ErrorPage
 	respond  = mcptest.Respond
 	stream   = mcptest.Stream
@@ -48,17 +49,6 @@ var (
 )
 
 func asJSON(body string) mcptest.Fault { return respond(200, mcptest.JSON, body) }
-
-// after delays a fault.
-func after(d time.Duration, f mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		select {
-		case <-time.After(d):
-			f(w, r)
-		case <-r.Context().Done():
-		}
-	}
-}
 
 // pause waits, and answers nothing.
 func pause(d time.Duration) mcptest.Fault {

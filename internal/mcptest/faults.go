@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 )
 
 // The content types of MCP.
@@ -29,6 +30,17 @@ func Drop(http.ResponseWriter, *Request) { panic(http.ErrAbortHandler) }
 
 // Hang waits until the client leaves.
 func Hang(_ http.ResponseWriter, r *Request) { <-r.Context().Done() }
+
+// After delays a fault, and leaves it out if the client has left by then.
+func After(d time.Duration, f Fault) Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		select {
+		case <-time.After(d):
+			f(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
 
 // Respond answers with body, in which $id stands for the request's id and
 // $answer for the backend's response. The backend runs only for the latter.

@@ -16,10 +16,6 @@ import (
 
 // This file reads a reply that is a stream of events.
 
-// keepAliveEvent names the events of ours that have no data. Old versions of
-// go-sdk end the session over one that has no name either.
-const keepAliveEvent = "keepalive"
-
 // streamOver is the end of a stream that has answered every request. It is never
 // reported, and never modified.
 var streamOver = &fault.Failure{Cause: fault.CauseReply, Cut: true}
@@ -194,7 +190,7 @@ func EventsLike(like *sse.Event, msgs [][]byte) (events []byte) {
 		if !last.HasID && last.Retry == 0 {
 			return nil
 		}
-		last.Name = keepAliveEvent
+		last.Name = sse.KeepAlive
 		return sse.Append(nil, last)
 	}
 	for _, msg := range msgs[:len(msgs)-1] {

@@ -5,6 +5,10 @@ import (
 	"strconv"
 )
 
+// KeepAlive names the transport's events that have no data. Old versions of go-sdk
+// end the session over one that has no name either.
+const KeepAlive = "keepalive"
+
 // Append appends to dst a block with the Name, ID, Retry and Data of ev, or
 // nothing if it has none of them. Name and ID must be single lines.
 func Append(dst []byte, ev Event) []byte {

@@ -53,7 +53,7 @@ func TestRequestsRunConcurrently(t *testing.T) {
 func TestRequestsThatShareAnIDAreEachAnswered(t *testing.T) {
 	run(t, func(r *rig) {
 		r.connect()
-		r.Always("tools/call", after(time.Second, mcptest.Pass))
+		r.Always("tools/call", mcptest.After(time.Second, mcptest.Pass))
 		r.send(toolCall(1), toolCall(1))
 		r.finish()
 		assert.Len(t, r.stdout.take(), 2)
@@ -74,7 +74,7 @@ func TestIDThatTheServerRespellsIsAnswered(t *testing.T) {
 func TestNotificationsKeepTheirOrder(t *testing.T) {
 	run(t, func(r *rig) {
 		r.connect()
-		r.Next("notifications/a", after(time.Second, mcptest.Pass))
+		r.Next("notifications/a", mcptest.After(time.Second, mcptest.Pass))
 		r.Next("notifications/b", mcptest.Hang)
 		r.send(`{"jsonrpc":"2.0","method":"notifications/a"}`, `{"jsonrpc":"2.0","method":"notifications/b"}`, `{"jsonrpc":"2.0","method":"notifications/c"}`)
 		assert.Empty(t, r.Seen("notifications/b"))
@@ -88,8 +88,8 @@ func TestNotificationsKeepTheirOrder(t *testing.T) {
 
 func TestHandshakeHoldsBackRequestsButNotResponses(t *testing.T) {
 	run(t, func(r *rig) {
-		r.Next("initialize", after(time.Second, mcptest.Pass))
-		r.Next("notifications/initialized", after(time.Second, mcptest.Pass))
+		r.Next("initialize", mcptest.After(time.Second, mcptest.Pass))
+		r.Next("notifications/initialized", mcptest.After(time.Second, mcptest.Pass))
 		r.send(initialize, initialized, toolCall(1), `{"jsonrpc":"2.0","id":"q","result":{}}`)
 		assert.Len(t, r.Seen("response"), 1)
 		assert.Empty(t, r.Seen("notifications/initialized"))
@@ -250,7 +250,7 @@ func TestCancellation(t *testing.T) {
 	})
 	t.Run("a request that waits for the handshake is never sent", func(t *testing.T) {
 		run(t, func(r *rig) {
-			r.Next("initialize", after(time.Second, mcptest.Pass))
+			r.Next("initialize", mcptest.After(time.Second, mcptest.Pass))
 			r.send(initialize, initialized, toolCall(1), cancellation(1))
 			r.finish()
 			assert.Empty(t, r.Seen("tools/call"))
@@ -263,7 +263,7 @@ func TestEndOfInput(t *testing.T) {
 	t.Run("a call in flight is answered", func(t *testing.T) {
 		run(t, func(r *rig) {
 			r.connect()
-			r.Next("tools/call", after(20*time.Second, mcptest.Pass))
+			r.Next("tools/call", mcptest.After(20*time.Second, mcptest.Pass))
 			r.send(toolCall(1))
 			assert.Equal(t, 20*time.Second, r.finish())
 			assert.Equal(t, "k1", r.next().Get("result.key").Str)
@@ -308,7 +308,7 @@ func TestEndOfInput(t *testing.T) {
 			r.connect()
 			later := strings.Replace(question, `"q"`, `"later"`, 1)
 			rest := func(w http.ResponseWriter, _ *mcptest.Request) { _, _ = io.WriteString(w, event(later)) }
-			r.Next("tools/call", mcptest.Stream(event(question)).Then(after(time.Second, rest)).Then(mcptest.Hang))
+			r.Next("tools/call", mcptest.Stream(event(question)).Then(mcptest.After(time.Second, rest)).Then(mcptest.Hang))
 			r.send(toolCall(1))
 			r.finish()
 			responses := r.Seen("response")

@@ -42,16 +42,6 @@ func cancellation(id int) string {
 
 func event(message string) string { return "data: " + message + "\n\n" }
 
-func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		select {
-		case <-time.After(d):
-			fault(w, r)
-		case <-r.Context().Done():
-		}
-	}
-}
-
 // A rig is a running bridge between a host, which the test plays, and a server in memory.
 type rig struct {
 	*mcptest.Gateway

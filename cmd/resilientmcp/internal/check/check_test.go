@@ -69,16 +69,6 @@ func (r *rig) check() (*Report, string) {
 	return report, text.String()
 }
 
-func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		select {
-		case <-time.After(d):
-			fault(w, r)
-		case <-r.Context().Done():
-		}
-	}
-}
-
 func result(value string) mcptest.Fault {
 	return mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":`+value+`}`)
 }
@@ -100,7 +90,7 @@ func onUnknownSession(fault mcptest.Fault) mcptest.Fault {
 
 func TestHealthyServer(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.Always(mcptest.Any, after(20*time.Millisecond, mcptest.Pass))
+		r.Always(mcptest.Any, mcptest.After(20*time.Millisecond, mcptest.Pass))
 		_, text := r.check()
 		assert.Equal(t, `URL               http://mcp.test/mcp
 Server            mcptest 1
@@ -165,7 +155,7 @@ func TestServersThatWork(t *testing.T) {
 		"no list":               {protocol.ListTools, mcptest.RPCError(200, "$id", -32601, "Method not found"), "does not know tools/list", "No flag helps"},
 		"endless pages":         {protocol.ListTools, result(`{"tools":[],"nextCursor":"more"}`), "has not ended", "No flag helps"},
 		"a name with escapes":   {protocol.Initialize, result(`{"protocolVersion":"2025-03-26","serverInfo":{"name":"a\u001b[2J\nb ` + querySecret + `"}}`), "a [2J b [redacted]", "--post-only"},
-		"a second a request":    {mcptest.Any, after(time.Second, mcptest.Pass), "1000.0 ms", ""},
+		"a second a request":    {mcptest.Any, mcptest.After(time.Second, mcptest.Pass), "1000.0 ms", ""},
 		"DELETE hangs":          {"DELETE", mcptest.Hang, "2025-11-25", ""},
 	} {
 		t.Run(name, func(t *testing.T) {

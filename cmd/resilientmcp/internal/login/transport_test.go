@@ -66,7 +66,7 @@ func TestOtherRefusalsBringNoRefresh(t *testing.T) {
 func TestManyCallersShareOneRefresh(t *testing.T) {
 	withLogin(t, func(t *testing.T, r *rig) {
 		r.expire()
-		r.Always("/token", after(time.Second, mcptest.Pass))
+		r.Always("/token", mcptest.After(time.Second, mcptest.Pass))
 		var callers sync.WaitGroup
 		for range 6 {
 			transport := r.transport()
@@ -78,13 +78,6 @@ func TestManyCallersShareOneRefresh(t *testing.T) {
 		assert.Len(t, r.Seen("/token"), 1)
 		assert.Equal(t, 30, r.mcp.TakeRuns("k"))
 	})
-}
-
-func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		time.Sleep(d)
-		fault(w, r)
-	}
 }
 
 func TestTokenIsRenewedBeforeItEnds(t *testing.T) {
@@ -120,7 +113,7 @@ func TestRefreshTokenIsKeptIfNoneComes(t *testing.T) {
 func TestRotatedTokenIsSavedAfterTheCallerLeft(t *testing.T) {
 	withLogin(t, func(t *testing.T, r *rig) {
 		r.expire()
-		r.Next("/token", after(2*time.Second, mcptest.Pass))
+		r.Next("/token", mcptest.After(2*time.Second, mcptest.Pass))
 		transport := r.transport()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -291,7 +284,7 @@ func TestHiddenReconnectUsesTheCurrentToken(t *testing.T) {
 				require.NoError(t, err)
 				handshake.Body.Close()
 
-				r.Next("GET", mcptest.Stream(": open\n\n").Then(after(time.Minute, mcptest.Drop)))
+				r.Next("GET", mcptest.Stream(": open\n\n").Then(mcptest.After(time.Minute, mcptest.Drop)))
 				req, err = anonymousRequest(t.Context(), r.options(), http.MethodGet, "")
 				require.NoError(t, err)
 				req.Header.Set("Accept", mcptest.SSE)

@@ -222,7 +222,7 @@ func TestRequestPastTheLimitIsRefused(t *testing.T) {
 func TestProbeIsResentForFourSecondsAndIsNoSilentDowngrade(t *testing.T) {
 	for _, delay := range []time.Duration{0, 3 * time.Second} {
 		run(t, nil, func(r *rig) {
-			r.Always("server/discover", after(delay, mcptest.ErrorPage(503)))
+			r.Always("server/discover", mcptest.After(delay, mcptest.ErrorPage(503)))
 			start := time.Now()
 			assert.Equal(t, 503, r.post(discover).status)
 			assert.InDelta(t, 3, time.Since(start).Seconds(), 1)
@@ -234,7 +234,7 @@ func TestProbeIsResentForFourSecondsAndIsNoSilentDowngrade(t *testing.T) {
 
 func TestSlowProbeIsNotCutShort(t *testing.T) {
 	run(t, nil, func(r *rig) {
-		r.Next("server/discover", after(10*time.Second, mcptest.Pass))
+		r.Next("server/discover", mcptest.After(10*time.Second, mcptest.Pass))
 		assert.Contains(t, r.post(discover).body, `"result"`)
 	})
 }
@@ -246,7 +246,7 @@ func TestIdleStreamGetsAComment(t *testing.T) {
 		time.AfterFunc(20*time.Second, func() { r.server.Push(event) })
 		assert.Equal(t, idleComment+event+idleComment+idleComment, r.listen(51*time.Second))
 
-		r.Next("tools/call", mcptest.Stream(event).Then(after(16*time.Second, func(w http.ResponseWriter, _ *mcptest.Request) {
+		r.Next("tools/call", mcptest.Stream(event).Then(mcptest.After(16*time.Second, func(w http.ResponseWriter, _ *mcptest.Request) {
 			_, _ = io.WriteString(w, `data: {"jsonrpc":"2.0","id":1,"result":{}}`+"\n\n")
 		})))
 		assert.Contains(t, r.post(toolCall).body, event+idleComment+"data: ")
@@ -268,7 +268,7 @@ func TestMadeUpEventIDGoesOnlyToAClientThatReconnects(t *testing.T) {
 	run(t, nil, func(r *rig) {
 		r.Next("GET", mcptest.Stream(""), mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
 		r.connect()
-		assert.NotContains(t, r.listen(time.Minute), keepAliveEvent, "a first stream that ends for a 401")
+		assert.NotContains(t, r.listen(time.Minute), "keepalive", "a first stream that ends for a 401")
 	})
 }
 
@@ -286,7 +286,7 @@ func TestSignal(t *testing.T) {
 	t.Run("calls in flight are finished", func(t *testing.T) {
 		run(t, nil, func(r *rig) {
 			r.connect()
-			r.Next("tools/call", after(20*time.Second, mcptest.Pass))
+			r.Next("tools/call", mcptest.After(20*time.Second, mcptest.Pass))
 			call := r.postAside(toolCall)
 			start := time.Now()
 			r.signal()

@@ -137,16 +137,6 @@ func (r *rig) listen(d time.Duration) string {
 	return string(data)
 }
 
-func after(d time.Duration, fault mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		select {
-		case <-time.After(d):
-			fault(w, r)
-		case <-r.Context().Done():
-		}
-	}
-}
-
 // text is a strings.Builder for many goroutines.
 type text struct {
 	mu      sync.Mutex

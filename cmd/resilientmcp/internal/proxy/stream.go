@@ -16,9 +16,6 @@ const (
 	// listening for good after two silent spells of 300 s.
 	idleTime    = 15 * time.Second
 	idleComment = ": idle\n\n"
-
-	// keepAliveEvent names the events in which the transport sends an id alone.
-	keepAliveEvent = "keepalive"
 )
 
 // A stream is the body that a client gets in place of the transport's stream.
@@ -45,7 +42,7 @@ func (x *exchange) relayStream(reply *upstream.Reply, reconnected bool) io.ReadC
 		defer writer.Close()
 		defer idle.stop()
 		err := wire.ReadEvents(source, x.proxy.client.MaxMessageSize, func(event *sse.Event) {
-			if event.Name == keepAliveEvent && len(event.Data) == 0 && !reconnected {
+			if event.Name == sse.KeepAlive && len(event.Data) == 0 && !reconnected {
 				return
 			}
 			_, _ = writer.Write(event.Raw)
