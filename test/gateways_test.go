@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"testing"
@@ -153,4 +154,25 @@ func TestA421IsResentOnAnotherConnection(t *testing.T) {
 			assert.LessOrEqual(t, r.count("tools/call"), 3)
 		})
 	}
+}
+
+func TestAUsersCheckRetryOutranksProof(t *testing.T) {
+	never := resilientmcp.WithCheckRetry(func(context.Context, *http.Response, error) (bool, error) { return false, nil })
+	for name, proof := range map[string]mcptest.Fault{"421": page(421), "425": page(425), "429": page(429), "Envoy": mcptest.EnvoyNoUpstream} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Always("tools/call", proof)
+			assert.False(t, r.connect().write().failed().Get("data.mayHaveRun").Bool())
+			assert.Equal(t, 1, r.count("tools/call"))
+		}, never, resilientmcp.WithTrustedGateways())
+	}
+}
+
+func TestA421GetsAWrappingBaseOffItsConnection(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		r.newClient(wrapper(r.network.Transport()))
+		c := r.connect()
+		misdirected := r.last(mcptest.Any).Connection()
+		r.Always("tools/call", when(func(req *mcptest.Request) bool { return req.Connection() == misdirected }, page(421)))
+		c.writeRunsOnce().succeeded()
+	})
 }

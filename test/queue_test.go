@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -328,5 +331,117 @@ func TestResendUntil(t *testing.T) {
 		r.outage(page(503))
 		until(c, time.Second).read().failed()
 		c.read().succeeded()
+	})
+}
+
+// every calls f at each interval, until the returned function is called.
+func every(interval time.Duration, f func()) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(interval) {
+			f()
+		}
+	})
+	return func() {
+		cancel()
+		wg.Wait()
+	}
+}
+
+func TestHealthyCallsDoNotKeepHopelessResendsAlive(t *testing.T) {
+	for _, status := range []int{429, 503} {
+		subtest(t, strconv.Itoa(status), func(t *testing.T, r *rig) {
+			c := r.connect()
+			isBroken := func(req *mcptest.Request) bool { return strings.Contains(req.Body, "broken") }
+			r.Always("resources/read", when(isBroken, page(status)))
+			defer every(2*time.Second, func() { assert.True(t, c.read().ok()) })()
+			for _, got := range together(100, func() reply { return c.call("resources/read", `{"uri":"broken"}`) }) {
+				got.failed()
+				assert.InDelta(t, 8, got.took.Seconds(), 2)
+			}
+		})
+	}
+}
+
+func TestAUsersOwnBackOffInAQueue(t *testing.T) {
+	fiveTimes := resilientmcp.WithBackOff(func() backoff.BackOff {
+		return backoff.WithMaxRetries(backoff.NewConstantBackOff(200*time.Millisecond), 5)
+	})
+	subtest(t, "ends in time, however many wait", func(t *testing.T, r *rig) {
+		r.Always("resources/read", page(503))
+		for _, got := range together(100, r.connect().read) {
+			got.failed()
+			assert.InDelta(t, 1.5, got.took.Seconds(), 0.7)
+		}
+	}, fiveTimes)
+	subtest(t, "ends too if the queue has moved before", func(t *testing.T, r *rig) {
+		wait := r.queueUp(100, page(429), r.connect().write)
+		r.Next("tools/call", times(10, pass)...)
+		r.Always("tools/call", page(429))
+		begin := time.Now()
+		assert.Equal(t, 10, successes(wait()))
+		assert.Less(t, time.Since(begin), 3*time.Second)
+	}, fiveTimes)
+	subtest(t, "is not used up while the queue moves", func(t *testing.T, r *rig) {
+		wait := r.queueUp(100, page(429), r.connect().write)
+		r.Always("tools/call", after(time.Minute, pass))
+		assert.Equal(t, 100, successes(wait()))
+	}, fiveTimes)
+}
+
+func TestACallThatHasWaitedOutItsRetryAfterIsResent(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("resources/read", page(503), page(503).With("Retry-After", "25"))
+		r.outageFor(12*time.Second, page(503))
+		stalling, patient := start(c.read), start(c.read)
+		stalling().failed()
+		patient().succeeded()
+	})
+}
+
+func TestAResendThatTheServerRejectsMovesTheQueue(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.client().stateless()
+		c.discover().succeeded()
+		behind := new(mcptest.Gateway)
+		behind.Always("tools/call", rpcError(400, "$id", -32602, "no such order"))
+		r.SetBackend(behind)
+		r.Always("tools/call", mcptest.Limit(5, page(429)))
+		for _, got := range together(100, c.write) {
+			assert.Equal(t, "no such order", got.response().Get("error.message").Str)
+		}
+	})
+}
+
+func TestAServerThatRunsOneSlowToolAtATimeServesAll(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		var running atomic.Int64
+		r.Always("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
+			defer running.Add(-1)
+			if running.Add(1) > 1 {
+				page(429)(w, req)
+				return
+			}
+			after(5*time.Second, pass)(w, req)
+		})
+		assert.Equal(t, 30, successes(together(30, r.connect().write)))
+	})
+}
+
+func TestOneTenants429sDoNotProlongAnOutage(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		ann, bob := r.client().with("Authorization", "ann").connect(), r.client().with("Authorization", "bob").connect()
+		r.outageFor(10*time.Second, page(503))
+		bob.read().failed()
+		elapse(5 * time.Second)
+		r.Always("tools/call", page(429))
+		for range 5 {
+			ann.write().failed()
+			elapse(20 * time.Second)
+		}
+		r.Next("resources/read", page(503))
+		bob.read().succeeded()
 	})
 }

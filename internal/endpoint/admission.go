@@ -55,16 +55,18 @@ func (m *mark) renew(now time.Time) bool {
 func (a *Admission) Troubled() bool { return a.troubled.Load() }
 
 // Join gives a call that has failed for the first time its ticket. It returns nil
-// if the call gets no resend. The lane's window opens after the given delay, and
-// limited says whether the failure was a rate limit.
-func (a *Admission) Join(lane Lane, delay time.Duration, limited bool) *Ticket {
+// if the call gets no resend.
+func (a *Admission) Join(lane Lane, r Refusal) *Ticket {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
 	a.sweep(now)
 
 	q := a.queues[lane]
-	givenUp := a.outage.renew(now)
+	givenUp := a.outage.holds(now)
+	if !r.Limited { // A rate limit is no sign that the outage goes on.
+		a.outage.renew(now)
+	}
 	if !givenUp && q != nil {
 		givenUp = q.noteFailure(now)
 	}
@@ -80,12 +82,14 @@ func (a *Admission) Join(lane Lane, delay time.Duration, limited bool) *Ticket {
 	}
 	q.takeUnrefused(now)
 	if q.isEmpty() {
-		q.open(now.Add(delay))
+		q.open(now.Add(r.RetryAfter))
 	}
 	q.members++
-	q.limited = q.limited || limited
+	q.limited = q.limited || r.Limited
 	a.troubled.Store(true)
-	return &Ticket{queue: q, laneAnswers: q.answers, endpointAnswers: a.answers, stalls: q.stalls, moves: q.moves}
+	t := &Ticket{queue: q, ownSchedule: r.OwnSchedule, laneAnswers: q.answers, endpointAnswers: a.answers}
+	t.beginWait(r, now)
+	return t
 }
 
 // Answered notes that the endpoint has answered a call that holds no ticket.

@@ -19,7 +19,7 @@ var (
 
 // refuseForAWindow has a lone call's resends refused until its queue stalls.
 func refuseForAWindow(t *testing.T, a *Admission, lane Lane, r Refusal) {
-	ticket := a.Join(lane, 0, r.Limited)
+	ticket := a.Join(lane, r)
 	defer ticket.Leave()
 	r.Window = window
 	for range 100 {
@@ -39,7 +39,7 @@ func TestEachRoundThatIsTakenLetsOneMoreGo(t *testing.T) {
 		start, admitted := time.Now(), map[time.Duration]int{}
 		var wg sync.WaitGroup
 		for range 7 {
-			ticket := a.Join(alice, 0, true)
+			ticket := a.Join(alice, Refusal{Limited: true})
 			wg.Go(func() {
 				defer ticket.Leave()
 				ticket.Wait(t.Context(), time.Time{})
@@ -69,11 +69,11 @@ func TestWhoGetsNoResendAfterAWindowInVain(t *testing.T) {
 			bubble.Test(t, func(t *testing.T) {
 				var a Admission
 				refuseForAWindow(t, &a, alice, c.refusal)
-				assert.Nil(t, a.Join(alice, 0, c.refusal.Limited))
-				assert.Equal(t, c.stopsOthers, a.Join(bob, 0, false) == nil)
+				assert.Nil(t, a.Join(alice, c.refusal))
+				assert.Equal(t, c.stopsOthers, a.Join(bob, Refusal{}) == nil)
 
 				a.Answered(alice)
-				assert.NotNil(t, a.Join(alice, 0, false))
+				assert.NotNil(t, a.Join(alice, Refusal{}))
 			})
 		})
 	}
@@ -84,14 +84,14 @@ func TestAnOldOutageIsForgotten(t *testing.T) {
 		var a Admission
 		refuseForAWindow(t, &a, alice, Refusal{Outage: true})
 		time.Sleep(outageMemory + time.Second)
-		assert.NotNil(t, a.Join(alice, 0, false))
+		assert.NotNil(t, a.Join(alice, Refusal{}))
 	})
 }
 
 func TestAPauseThatOutlastsACallEndsItsWaitAtOnce(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		var a Admission
-		first, second := a.Join(alice, 0, true), a.Join(alice, 0, true)
+		first, second := a.Join(alice, Refusal{Limited: true}), a.Join(alice, Refusal{Limited: true})
 		first.Wait(t.Context(), time.Time{})
 		first.Refused(Refusal{Wait: 5 * time.Second, Window: window, Limited: true})
 

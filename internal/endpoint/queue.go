@@ -37,10 +37,11 @@ type queue struct {
 	pausedUntil time.Time
 	limited     bool // The last refusal was a rate limit.
 
-	answers  int
-	moves    int       // moves counts the resends that were taken.
-	openedAt time.Time // openedAt is where the window counts from. Each answer opens it anew.
-	stalls   int
+	answers          int
+	moves            int // moves counts the resends that were taken.
+	movesBeforeRound int
+	openedAt         time.Time // openedAt is where the window counts from. Each answered resend opens it anew.
+	stalledAt        time.Time
 
 	givenUp        mark
 	givenUpAnswers int // givenUpAnswers is the endpoint's count of answers at that time.
@@ -123,13 +124,12 @@ func (q *queue) refuse(t *Ticket, r Refusal, now time.Time) {
 	remove(&q.sent, t)
 	remove(&q.running, t)
 	if t.round == q.round {
-		q.round++
-		q.pause = min(max(2*q.pause, firstPause), maxPause)
+		q.endRound()
 	}
 	q.width, q.taken, q.limited = 1, 0, r.Limited
 
 	pause := r.Wait
-	if !r.OwnSchedule {
+	if !t.ownSchedule {
 		pause = max(pause, q.pause)
 	}
 	if until := now.Add(pause); until.After(q.pausedUntil) {
@@ -138,18 +138,30 @@ func (q *queue) refuse(t *Ticket, r Refusal, now time.Time) {
 	q.dismiss(TooLate, q.outlasts)
 }
 
+// endRound notes a round's first refusal. If none was taken since the last, it counts
+// against those who wait by the user's own schedule, so that this keeps its end.
+func (q *queue) endRound() {
+	if q.moves == q.movesBeforeRound {
+		q.dismiss(PassedOver, func(t *Ticket) bool { return t.ownSchedule })
+	}
+	q.round, q.movesBeforeRound = q.round+1, q.moves
+	q.pause = min(max(2*q.pause, firstPause), maxPause)
+}
+
 // outlasts reports whether the pause ends too late for t.
 func (q *queue) outlasts(t *Ticket) bool { return !t.latest.IsZero() && t.latest.Before(q.pausedUntil) }
 
 // answered notes that the lane has had an answer.
 func (q *queue) answered() {
 	q.answers++
-	q.openedAt, q.givenUp.set = time.Now(), false
+	q.givenUp.set = false
 }
 
 // firstAttemptAnswered notes that the lane works for calls that have not failed.
 // Its failures are then scattered ones, and no reason to hold resends back. A rate
 // limit is different, for it serves some calls all the time.
+//
+// The window goes on: healthy calls must not keep hopeless resends alive.
 func (q *queue) firstAttemptAnswered() {
 	q.answered()
 	if !q.limited {
@@ -158,12 +170,15 @@ func (q *queue) firstAttemptAnswered() {
 	}
 }
 
-// stall notes that a whole window has passed without an answer.
+// stall notes that a whole window has passed with no resend taken.
 func (q *queue) stall(now time.Time) {
-	q.stalls++
-	q.openedAt = now
-	q.dismiss(Stalled, func(*Ticket) bool { return true })
+	q.stalledAt, q.openedAt = now, now
+	q.dismiss(Stalled, q.hasStalled)
 }
+
+// hasStalled reports whether a stall has ended t's wait. It does not end one that the
+// server has asked for, nor the user's own schedule.
+func (q *queue) hasStalled(t *Ticket) bool { return !t.ownSchedule && !q.stalledAt.Before(t.dueAt) }
 
 // dismiss gives a verdict to the waiting tickets that match.
 func (q *queue) dismiss(v Verdict, match func(*Ticket) bool) {

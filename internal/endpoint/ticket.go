@@ -8,14 +8,15 @@ import (
 // A Ticket is one call's membership of a queue, from its first failure to its end.
 // One goroutine at a time uses it.
 type Ticket struct {
-	queue *queue
+	queue       *queue
+	ownSchedule bool
 
 	// These are the counts of answers when the call joined.
 	laneAnswers, endpointAnswers int
 
 	// These describe the wait for one resend.
-	stalls int // stalls is the queue's count of those when the wait began.
-	moves  int // moves is its count of taken resends at that time.
+	dueAt  time.Time // dueAt is when the wait began, or when the server's Retry-After ends.
+	moves  int       // moves is the queue's count of taken resends when the wait began.
 	latest time.Time
 	turn   chan Verdict
 
@@ -26,9 +27,10 @@ type Ticket struct {
 
 // A Refusal is a failed attempt, as far as a queue cares.
 type Refusal struct {
-	Wait    time.Duration // Wait is the call's own, with any Retry-After.
-	Backoff time.Duration // Backoff is that wait without Retry-After.
-	Window  time.Duration
+	Wait       time.Duration // Wait is the call's own, with any Retry-After.
+	Backoff    time.Duration // Backoff is that wait without Retry-After.
+	RetryAfter time.Duration
+	Window     time.Duration
 
 	Limited     bool // Limited is true if it is a rate limit, and so about one credential.
 	Outage      bool // Outage is true if it says that the whole endpoint is out of reach.
@@ -40,13 +42,14 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	Admitted Verdict = iota
-	Stalled          // A whole window has passed with no resend taken.
-	TooLate          // The resend could not go in time, or the context has ended.
+	Admitted   Verdict = iota
+	Stalled            // A whole window has passed with no resend taken.
+	PassedOver         // Another resend was refused in place of this one, whose schedule is the user's.
+	TooLate            // The resend could not go in time, or the context has ended.
 )
 
 // Refused notes that the call's resend has failed, and that it means to try again. It
-// reports whether that has stalled the queue.
+// reports whether the call is to fail, because that has stalled the queue.
 func (t *Ticket) Refused(r Refusal) (stalled bool) {
 	q := t.queue
 	q.admission.mu.Lock()
@@ -55,18 +58,19 @@ func (t *Ticket) Refused(r Refusal) (stalled bool) {
 
 	q.takeUnrefused(now)
 	movedAt := q.movedAt(t)
-	t.stalls, t.moves = q.stalls, q.moves
+	t.beginWait(r, now)
 	q.refuse(t, r, now)
-	stalled = now.Add(r.Backoff).Sub(movedAt) > r.Window
+	stalled = !t.ownSchedule && now.Add(r.Backoff).Sub(movedAt) > r.Window
 	if stalled {
 		q.stall(now)
-		t.stalls = q.stalls
-	}
-	if stalled && !r.OwnSchedule {
 		t.giveUp(r, now)
 	}
 	q.dispatch()
 	return stalled
+}
+
+func (t *Ticket) beginWait(r Refusal, now time.Time) {
+	t.dueAt, t.moves = now.Add(r.RetryAfter), t.queue.moves
 }
 
 // Exhausted notes that the call has used up its resends. If others were answered
@@ -106,7 +110,6 @@ func (t *Ticket) Wait(ctx context.Context, latest time.Time) (_ Verdict, moved b
 	q := t.queue
 	q.admission.mu.Lock()
 	defer q.admission.mu.Unlock()
-	t.stalls = q.stalls
 	return verdict, t.moves != q.moves
 }
 
@@ -116,7 +119,7 @@ func (t *Ticket) enqueue(latest time.Time) {
 	defer q.admission.mu.Unlock()
 	t.latest, t.turn = latest, make(chan Verdict, 1)
 	switch {
-	case t.stalls != q.stalls:
+	case q.hasStalled(t):
 		t.turn <- Stalled
 	case q.outlasts(t):
 		t.turn <- TooLate
@@ -133,6 +136,7 @@ func (t *Ticket) Answered() {
 	defer a.mu.Unlock()
 	a.noteAnswer()
 	q.answered()
+	q.openedAt = time.Now()
 	q.take(t)
 }
 

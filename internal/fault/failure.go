@@ -191,6 +191,11 @@ func (f *Failure) RefusesResume() bool {
 	return !f.Cut && f.Cause != CauseNetwork
 }
 
+// IsAnswer reports whether the server has dealt with the request, if only to reject it.
+func (f *Failure) IsAnswer() bool {
+	return f.Status/100 == 4 && !IsPassing4xx(f.Status) && !f.IsPlainNotFound()
+}
+
 // IsOutage reports whether a failure says that the whole endpoint is out of reach,
 // and not that one method or one caller is in trouble.
 func (f *Failure) IsOutage() bool {

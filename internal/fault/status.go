@@ -59,9 +59,12 @@ func Judge(q Question, a Answer) *Failure {
 	case a.Status == http.StatusTooManyRequests && !marks.result && (!marks.ownID || a.Header.Get("Retry-After") != ""):
 		f.NotRun = true
 	case (a.Status == http.StatusMisdirectedRequest || a.Status == http.StatusTooEarly) && !fromHandler:
-		f.NotRun, f.Outlook = true, Transient
+		f.NotRun = true
 	case f.RPC == nil && !fromHandler && q.Gateways.trust(a):
-		f.NotRun, f.Outlook = true, Transient
+		f.NotRun = true
+		if a.Status < http.StatusInternalServerError { // No retry policy knows that such a status can pass.
+			f.Outlook = Transient
+		}
 	case q.HasSession && !fromHandler && !a.Truncated && f.isKnownRefusal():
 		f.Cause, f.NotRun, f.Suspicion = CauseLost, true, KnownRefusal
 	default:

@@ -77,6 +77,9 @@ func (c *Call) End() {
 		c.Record.end(EndedAbandoned)
 	}
 	c.halt.stop()
+	if f := c.Record.status.Failure; f != nil && f.IsAnswer() {
+		c.creditEndpoint()
+	}
 	c.leaveQueue()
 	c.Request.Body.Close()
 	c.Tie.Release()

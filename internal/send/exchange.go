@@ -109,6 +109,10 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 		return nil, fault.Interrupted(err)
 	}
 	guard.apply(req, &x.trace)
+	// A wrapping base may have no other way to give up the connection that got a 421.
+	if last := c.Record.LastFault(); last != nil && last.Status == http.StatusMisdirectedRequest && !c.isDirect() {
+		req.Close = true
+	}
 	return req, nil
 }
 

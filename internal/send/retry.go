@@ -28,8 +28,9 @@ type retrier struct {
 	lane      func() endpoint.Lane
 	until     time.Time // The client wants no resend after until, unless that is zero.
 
-	ticket    *endpoint.Ticket
-	oddProbes int // oddProbes says how many answers to a probe may have come from a legacy server.
+	ticket     *endpoint.Ticket
+	limitedFor time.Duration // limitedFor sums the waits under a rate limit since the queue last moved.
+	oddProbes  int           // oddProbes says how many answers to a probe may have come from a legacy server.
 }
 
 // wait returns nil when it is time for the resend after f. It returns errNoResend if
@@ -44,7 +45,7 @@ func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
 	}
 	failedAt, pause := time.Now(), r.next(f, f.RetryAfter)
 	refusal := endpoint.Refusal{
-		Wait: pause.wait, Backoff: pause.backoff, Window: r.policy.RetryWindow,
+		Wait: pause.wait, Backoff: pause.backoff, RetryAfter: f.RetryAfter, Window: r.policy.RetryWindow,
 		Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
 	}
 	stalled := false
@@ -60,9 +61,9 @@ func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
 		return errNoResend
 	}
 	if r.ticket == nil {
-		r.ticket = r.admission.Join(r.lane(), f.RetryAfter, refusal.Limited)
+		r.ticket = r.admission.Join(r.lane(), refusal)
 	}
-	if r.ticket == nil || stalled && !r.isUsers {
+	if r.ticket == nil || stalled {
 		r.record.Emit(EventBudgetSpent, f, 0)
 		return errNoResend
 	}
@@ -73,19 +74,23 @@ func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
 		return err
 	}
 	moved, err := r.awaitTurn(ctx, f, refusal, latest)
-
-	// Only the call's own waits count against its window. In a queue that moves even
-	// those count for little, just so that a call which is always refused has an end.
-	counted := refusal.Wait
-	switch {
-	case pause.first || !moved:
-	case refusal.Limited:
-		counted = refusal.Backoff / 10
-	default:
-		counted = refusal.Backoff
-	}
-	r.windowEnd = r.windowEnd.Add(time.Since(failedAt) - counted)
+	r.refund(time.Since(failedAt)-pause.wait, refusal, moved && !pause.first)
 	return err
+}
+
+// refund takes out of the window the time that a resend has spent in the queue. If that
+// has moved, a Retry-After is free too. Under a rate limit the call's own waits then count
+// for little, just so that a call which is always refused has an end.
+func (r *retrier) refund(queued time.Duration, refusal endpoint.Refusal, moved bool) {
+	if refusal.Limited {
+		r.limitedFor += refusal.Backoff
+	}
+	free := queued
+	if moved {
+		free += refusal.Wait - refusal.Backoff + r.limitedFor*9/10
+		r.limitedFor = 0
+	}
+	r.windowEnd = r.windowEnd.Add(free)
 }
 
 // awaitTurn waits in the queue, and reports whether that has moved meanwhile.
@@ -97,10 +102,24 @@ func (r *retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpo
 			return moved, nil
 		case verdict == endpoint.TooLate:
 			return false, cmp.Or(reply.ContextError(ctx), errNoResend)
-		case !r.skip():
+		}
+
+		// Another call's refusal stands for a try of this one's.
+		skipped := pause{tooMany: true}
+		if verdict == endpoint.PassedOver {
+			skipped = r.next(f, 0)
+		}
+		if skipped.tooMany {
 			r.exhaust(refusal)
 			r.record.Emit(EventBudgetSpent, f, 0)
 			return false, errNoResend
+		}
+		if !latest.IsZero() && time.Until(latest) <= skipped.wait {
+			return false, errNoResend
+		}
+		err := Sleep(ctx, skipped.wait)
+		if err != nil {
+			return false, err
 		}
 	}
 }

@@ -81,6 +81,3 @@ func (s *schedule) start(opens time.Time) {
 
 // charge counts d against a window that has yet to open.
 func (s *schedule) charge(d time.Duration) { s.spent += d }
-
-// skip uses up one try, and reports whether the user's waits go on after it.
-func (s *schedule) skip() bool { return s.isUsers && s.waits.NextBackOff() != backoff.Stop }
