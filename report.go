@@ -35,8 +35,8 @@ type Report struct {
 
 // WithRequestObserver calls observe once for each MCP message that the client POSTs,
 // and for each OAuth request, healthy ones included. It is not called for listening
-// streams, for DELETE, or for the Transport's own requests. Several uses add up, and
-// nil adds nothing.
+// streams, for DELETE, for a server/discover that [WithProtocolVersion] refuses, or for
+// the Transport's own requests. Several uses add up, and nil adds nothing.
 //
 // It gets the request's context, which may have ended. It runs as [WithObserver]'s does.
 func WithRequestObserver(observe func(context.Context, Report)) Option {

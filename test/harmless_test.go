@@ -79,6 +79,19 @@ func TestAWholeEventIsDeliveredWhateverFollows(t *testing.T) {
 			assert.Zero(t, r.count("GET"))
 		})
 	}
+	subtest(t, "the responses to a batch", func(t *testing.T, r *rig) {
+		requests, responses := retypedBatch(2)
+		r.Next(http.MethodPost, stream("data: "+responses+"\n").Then(hang))
+		got := r.connect().within(time.Minute).post(requests)
+		assert.Len(t, got.messages(), 2)
+		assert.LessOrEqual(t, got.took, mostDelay)
+	})
+	subtest(t, "an error with a null id", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(`data: {"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"no"}}`).Then(hang))
+		got := r.connect().within(time.Minute).write()
+		assert.Equal(t, "no", got.response().Get("error.message").Str)
+		assert.LessOrEqual(t, got.took, mostDelay)
+	})
 	subtest(t, "but a pause in an event is no end", func(t *testing.T, r *rig) {
 		r.Next("tools/call", stream("data: {\"jsonrpc\":\"2.0\",\"id\":$id,\n").Then(after(time.Minute, stream("data: \"result\":{}}\n\n"))))
 		assert.Equal(t, time.Minute, r.connect().write().succeeded().took)

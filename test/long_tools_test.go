@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -173,16 +174,18 @@ func TestWhichEndsOfAResumeAreFailures(t *testing.T) {
 		end     mcptest.Fault
 		failure bool
 	}{
-		"a cut after 2 s":       {stream("").Then(after(2*time.Second, drop)), false},
-		"no headers, and a cut": {after(2*time.Second, drop), false},
-		"a 502 after 2 s":       {after(2*time.Second, page(502)), false},
-		"a 504 after 2 s":       {after(2*time.Second, page(504)), false},
-		"an end after retry":    {stream("retry: 1000\n\n"), false},
-		"a cut after 1 s":       {stream("").Then(after(time.Second, drop)), true},
-		"a 502 at once":         {page(502), true},
-		"a 503 after 2 s":       {after(2*time.Second, page(503)), true},
-		"an end at once":        {stream(""), true},
-		"a cut after retry":     {stream("retry: 1000\n\n").Then(drop), true},
+		"a cut after 2 s":         {stream("").Then(after(2*time.Second, drop)), false},
+		"no headers, and a cut":   {after(2*time.Second, drop), false},
+		"a 502 after 2 s":         {after(2*time.Second, page(502)), false},
+		"a 504 after 2 s":         {after(2*time.Second, page(504)), false},
+		"an end after retry":      {stream("retry: 1000\n\n"), false},
+		"an end after retry: 0":   {stream("retry: 0\n\n"), false},
+		"after a last retry line": {stream("retry: 1000\n"), false},
+		"a cut after 1 s":         {stream("").Then(after(time.Second, drop)), true},
+		"a 502 at once":           {page(502), true},
+		"a 503 after 2 s":         {after(2*time.Second, page(503)), true},
+		"an end at once":          {stream(""), true},
+		"a cut after retry":       {stream("retry: 1000\n\n").Then(drop), true},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.Next("tools/call", stream("id: e1\ndata:\n\n").Then(drop).Late())
@@ -245,6 +248,11 @@ func TestAnAbandonedAttemptIsCancelledOnTheServer(t *testing.T) {
 		assert.Equal(t, time.Second, r.connect().within(24*time.Hour).write().took)
 		assert.Contains(t, r.cancelled(), "2")
 	}, timeout)
+	subtest(t, "one whose stream has a message past the size limit", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(news(strings.Repeat("x", 1<<14))).Then(hang))
+		r.connect().write().failed()
+		assert.Equal(t, []string{"2"}, r.cancelled())
+	}, resilientmcp.WithMaxMessageSize(1<<12))
 	subtest(t, "a reply that could not be resumed", func(t *testing.T, r *rig) {
 		r.Next("tools/call", cutAfterID)
 		r.Always("GET", hang)
@@ -353,5 +361,75 @@ func TestResendUntilLetsAResumeFinish(t *testing.T) {
 		busyOnce(r, 20*time.Second)
 		got := c.in(resilientmcp.ResendUntil(context.Background(), time.Now().Add(5*time.Second))).write()
 		assert.True(t, got.ok(), got.body)
+	})
+}
+
+func TestTheAttemptTimeoutRunsOnWhileAReplyIsResumed(t *testing.T) {
+	timeout := resilientmcp.WithAttemptTimeout(90 * time.Second)
+	for name, get := range map[string]mcptest.Fault{
+		"silent": stream("").Then(hang), "cut when idle": stream("").Then(after(4*time.Second, drop)), "polled": stream("retry: 1000\n\n"),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", cutAfterID)
+			r.Always("GET", get)
+			got := r.connect().within(time.Hour).write()
+			assert.Contains(t, got.failed().Get("message").Str, "attempt timeout")
+			assert.InDelta(t, 90, got.took.Seconds(), 2)
+			assert.Equal(t, []string{"2"}, r.cancelled())
+		}, timeout)
+	}
+	subtest(t, "but not during an outage", func(_ *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Next("GET", append(times(5, page(503)), stream("").Then(drop), after(900*time.Millisecond, theRest))...)
+		r.connect().writeRunsOnce().succeeded()
+	}, resilientmcp.WithAttemptTimeout(time.Second))
+	subtest(t, "and a late poll still gets the response", func(_ *testing.T, r *rig) {
+		r.Next("tools/call", stream("id: e1\nretry: 120000\ndata:\n\n").Late())
+		r.Next("GET", after(100*time.Millisecond, theRest))
+		r.connect().writeRunsOnce().succeeded()
+	}, timeout)
+}
+
+func TestAServerThatReplaysAReplyFromItsStartDoesNotKeepItAlive(t *testing.T) {
+	events := stream("id: e1\n" + progressed(1) + "id: e2\n" + progressed(2))
+	for name, get := range map[string]mcptest.Fault{"and ends": events, "and stays silent": events.Then(hang)} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", events.Then(drop))
+			r.Always("GET", get)
+			got := r.connect().within(time.Hour).writeWithProgress()
+			got.failed()
+			assert.Less(t, got.took, 2*time.Minute)
+			assert.Less(t, r.count("GET"), 15)
+		}, resilientmcp.WithResumeTimeout(time.Minute))
+	}
+}
+
+// slowly streams text in pieces of ten bytes, a second apart.
+func slowly(text string) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		for piece := range slices.Chunk([]byte(text), 10) {
+			stream(string(piece)).Then(pause(time.Second))(w, r)
+		}
+	}
+}
+
+func TestAMessageThatIsStillArrivingIsNoSilence(t *testing.T) {
+	large := strings.Repeat("x", 1000)
+	subtest(t, "in a resumed reply", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Always("GET", slowly(event(`{"jsonrpc":"2.0","id":2,"result":{"a":"`+large+`"}}`)))
+		r.connect().write().succeeded()
+		assert.Equal(t, 1, r.count("GET"))
+	}, resilientmcp.WithResumeTimeout(time.Minute))
+	subtest(t, "in a resumed listening stream", func(t *testing.T, r *rig) {
+		r.Next("GET", stream("id: e1\n"+news("a")), slowly("id: e2\n"+news(large)).Then(hang))
+		s := r.connect().listen()
+		elapse(time.Hour)
+		assert.Equal(t, []string{"a", large}, s.got("method"))
+	})
+	subtest(t, "until it stops", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Next("GET", stream(`data: {"jsonrpc":`).Then(hang), theRest)
+		assert.Less(t, r.connect().writeRunsOnce().succeeded().took, 6*time.Second)
 	})
 }

@@ -141,6 +141,7 @@ func TestAServerThatAllowsOnePlainGETIsAskedForItOnceMore(t *testing.T) {
 func TestAResumedGETThatBringsNothing(t *testing.T) {
 	for name, nothing := range map[string]mcptest.Fault{
 		"no headers": hang, "only comments": stream(": alive\n\n").Then(hang), "an empty 200": stream(""),
+		"one with no type": respond(200, "", ""), "a 204": respond(204, "", ""), "headers and a cut": stream("").Then(drop),
 	} {
 		subtest(t, name+"/is followed by a plain one", func(t *testing.T, r *rig) {
 			r.Next("GET", stream("id: e1\n"+news("a")), nothing)
@@ -164,6 +165,28 @@ func TestAResumedGETThatBringsNothing(t *testing.T) {
 		assert.Equal(t, []string{"", "e1", "e1", "e1", "e1"}, r.lastEventIDs())
 		assert.Equal(t, []string{"a", "b"}, s.got("method"))
 	})
+}
+
+func TestAResumedGETThatIsRefused(t *testing.T) {
+	isResumed := func(req *mcptest.Request) bool { return req.Header.Get("Last-Event-ID") != "" }
+	for name, refusal := range map[string]mcptest.Fault{"404": text(404, "no such event"), "410": page(410), "501": page(501)} {
+		subtest(t, name+"/for its event id gives way to a plain one", func(t *testing.T, r *rig) {
+			r.Next("GET", stream("id: e1\n"+news("a")))
+			r.Always("GET", when(isResumed, refusal))
+			s := r.connect().listen()
+			elapse(time.Minute)
+			r.server.Push(news("b"))
+			assert.Equal(t, []string{"a", "b"}, s.got("method"))
+		})
+		subtest(t, name+"/in an outage keeps its event id", func(t *testing.T, r *rig) {
+			r.Next("GET", stream("id: e1\n"+news("a")))
+			r.connect().listen()
+			r.outageFor(time.Minute, refusal)
+			elapse(2 * time.Minute)
+			later := slices.DeleteFunc(r.Seen("GET"), func(req *mcptest.Request) bool { return time.Since(req.At) > time.Minute })
+			assert.True(t, isResumed(later[0]))
+		})
+	}
 }
 
 func TestASubscriptionThatTheServerEndsInGoodOrder(t *testing.T) {
@@ -196,6 +219,7 @@ func TestASubscriptionThatIsLaterRefusedForGoodEndsWithAFailure(t *testing.T) {
 		"an unknown method": rpcError(404, "$id", -32601, "Method not found"),
 		"an error in band":  rpcError(200, "$id", -32602, "no such resource"),
 		"401":               page(401),
+		"308":               respond(308, "", "").With("Location", "/v2"),
 		"403, for a scope":  page(403).With("WWW-Authenticate", "Bearer"),
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
@@ -223,6 +247,9 @@ func TestAfterAGapInASubscription(t *testing.T) {
 		"only those that it asked of": {`{"promptsListChanged":true,"toolsListChanged":false}`, nil, []string{promptsChanged}, nil},
 		"each resource too, after a failed reconnect": {
 			all, times(3, page(503)), []string{toolsChanged, promptsChanged, resourcesChanged, resourceUpdated, resourceUpdated}, []string{`a"`, "b"},
+		},
+		"or after one that was cut before its acknowledgement": {
+			`{"resourceSubscriptions":["b"]}`, times(1, stream("").Then(drop)), []string{resourceUpdated}, []string{"b"},
 		},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {

@@ -17,6 +17,7 @@ const (
 const (
 	JSON       = "application/json"
 	SSE        = "text/event-stream"
+	HTML       = "text/html"
 	Form       = "application/x-www-form-urlencoded"
 	AcceptBoth = JSON + ", " + SSE
 )

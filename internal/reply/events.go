@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"slices"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -15,6 +15,9 @@ import (
 )
 
 // This file reads a reply that is a stream of events.
+
+// lineWait is the least time that the server has for more of a line that it has begun.
+const lineWait = 5 * time.Second
 
 // streamOver is the end of a stream that has answered every request. It is never
 // reported, and never modified.
@@ -35,8 +38,11 @@ type eventSource Reader
 func (s *eventSource) Fill() error {
 	r := (*Reader)(s)
 	var complete func() bool
-	if r.buf.Len() > 0 && r.req.Pending.Open() == 1 {
+	if r.buf.Len() > 0 && r.req.Pending.Open() > 0 {
 		complete = r.holdsLastResponse
+	}
+	if r.buf.Len() > 0 && !bytes.HasSuffix(r.buf.Bytes(), []byte("\n")) {
+		r.awaitRestOfLine()
 	}
 	r.fill(complete)
 	if r.Ended() {
@@ -45,20 +51,30 @@ func (s *eventSource) Fill() error {
 	return nil
 }
 
+// awaitRestOfLine keeps a resumed stream from counting as silent while a large message arrives.
+func (r *Reader) awaitRestOfLine() {
+	if errors.Is(r.cause, fault.ErrSilent) || errors.Is(r.cause, fault.ErrResumeTimeout) {
+		r.Limit(max(r.left, lineWait), r.cause)
+	}
+}
+
 // holdsLastResponse reports whether the event that has begun to arrive already has
-// the response, so that there is no need to wait for its end.
+// the last response, so that there is no need to wait for its end.
 func (r *Reader) holdsLastResponse() bool {
 	var value scanned
-	for rest := sse.Parse(r.buf.Bytes()).Data; ; {
+	open := r.req.Pending.Open()
+	for rest := sse.Parse(r.buf.Bytes()).Data; open > 0; rest = rest[value.end:] {
 		value.scan(rest, nil)
 		if value.flaw != nil {
 			return false
 		}
-		if slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && r.awaits(m.ID) }) {
-			return true
+		for _, m := range value.msgs {
+			if isResponse(m) && r.awaits(m.ID) || m.Error.Exists() && m.ID == "" {
+				open--
+			}
 		}
-		rest = rest[value.end:]
 	}
+	return true
 }
 
 // Advance reads one event of a framed reply into Ready, which stays empty if the
@@ -123,7 +139,12 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 		ev.Name, intact = "", false
 	case len(got.msgs) > 0:
 	case !terminated:
-		return nil // It is half an event.
+		// It is half an event, of which only a whole retry line counts.
+		ev.HasID, intact = false, false
+		got.flaw = nil
+		if ev.Retry == 0 || !bytes.HasSuffix(ev.Raw, []byte("\n")) {
+			return nil
+		}
 	case named && ev.Name != "error" && got.flaw != nil && !errors.Is(got.flaw, jsonrpc.ErrTooDeep):
 		// Clients skip these. An endpoint event opens an HTTP+SSE stream.
 		r.Finite = r.Finite || ev.Name == "endpoint"

@@ -120,7 +120,7 @@ func (r *Reader) ReadListening() *fault.Failure {
 // ReadReceipt checks that the 2xx to a notification is not the page of a gateway
 // that kept it. The type alone does not tell: Express calls any text HTML.
 func (r *Reader) ReadReceipt() *fault.Failure {
-	if r.label != "text/html" || r.resp.StatusCode != http.StatusOK {
+	if r.label != mcp.HTML || r.resp.StatusCode != http.StatusOK {
 		return nil
 	}
 	body, _ := r.ReadBriefly()

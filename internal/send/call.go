@@ -189,7 +189,7 @@ func (c *Call) resolveSuspicion(ctx context.Context, f *fault.Failure) *fault.Fa
 
 // awaitResume returns nil when it is time to resume after f, or else the failure that is left.
 func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
-	left := c.resumer.prepare(ctx, f)
+	left := c.resumer.prepare(ctx, f, c.Tie.Cursor().ID)
 	if left != nil && left.Cause != fault.CauseAborted {
 		c.cancelRunning()
 		c.Tie.DropCursor()

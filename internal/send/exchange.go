@@ -292,6 +292,7 @@ func (x *Exchange) noteAnswered() {
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
 func (x *Exchange) fail(f *fault.Failure) {
 	c := x.call
+	refusesStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Outlook == fault.Final
 	x.Release()
 	if x.Response != nil {
 		c.Tie.HideCookies(x.Response.Header)
@@ -300,7 +301,7 @@ func (x *Exchange) fail(f *fault.Failure) {
 	if timedOut && !f.NotRun || f.Status == http.StatusMisdirectedRequest {
 		x.retireConnection()
 	}
-	if timedOut && !f.NotRun && (x.resumed || !c.isResumable()) {
+	if refusesStream || timedOut && !f.NotRun && (x.resumed || !c.isResumable()) {
 		c.cancelRunning()
 	}
 }

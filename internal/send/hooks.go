@@ -102,12 +102,11 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 
 func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	c := h.call
-	moved := ev.HasID && ev.ID != c.Tie.Cursor().ID
 	if c.Stream != nil {
-		c.Stream.Position(ev.Retry, moved)
+		c.Stream.Position(ev.Retry, ev.HasID && ev.ID != c.Tie.Cursor().ID)
 	} else {
 		c.expectResume()
-		c.resumer.notePosition(ev, moved)
+		c.resumer.notePosition(ev)
 	}
 	if c.Request.Kind == request.Listen {
 		h.Limit(0, nil) // The stream is not silent.

@@ -21,6 +21,10 @@ const (
 	firstRestart = 5 * time.Second
 	maxRestart   = time.Minute
 
+	// replayTime is the least that a resume gets of the attempt timeout. The response
+	// may have been stored while the server had the transport wait.
+	replayTime = time.Second
+
 	minResumeWait = 100 * time.Millisecond
 	pollWait      = time.Second // It is for a server that ends streams early, and names no wait.
 	maxResumeWait = 5 * time.Minute
@@ -35,15 +39,22 @@ type resumer struct {
 	canResume bool          // The server has sent a priming event, a retry field, or headers for a resume.
 
 	// silentSince is the first cut, or the request's own last message after that.
-	silentSince  time.Time
-	silentBefore time.Time // silentBefore is silentSince before the latest message, which may be a replay.
+	silentSince time.Time
+	outage      time.Duration // outage is how much of that silence went into resumes that failed.
 
-	began    time.Time     // began is when the current resume was sent.
-	moved    bool          // moved is true if the current resume has moved the cursor.
-	spoke    bool          // spoke is true if it has brought a message of the request's own.
-	restarts int           // restarts counts the resumes that were given up as silent.
-	stalled  time.Duration // stalled is how long those have waited since the last message.
-	failures *schedule     // failures is for the resumes that fail in a row, and nil between such runs.
+	current  resume
+	restarts int       // restarts counts the resumes that were given up as silent.
+	failures *schedule // failures is for the resumes that fail in a row, and nil between such runs.
+}
+
+// A resume is one GET for the rest of a reply.
+type resume struct {
+	began       time.Time
+	from        string    // from is its Last-Event-ID.
+	silentSince time.Time // silentSince is the resumer's when it began.
+
+	moved bool // It has brought an event id past from.
+	spoke bool // It has brought a message of the request's own.
 }
 
 // wasCut reports whether the reply has been cut. It may be called on a nil resumer,
@@ -52,25 +63,35 @@ func (r *resumer) wasCut() bool { return r != nil && !r.silentSince.IsZero() }
 
 func (r *resumer) noteOwnMessage() {
 	if r.wasCut() {
-		r.silentBefore, r.silentSince = r.silentSince, time.Now()
-		r.spoke, r.stalled = true, 0
+		r.silentSince, r.outage, r.current.spoke = time.Now(), 0, true
 	}
 }
 
-func (r *resumer) notePosition(ev *sse.Event, moved bool) {
+func (r *resumer) notePosition(ev *sse.Event) {
 	r.retry = cmp.Or(ev.Retry, r.retry)
 	r.canResume = r.canResume || ev.Retry > 0 || ev.HasID && len(ev.Data) == 0
-	r.moved = r.moved || moved
-	if ev.HasID && !moved && len(ev.Data) > 0 && !r.silentBefore.IsZero() {
-		r.silentSince = r.silentBefore
+	if !ev.HasID || !r.wasCut() {
+		return
 	}
-	r.silentBefore = time.Time{}
+	r.current.moved = ev.ID != r.current.from
+	if !r.current.moved && len(ev.Data) > 0 {
+		// The server has replayed what the client already had, which is no sign of life.
+		r.silentSince, r.current.spoke = r.current.silentSince, false
+	}
 }
 
 func (r *resumer) noteHeaders() { r.canResume = true }
 
 // discount takes out of the silence a time for which the client did not read.
-func (r *resumer) discount(away time.Duration) { r.silentSince = r.silentSince.Add(away) }
+func (r *resumer) discount(away time.Duration) {
+	r.silentSince, r.current.silentSince = r.silentSince.Add(away), r.current.silentSince.Add(away)
+}
+
+// attemptTimeLeft returns what is left of the attempt timeout, if there is one.
+func (r *resumer) attemptTimeLeft() (left time.Duration, ok bool) {
+	timeout := r.policy.AttemptTimeout
+	return timeout - (time.Since(r.silentSince) - r.outage), timeout > 0
+}
 
 // timeLeft returns how much longer the request may stay silent.
 func (r *resumer) timeLeft() time.Duration {
@@ -92,8 +113,8 @@ func (r *resumer) restartAfter() time.Duration {
 // limit returns how long a resumed stream has for its next message, and why it then ends.
 func (r *resumer) limit() (limit time.Duration, cause error) {
 	limit, cause = r.restartAfter(), fault.ErrSilent
-	if left := r.policy.AttemptTimeout - r.stalled; r.policy.AttemptTimeout > 0 && left <= limit {
-		limit, cause = left, fault.ErrAttemptTimeout
+	if left, ok := r.attemptTimeLeft(); ok && left <= limit {
+		limit, cause = max(left, min(r.policy.AttemptTimeout, replayTime)), fault.ErrAttemptTimeout
 	}
 	if left := r.timeLeft(); left <= limit {
 		limit, cause = left, fault.ErrResumeTimeout
@@ -101,9 +122,12 @@ func (r *resumer) limit() (limit time.Duration, cause error) {
 	return limit, cause
 }
 
-// prepare waits until it is time to resume after f. If there is to be no resume, it
+// prepare waits until it is time to resume from an event id after f. If there is to be no resume, it
 // returns the failure that is left: that of a broken reply, or of the context.
-func (r *resumer) prepare(ctx context.Context, f *fault.Failure) *fault.Failure {
+func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *fault.Failure {
+	if left, ok := r.attemptTimeLeft(); ok && left <= 0 && r.wasCut() && !r.failed(f) {
+		f = fault.Expired(fault.ErrAttemptTimeout)
+	}
 	err := errNoResend
 	if !f.RefusesResume() {
 		err = r.wait(ctx, f)
@@ -116,13 +140,12 @@ func (r *resumer) prepare(ctx context.Context, f *fault.Failure) *fault.Failure 
 	case err != nil:
 		return fault.Interrupted(err)
 	}
-	r.began, r.moved, r.spoke = time.Now(), false, false
+	r.current = resume{began: time.Now(), from: from, silentSince: r.silentSince}
 	return nil
 }
 
 func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
-	first := r.silentSince.IsZero()
-	if first {
+	if !r.wasCut() {
 		r.silentSince = time.Now()
 	}
 	asked := max(r.retry, f.RetryAfter)
@@ -131,32 +154,40 @@ func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 		return errNoResend
 	}
 
-	wait, failed := minResumeWait, false
-	switch {
-	case errors.Is(f.Flaw, fault.ErrSilent):
-		r.stalled += r.restartAfter()
-		r.restarts++
-	case first, r.spoke && r.moved, f.IsIdleCut(time.Since(r.began)), f.IsOrderlyEnd() && r.retry > 0:
-	case f.Cut && r.moved:
-		wait = cmp.Or(r.retry, pollWait)
-	default:
-		failed = true
-	}
-
-	// Servers and gateways end streams on purpose, so only failures use up the window.
-	// Even those pass no queue: the request is running, and is not sent again.
-	wait = max(wait, asked)
-	if failed {
+	// Only failures use up the window. Even those pass no queue: the request is
+	// running, and is not sent again.
+	wait := max(minResumeWait, asked)
+	if r.failed(f) {
 		pause := r.pauseAfter(f, asked)
 		if pause.tooMany {
 			return errNoResend
 		}
 		wait = pause.wait
+		r.outage += min(time.Since(r.current.began), time.Since(r.silentSince)) + wait
 	} else {
 		r.failures = nil
 	}
+	switch {
+	case errors.Is(f.Flaw, fault.ErrSilent):
+		r.restarts++
+	case r.current.moved && !r.current.spoke && r.retry == 0 && !f.IsIdleCut(time.Since(r.current.began)):
+		wait = max(wait, pollWait)
+	}
 	r.record.Emit(EventReconnect, f, wait)
 	return Sleep(ctx, min(wait, r.timeLeft()))
+}
+
+// failed reports whether the resume that has ended in f was a failure. Servers and
+// gateways also end streams on purpose.
+func (r *resumer) failed(f *fault.Failure) bool {
+	last := r.current
+	switch {
+	case last.began.IsZero(), errors.Is(f.Flaw, fault.ErrSilent), f.IsIdleCut(time.Since(last.began)):
+		return false
+	case last.moved:
+		return !last.spoke && !f.Cut
+	}
+	return !f.IsOrderlyEnd() || r.retry == 0
 }
 
 func (r *resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) pause {
@@ -168,7 +199,7 @@ func (r *resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) pause {
 
 // stop forgets the reply, and returns f as the broken reply that it leaves.
 func (r *resumer) stop(f *fault.Failure) *fault.Failure {
-	resumed := !r.began.IsZero()
+	resumed := !r.current.began.IsZero()
 	*r = resumer{policy: r.policy, record: r.record}
 	if !resumed && f.Cause == fault.CauseReply {
 		return f

@@ -30,7 +30,7 @@ type Event struct {
 	Data  []byte
 	ID    string
 	HasID bool          // an empty id is not a missing one: it clears the last
-	Retry time.Duration // zero if the block sets none
+	Retry time.Duration // zero if the block sets none, and 1 ms if it sets 0
 
 	Unknown   bool // a line is neither a comment nor one of the standard's fields
 	Irregular bool // Raw is unfit for a strict client: it has a line with no colon, or no end
@@ -226,8 +226,8 @@ func (ev *Event) parse() {
 			}
 		case "retry":
 			// Past 32 bits, some 50 days, ParseUint gives the largest value.
-			if ms, _ := strconv.ParseUint(string(value), 10, 32); ms > 0 {
-				ev.Retry = time.Duration(ms) * time.Millisecond
+			if ms, err := strconv.ParseUint(string(value), 10, 32); !errors.Is(err, strconv.ErrSyntax) {
+				ev.Retry = time.Duration(max(ms, 1)) * time.Millisecond
 			}
 		default:
 			ev.Unknown = true

@@ -134,7 +134,7 @@ func TestLimit(t *testing.T) {
 
 func TestRetry(t *testing.T) {
 	for value, want := range map[string]time.Duration{
-		"1500": 1500 * time.Millisecond, "-1": 0, "1s": 0, "": 0, "99999999999999999999": (1<<32 - 1) * time.Millisecond,
+		"1500": 1500 * time.Millisecond, "0": time.Millisecond, "-1": 0, "1s": 0, "": 0, "99999999999999999999": (1<<32 - 1) * time.Millisecond,
 	} {
 		ev, err := newReader(strings.NewReader("retry: "+value+"\n\n"), 5).Next()
 		require.NoError(t, err)

@@ -22,6 +22,9 @@ const (
 	// replayWait is how long a resumed GET may bring nothing. A server that can replay
 	// does so at once, and others leave such a stream deaf for good.
 	replayWait = 5 * time.Second
+
+	// After so many failures in a row, a refusal may be about the event id, and not pass.
+	failuresBeforePlain = 3
 )
 
 var errSessionClosed = errors.New("the session is closed")
@@ -167,15 +170,19 @@ const (
 
 // A situation is what [react] needs to know of the listener.
 type situation struct {
-	worked     bool
-	resumed    bool // The GET had a Last-Event-ID.
-	triedPlain bool // triedPlain is true if it stood in for one that had.
-	wasDeaf    bool // wasDeaf is true if it was resumed, and brought nothing though it had time to.
+	worked      bool
+	resumed     bool // The GET had a Last-Event-ID.
+	triedPlain  bool // triedPlain is true if it stood in for one that had.
+	mayTryPlain bool // mayTryPlain is true if it was resumed, brought nothing, and the server may allow a plain one.
+	lasted      time.Duration
+	failures    int // failures counts the connections in a row that were of no use.
 }
 
 func react(f *fault.Failure, s situation) reaction {
 	badRequest := f.Status == http.StatusBadRequest && f.Suspicion != fault.KnownRefusal
 	refusal := f.RefusesStream() || errors.Is(f.Flaw, reply.ErrNotSSE)
+	endedEmpty := f.Cut || f.IsIdleCut(s.lasted) || errors.Is(f.Flaw, reply.ErrNotSSE) && mcp.MediaType(f.Header) != mcp.HTML
+	mayRefuseCursor := refusal && s.failures > failuresBeforePlain && f.Suspicion != fault.KnownRefusal && !f.MentionsSession()
 	switch {
 	case f.IsChallenge() && !f.ReadsAsLoss(), f.Status/100 == 3 && !s.worked:
 		return handBack
@@ -186,10 +193,10 @@ func react(f *fault.Failure, s situation) reaction {
 	case s.resumed && (badRequest || f.Status == http.StatusInternalServerError),
 		f.Cause == fault.CauseReply && f.Outlook == fault.Final: // A replay would fail in the same way.
 		return dropCursor
+	case s.mayTryPlain && (endedEmpty || mayRefuseCursor):
+		return tryPlain
 	case f.ReadsAsLoss():
 		return awaitSession
-	case s.wasDeaf:
-		return tryPlain
 	case refusal && !s.worked:
 		return neutralize
 	case f.Suspicion == fault.Doubt:
@@ -201,13 +208,19 @@ func react(f *fault.Failure, s situation) reaction {
 func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 	c, tie := l.call, &l.call.Tie
 	l.session.Listening.Tried(l.generation)
-	ranItsCourse := f.IsOrderlyEnd() || f.IsIdleCut(time.Since(l.conn.began))
 	reaction := react(f, situation{
-		worked:     l.memory.Worked,
-		resumed:    tie.Cursor().ID != "",
-		triedPlain: l.triesPlain(),
-		wasDeaf:    l.SilenceLimit() > 0 && ranItsCourse && !l.conn.spoke && !l.conn.positioned,
+		worked:      l.memory.Worked,
+		resumed:     tie.Cursor().ID != "",
+		triedPlain:  l.triesPlain(),
+		mayTryPlain: l.SilenceLimit() > 0 && !l.conn.spoke && !l.conn.positioned,
+		lasted:      time.Since(l.conn.began),
+		failures:    l.memory.Failures,
 	})
+	if l.triesPlain() && f.RefusesStream() {
+		// A plain GET fares no better, so the cursor may yet bring what was missed.
+		tie.SwapCursor(l.parked)
+		l.parked = session.Cursor{}
+	}
 	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) {
 		delivered := l.offer(l.delivery.Fail(f))
 		if delivered {
@@ -224,8 +237,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		l.parked = tie.DropCursor()
 		return stepReconnectNow // The server may be healthy, and nothing will replay the gap.
 	case backToCursor:
-		tie.SwapCursor(l.parked)
-		l.parked, l.memory.NeedsCursor = session.Cursor{}, true
+		l.memory.NeedsCursor = true
 		return stepReconnectNow
 	case dropCursor:
 		tie.DropCursor()

@@ -26,7 +26,7 @@ type subscription struct {
 	acknowledged bool   // The client has had its one acknowledgement.
 	filter       string // filter is what the server last agreed to send, as JSON.
 
-	failedSince bool   // A connection has failed since the last acknowledgement.
+	connections int    // connections counts those that have ended since the last acknowledgement.
 	owed        []byte // These events stand for what a gap may have lost.
 
 	answered bool // The client has had its response.
@@ -73,7 +73,7 @@ func (s *subscription) acknowledge(msg []byte) (first bool) {
 	if !first && s.call.Policy.TrustHints {
 		s.call.Tie.ForgetHints() // The tools may have changed in the gap.
 	}
-	s.acknowledged, s.failedSince = true, false
+	s.acknowledged, s.connections = true, 0
 	return first
 }
 
@@ -87,7 +87,7 @@ func (s *subscription) gapNotifications() (msgs [][]byte) {
 			msgs = append(msgs, jsonrpc.NewRequest("", mcp.ListChanged(list), "{"+meta+"}"))
 		}
 	}
-	if s.failedSince {
+	if s.connections > 1 { // A reconnect has failed.
 		for _, uri := range filter.Get("resourceSubscriptions").Array() {
 			msgs = append(msgs, jsonrpc.NewRequest("", mcp.Updated, `{"uri":`+jsonrpc.Quote(uri.Str)+","+meta+"}"))
 		}
@@ -133,7 +133,7 @@ func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
 		s.fail(f)
 		return stepEnd
 	}
-	s.failedSince = s.failedSince || !s.conn.opened
+	s.connections++
 	c.Request.Pending.Reopen()
 	c.Request.Rename()
 	return stepReconnect
@@ -143,7 +143,8 @@ func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
 // though, can only come from the client.
 func (s *subscription) isRefusedForGood(ctx context.Context, f *fault.Failure) bool {
 	if s.acknowledged {
-		return f.RefusesStream() && !f.IsPlainNotFound()
+		moved := f.Status == http.StatusMovedPermanently || f.Status == http.StatusPermanentRedirect
+		return moved || f.RefusesStream() && !f.IsPlainNotFound()
 	}
 	return !s.call.Policy.IsTransient(ctx, s.call.Request.HTTP, f)
 }
