@@ -37,12 +37,17 @@ func TestA500IsALegacyVerdictOnlyIfItSaysThatTheMethodIsUnknown(t *testing.T) {
 		fault     mcptest.Fault
 		fallsBack bool
 	}{
-		"Java's words":       {respond(500, mcptest.JSON, `{"message":"Missing handler for request type: server/discover"}`), true},
-		"method not found":   {rpcError(500, "$id", -32603, "Method not found: server/discover"), true},
-		"unknown method":     {respond(500, mcptest.JSON, `{"error":"Unknown method server\/discover"}`), true},
-		"a failure":          {text(500, "database is down while handling server/discover"), false},
-		"a failure, as JSON": {rpcError(500, "$id", -32603, "server/discover: connection pool exhausted"), false},
-		"an echo":            {respond(500, mcptest.JSON, `{"error":"internal","request":{"method":"server/discover"}}`), false},
+		"Java's words":            {respond(500, mcptest.JSON, `{"message":"Missing handler for request type: server/discover"}`), true},
+		"method not found":        {rpcError(500, "$id", -32603, "Method not found: server/discover"), true},
+		"unknown method":          {respond(500, mcptest.JSON, `{"error":"Unknown method server\/discover"}`), true},
+		"unknown JSON-RPC method": {rpcError(500, "$id", -32603, "Unknown JSON-RPC method: server/discover"), true},
+		"does not exist":          {rpcError(500, "$id", -32603, "Method 'server/discover' does not exist"), true},
+		"an exception's name":     {text(500, "MethodNotFoundException"), true},
+		"a code's name":           {respond(500, mcptest.JSON, `{"error":"invalid_method"}`), true},
+		"an invalid request":      {rpcError(500, "$id", -32603, "Invalid request to the database in server/discover"), false},
+		"a failure":               {text(500, "database is down while handling server/discover"), false},
+		"a failure, as JSON":      {rpcError(500, "$id", -32603, "server/discover: connection pool exhausted"), false},
+		"an echo":                 {respond(500, mcptest.JSON, `{"error":"internal","request":{"method":"server/discover"}}`), false},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.Always("server/discover", tc.fault)

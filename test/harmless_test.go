@@ -397,6 +397,12 @@ func TestErrorsNameTheTrueCause(t *testing.T) {
 			assert.Contains(t, r.connect().write().failed().Get("message").Str, "Content-Encoding")
 		})
 	}
+	for name, fault := range map[string]mcptest.Fault{"as SSE": stream("\x1b\x2a\x00\xf8"), "that starts like JSON": asJSON("[\x2a\x00\xf8")} {
+		subtest(t, "a compressed body "+name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", fault.With("Content-Encoding", "br"))
+			assert.Contains(t, r.connect().write().failed().Get("message").Str, "Content-Encoding that was not asked for (br)")
+		})
+	}
 	subtest(t, "the origin of a refused redirect", func(t *testing.T, r *rig) {
 		r.newClient(r.network.Transport())
 		r.Always("/mcp", respond(307, "", "").With("Location", "https://login.test:8443/sso?ticket="+mcptest.Secret))
@@ -514,5 +520,45 @@ func TestTheResponseOutranksAnErrorUnderAnotherID(t *testing.T) {
 	test(t, func(_ *testing.T, r *rig) {
 		r.Next("tools/call", stream(event(`{"jsonrpc":"2.0","id":999,"error":{"code":-32800,"message":"cancelled"}}`)+event("$answer")))
 		r.connect().write().succeeded()
+	})
+}
+
+func TestJunkThatClientsSkipDoesNotHurryASlowTool(t *testing.T) {
+	const phpNotice = "<br />\n<b>Deprecated</b>: strlen() in <b>mcp.php</b><br />\n\n"
+	for name, junk := range map[string]string{
+		"PHP's notice":        phpNotice,
+		"a log line":          "[info] starting\n\n",
+		"other JSON":          `{"status":"accepted"}` + "\n\n",
+		"a status for the id": "event: status\n" + event(`{"id":7,"state":"working"}`),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", stream(junk).Then(after(time.Minute, stream(event(response7)))))
+			assert.JSONEq(t, response7, r.connect().post(request("7", "tools/call", "{}")).response().Raw)
+		})
+	}
+	subtest(t, "nor fail a notification", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always("notifications/initialized", respond(200, "text/html", phpNotice))
+		assert.Zero(t, c.notify("notifications/initialized", "{}").took)
+		assert.Empty(t, r.observed(resilientmcp.EventNotificationLost))
+	})
+}
+
+func TestASecretIsRedactedInEachFormThatAServerMayQuote(t *testing.T) {
+	for name, tc := range map[string]struct{ url, header, value, quoted string }{
+		"a query's value, as sent": {endpoint + "?v=1&key=top%2Bsecret", "Accept-Language", "en", "top%2Bsecret"},
+		"a key as the user's name": {"http://top-secret:@mcp.test/mcp", "Accept-Language", "en", "top-secret"},
+		"a cookie in quotes":       {endpoint, "Cookie", `id="top-secret"`, "top-secret"},
+		"a parameter":              {endpoint, "Authorization", `Token token=top-secret,realm="a"`, "top-secret"},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", rpcError(422, "$id", -1, "bad key "+tc.quoted))
+			got := r.client().at(tc.url).with(tc.header, tc.value).connect().write()
+			assert.Equal(t, "bad key [redacted]", got.response().Get("error.message").Str)
+		})
+	}
+	subtest(t, "but a protocol version is none", func(t *testing.T, r *rig) {
+		r.Next("server/discover", rpcError(400, "$id", -32022, "supported: "+version))
+		assert.Contains(t, r.client().at(endpoint+"?api-version="+version).discover().body, version)
 	})
 }

@@ -146,9 +146,15 @@ func TestASessionComesBackHoweverItsLossIsWorded(t *testing.T) {
 	}
 }
 
-func TestRefusalsAreAlikeDigitsAside(t *testing.T) {
+func TestRefusalsAreAlikeDigitsAndMethodsAside(t *testing.T) {
 	for name, refusal := range map[string]func(n int64) mcptest.Fault{
-		"page":  func(n int64) mcptest.Fault { return text(410, fmt.Sprintf("Gone at 09:15:%d", n)) },
+		"page":                        func(n int64) mcptest.Fault { return text(410, fmt.Sprintf("Gone at 09:15:%d", n)) },
+		"an id of letters and digits": func(n int64) mcptest.Fault { return text(400, fmt.Sprintf("Unknown (req_%c7x)", 'g'+n)) },
+		"the method": func(int64) mcptest.Fault {
+			return func(w http.ResponseWriter, req *mcptest.Request) {
+				rpcError(200, "$id", 0, fmt.Sprintf("method %q is invalid during session initialization", req.Name))(w, req)
+			}
+		},
 		"error": func(n int64) mcptest.Fault { return rpcError(400, "$id", -32000, fmt.Sprintf("Unknown (trace %d)", n)) },
 	} {
 		subtest(t, name, func(_ *testing.T, r *rig) {
@@ -177,6 +183,8 @@ func TestAnswersThatRaiseNoDoubt(t *testing.T) {
 		"200 about something else":    rpcError(200, "$id", -32000, "no such order"),
 		"-32602 about a session":      rpcError(200, "$id", -32602, "unknown session b-17"),
 		"a result about a session":    asJSON(`{"jsonrpc":"2.0","id":$id,"result":{"isError":true,"error":"session not found"}}`),
+		"a 500 after a first word":    respond(500, mcptest.SSE, event(progress)+event(aboutASession)),
+		"a 400 with a result":         respond(400, mcptest.JSON, `[`+aboutASession+`,{"jsonrpc":"2.0","id":9,"result":{}}]`),
 		"an error after a first word": stream(event(progress) + event(aboutASession)),
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
@@ -532,11 +540,14 @@ func TestAWriteThatMayHaveRunGetsNoChallenge(t *testing.T) {
 func TestAHandlersOdd429IsNoProof(t *testing.T) {
 	whole := `{"jsonrpc":"2.0","id":$id,"error":{"code":-32050,"message":"quota"}}`
 	for name, f := range map[string]mcptest.Fault{
-		"code is a string":  respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":{"code":"rate_limited","message":"quota"}}`),
-		"error is a string": respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":"quota"}`),
-		"no version":        respond(429, mcptest.JSON, `{"id":$id,"error":{"code":-32050,"message":"quota"}}`),
-		"data in two lines": respond(429, mcptest.SSE, "data: {\"jsonrpc\":\"2.0\",\"id\":$id,\ndata: \"error\":{\"code\":-32050,\"message\":\"quota\"}}\n\n"),
-		"late body":         respond(429, mcptest.JSON, "").Then(after(time.Second, respond(429, mcptest.JSON, whole))),
+		"code is a string":            respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":{"code":"rate_limited","message":"quota"}}`),
+		"error is a string":           respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":"quota"}`),
+		"no version":                  respond(429, mcptest.JSON, `{"id":$id,"error":{"code":-32050,"message":"quota"}}`),
+		"data in two lines":           respond(429, mcptest.SSE, "data: {\"jsonrpc\":\"2.0\",\"id\":$id,\ndata: \"error\":{\"code\":-32050,\"message\":\"quota\"}}\n\n"),
+		"progress, and a late result": respond(429, mcptest.SSE, event(progress)).Then(after(time.Second, stream(event(response7)))),
+		"two values in one event":     respond(429, mcptest.SSE, event(`{"jsonrpc":"2.0"}`+whole)),
+		"a cut result before its id":  respond(429, mcptest.JSON, `{"result":{"content":[`).With("Retry-After", "1").Then(drop),
+		"late body":                   respond(429, mcptest.JSON, "").Then(after(time.Second, respond(429, mcptest.JSON, whole))),
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			c := r.connect()
@@ -567,5 +578,60 @@ func TestASlowCheckKeepsALiveSession(t *testing.T) {
 		r.Always("tools/list", after(3*time.Second, pass))
 		c.write().succeeded()
 		assert.Equal(t, 1, r.count("initialize"))
+	})
+}
+
+func TestAChallengeThatAHandlerWroteIsNoProof(t *testing.T) {
+	for name, answer := range map[string]mcptest.Fault{
+		"its own id": rpcError(403, "$id", -32050, "the second step needs another scope").Late(),
+		"a result":   respond(401, mcptest.JSON, "$answer"),
+	} {
+		subtest(t, name, func(_ *testing.T, r *rig) {
+			r.Next("tools/call", answer.With("WWW-Authenticate", "Bearer"))
+			r.connect().writeRunsOnce()
+		})
+	}
+}
+
+func TestABatchThatEndsItsOwnSessionKeepsItsResults(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		const closed = `{"jsonrpc":"2.0","id":8,"error":{"code":-32000,"message":"Session closed"}}`
+		c := r.connect()
+		r.forget()
+		r.Next(http.MethodPost, asJSON("["+closed+","+response7+"]"))
+		got := c.post("[" + request("7", "tools/call", `{"name":"logout"}`) + "," + request("8", "tools/list", "{}") + "]")
+		assert.JSONEq(t, "["+closed+","+response7+"]", got.body)
+	})
+}
+
+func TestRecoveriesWhoseInitializeFailsLateDoNotFillTheServer(t *testing.T) {
+	for name, tc := range map[string]struct {
+		answer mcptest.Fault
+		most   int
+	}{
+		"a 504":    {page(504), 15}, // The first recovery resends for a whole window.
+		"a page":   {page(200), 15},
+		"an error": {rpcError(200, "$id", -32603, "the database is down"), 0},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.forget()
+			r.Always("initialize", tc.answer.Late())
+			for begin := time.Now(); time.Since(begin) < 29*time.Second; elapse(100 * time.Millisecond) {
+				c.write().failed()
+			}
+			assert.LessOrEqual(t, r.count("initialize"), 1+15)
+			assert.LessOrEqual(t, len(r.server.Sessions()), tc.most)
+		})
+	}
+}
+
+func TestAClientThatSignsItsRequestsSeesALossThatOnlyItCanMend(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, when(func(req *mcptest.Request) bool { return req.Header.Get("X-Signature") == "" }, page(403)))
+		c := r.client().with("X-Signature", "s").connect()
+		r.forget()
+		assert.Equal(t, 404, c.write().status)
+		c.with("Mcp-Session-Id", "").connect().writeRunsOnce().succeeded()
 	})
 }

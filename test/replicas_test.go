@@ -240,3 +240,19 @@ func TestAScatteredReplySeeksItsReplicaAtEachResume(t *testing.T) {
 		assert.True(t, got.ok(), "after %v: %s", got.took, got.body)
 	})
 }
+
+func TestCookiesOfOneNameAndDifferentScopes(t *testing.T) {
+	for name, tc := range map[string]struct{ second, want string }{
+		"another path is cleared":   {"node=; Path=/mcp; Max-Age=0", "node=a"},
+		"another domain is cleared": {"node=; Domain=corp.test; Max-Age=0", "node=a"},
+		"the same is cleared":       {"node=; Domain=.MCP.corp.test; Max-Age=0", ""},
+		"the longer path is first":  {"node=b; Path=/mcp", "node=b; node=a"},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("initialize", pass.With("Set-Cookie", "node=a; Path=/"))
+			r.Next("notifications/initialized", pass.With("Set-Cookie", tc.second))
+			r.client().at("http://mcp.corp.test/mcp").connect().write().succeeded()
+			assert.Equal(t, tc.want, r.last("tools/call").Header.Get("Cookie"))
+		})
+	}
+}

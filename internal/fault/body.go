@@ -2,6 +2,7 @@ package fault
 
 import (
 	"bytes"
+	"iter"
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -10,33 +11,58 @@ import (
 
 // This file reads the body of an error response.
 
-// handlerMarks are the signs that a handler wrote a body. No gateway or limiter writes a result,
-// and few know the request's id.
+// handlerMarks are the signs that a handler wrote a body. No gateway or limiter writes a result
+// or a notification, and few know the request's id.
 type handlerMarks struct {
-	result bool // The body has a result, or broke off where one could have followed.
-	ownID  bool // ownID is true if it has an error, however malformed, under the request's id.
+	message bool // The body has a result, a notification or a request, or broke off where a result could have followed.
+	ownID   bool // ownID is true if it has an error, however malformed, under the request's id.
 }
+
+func (m handlerMarks) any() bool { return m.message || m.ownID }
 
 // findResponse notes the first sound JSON-RPC error in the body, which may be JSON
 // or SSE, and returns the signs that a handler wrote it.
 func (f *Failure) findResponse(q Question, a Answer) (marks handlerMarks) {
 	label := mcp.MediaType(a.Header)
 	unfinished := a.Truncated && (label == mcp.JSON || label == mcp.SSE)
-	for _, document := range documents(a.Body) {
-		scanner := jsonrpc.Scanner{Data: document, FoldKeys: true}
-		msgs, _, err := scanner.Parse(nil)
-		unfinished = unfinished && err != nil
-		for _, m := range msgs {
-			isResponse := m.IsRPC || q.IsOwnID(m.ID)
-			marks.result = marks.result || isResponse && (m.Result.Exists() && !m.Error.Exists() || err != nil && a.Truncated)
+	for v := range values(a.Body) {
+		unfinished = unfinished && !v.whole
+		for _, m := range v.msgs {
+			isRPC, isCut := m.IsRPC || q.IsOwnID(m.ID), a.Truncated && !v.whole
+			isResult := m.Result.Exists() && !m.Error.Exists()
+			isNews := m.IsRPC && m.HasMethod && !m.Error.Exists() && !q.IsOwnID(m.ID)
+			marks.message = marks.message || isNews || isRPC && isResult || isCut && (isRPC || isResult)
 			marks.ownID = marks.ownID || m.Error.Exists() && q.IsOwnID(m.ID)
-			if err == nil && m.IsRPC && m.Error.Exists() && f.RPC == nil {
-				f.RPC, f.RPCID = jsonrpc.ParseError(m.Error.In(document)), string(m.IDAt.In(document))
+			if v.whole && m.IsRPC && m.Error.Exists() && f.RPC == nil {
+				f.RPC, f.RPCID = jsonrpc.ParseError(m.Error.In(v.data)), string(m.IDAt.In(v.data))
 			}
 		}
 	}
 	marks.ownID = marks.ownID || unfinished // It may have been about to come.
 	return marks
+}
+
+// A value is what could be made out of one JSON value, which lies in data.
+type value struct {
+	data  []byte
+	msgs  []jsonrpc.Message
+	whole bool
+}
+
+// values yields the JSON values that start a body, and those in the data of its events.
+func values(body []byte) iter.Seq[value] {
+	return func(yield func(value) bool) {
+		for _, data := range documents(body) {
+			scanner := jsonrpc.Scanner{Data: data, FoldKeys: true}
+			for whole := true; whole && scanner.Offset() < len(data); {
+				msgs, _, err := scanner.Parse(nil)
+				whole = err == nil
+				if !yield(value{data, msgs, whole}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // documents returns a body, and the data of any events in it.

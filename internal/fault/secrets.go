@@ -25,12 +25,17 @@ type Secrets []string
 // WithRequest adds the secrets in a request's URL and headers.
 func (s Secrets) WithRequest(req *http.Request) Secrets {
 	password, _ := req.URL.User.Password()
-	_, basic, _ := req.BasicAuth()
-	s = append(s, req.URL.RawQuery, req.URL.User.String(), password, basic)
-	for _, values := range req.URL.Query() {
-		s = append(s, values...)
+	basicUser, basicPassword, _ := req.BasicAuth()
+	s = append(s, req.URL.RawQuery, req.URL.User.String(), password, basicPassword)
+	if password == "" && basicPassword == "" { // Some APIs take their key as the user's name.
+		s = append(s, req.URL.User.Username(), basicUser)
 	}
-	isSeparator := func(r rune) bool { return r == ' ' || r == ';' || r == '=' }
+	for pair := range strings.SplitSeq(req.URL.RawQuery, "&") {
+		_, sent, _ := strings.Cut(pair, "=")
+		meant, _ := url.QueryUnescape(sent)
+		s = append(s, sent, meant)
+	}
+	isSeparator := func(r rune) bool { return strings.ContainsRune(` ;=,"`, r) }
 	for name, values := range req.Header {
 		if mcp.IsCredential(name) {
 			s = append(s, strings.FieldsFunc(strings.Join(values, " "), isSeparator)...)
@@ -44,7 +49,7 @@ func (s Secrets) Redact(text string) string {
 	// One secret may be the start of another, whose tail would then be left.
 	longestFirst := func(a, b string) int { return len(b) - len(a) }
 	for _, secret := range slices.SortedFunc(slices.Values(s), longestFirst) {
-		if len(secret) < minSecretSize {
+		if len(secret) < minSecretSize || mcp.IsVersion(secret) {
 			continue
 		}
 		text = strings.ReplaceAll(text, secret, redacted)

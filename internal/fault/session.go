@@ -100,7 +100,7 @@ func Tally(prompt *Failure, checks []*Failure) Finding {
 	return Unclear
 }
 
-// IsAlike reports whether two answers say the same, numbers aside.
+// IsAlike reports whether two answers say the same, numbers and methods aside.
 func (f *Failure) IsAlike(other *Failure) bool {
 	return f.Status == other.Status && f.wording() == other.wording()
 }
@@ -108,8 +108,9 @@ func (f *Failure) IsAlike(other *Failure) bool {
 // MentionsSession reports whether the answer's body does.
 func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.Body) }
 
-// varying matches a word with a digit in it: error pages carry times and ids.
-var varying = regexp.MustCompile(`[[:xdigit:]-]*[0-9][[:xdigit:]-]*`)
+// varying matches a word with a digit in it, for error pages carry times and ids,
+// and the name of a method, for some refusals quote the request's.
+var varying = regexp.MustCompile(`[\w-]*[0-9][\w-]*|\bping\b|\b(tools|prompts|resources|completion|logging|tasks|skills|notifications)(\\?/\w+)+`)
 
 // wording returns what two answers must share, beside their status, to be alike.
 func (f *Failure) wording() refusal {

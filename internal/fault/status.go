@@ -49,14 +49,14 @@ func Judge(q Question, a Answer) *Failure {
 		Status: a.Status, Header: a.Header, Body: a.Body, RetryAfter: retryAfter(a.Header, a.Received),
 	}
 	marks := f.findResponse(q, a)
-	fromHandler := marks.result || marks.ownID
+	fromHandler := marks.any()
 
 	switch {
 	case f.IsChallenge() && f.hasChallengeHeader():
-		f.Cause, f.NotRun = CauseVerdict, true
+		f.Cause, f.NotRun = CauseVerdict, !fromHandler
 	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && f.saysMethodUnknown():
 		f.Cause = CauseVerdict
-	case a.Status == http.StatusTooManyRequests && !marks.result && (!marks.ownID || a.Header.Get("Retry-After") != ""):
+	case a.Status == http.StatusTooManyRequests && !marks.message && (!marks.ownID || a.Header.Get("Retry-After") != ""):
 		f.NotRun = true
 	case (a.Status == http.StatusMisdirectedRequest || a.Status == http.StatusTooEarly) && !fromHandler:
 		f.NotRun = true
@@ -68,7 +68,7 @@ func Judge(q Question, a Answer) *Failure {
 	case q.HasSession && !fromHandler && !a.Truncated && f.isKnownRefusal():
 		f.Cause, f.NotRun, f.Suspicion = CauseLost, true, KnownRefusal
 	default:
-		f.judgeUnproven(q, fromHandler)
+		f.judgeUnproven(q, marks)
 		if f.RPC == nil && claimsNotForwarded(a) {
 			f.Reason += " (a gateway claims that it forwarded nothing, which is proof only with WithTrustedGateways)"
 		}
@@ -83,18 +83,18 @@ func Judge(q Question, a Answer) *Failure {
 }
 
 // judgeUnproven judges an answer that no rule takes at its word.
-func (f *Failure) judgeUnproven(q Question, fromHandler bool) {
+func (f *Failure) judgeUnproven(q Question, marks handlerMarks) {
 	refusal := f.Status < 500 && !IsPassing4xx(f.Status)
 	unauthorized := f.Status == http.StatusUnauthorized
 	doubt := refusal && f.Status >= 400 && !unauthorized ||
 		unauthorized && f.MentionsSession() ||
 		SpeaksOfSession(f.RPC)
-	if q.HasSession && doubt {
+	if q.HasSession && doubt && !marks.message {
 		f.Suspicion = Doubt
 	}
 	switch {
 	case unauthorized:
-		f.Cause, f.NotRun = CauseVerdict, !fromHandler && f.Suspicion == NoSuspicion
+		f.Cause, f.NotRun = CauseVerdict, !marks.any() && f.Suspicion == NoSuspicion
 	case !refusal, q.HasSession:
 	case q.Negotiates:
 		f.Cause = CauseVerdict
@@ -122,8 +122,9 @@ func StatusText(status int) string {
 
 var (
 	namesProbe    = regexp.MustCompile(`server\\?/discover`)
-	methodUnknown = regexp.MustCompile(`(?i)(missing|no|unknown|unsupported|unrecognized|no such) (handler|method|request)` +
-		`|(method|discover)\W+(\S+ )?(is )?(not (found|supported|implemented)|unknown|unsupported)`)
+	methodUnknown = regexp.MustCompile(`(?i)(missing|no|no such|un(known|supported|recogni[sz]ed|handled|implemented))[ _]?((json-?)?rpc |mcp )?(handler|method|request)` +
+		`|invalid[ _]?method` +
+		`|(method|discover)[\W_]*(\S+ )?(is )?(not[ _]?(found|supported|implemented)|unknown|unsupported|does not exist)`)
 )
 
 // saysMethodUnknown reports whether a 5xx says that the server has no

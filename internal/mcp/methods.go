@@ -6,6 +6,7 @@ package mcp
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -13,6 +14,12 @@ import (
 // FirstStatelessVersion is the first protocol version without sessions, the GET
 // stream and notifications/cancelled. Versions are dates, so they compare as strings.
 const FirstStatelessVersion = "2026-07-28"
+
+// IsVersion reports whether s has the form of a protocol version.
+func IsVersion(s string) bool {
+	_, err := time.Parse(time.DateOnly, s)
+	return err == nil
+}
 
 // The methods that the transport treats specially.
 const (

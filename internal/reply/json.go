@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -31,8 +33,7 @@ func (r *Reader) readStart() *fault.Failure {
 	case flaw != nil && (r.label != mcp.SSE || r.Ended() && r.buf.Len() == 0):
 		return r.broken(flaw)
 	case flaw != nil:
-		// Clients skip a line that is no field, so events may yet follow.
-		r.suspect(r.broken(flaw))
+		r.noteJunk(flaw)
 	case shape == mcp.JSON:
 		return r.readJSON()
 	}
@@ -56,6 +57,8 @@ func (r *Reader) sniff() (shape string, flaw error) {
 		case blank > r.limit:
 			return "", sse.ErrTooLarge
 		case len(start) == 0:
+		case mcp.HasCoding(r.resp.Header, "Content-Encoding") && bytes.ContainsFunc(start, isBinary):
+			return "", errText
 		case start[0] == '{' || start[0] == '[':
 			return mcp.JSON, nil
 		case start[0] == '<':
@@ -67,6 +70,14 @@ func (r *Reader) sniff() (shape string, flaw error) {
 		}
 	}
 }
+
+// isBinary reports whether no text has c. Compressed data soon does.
+func isBinary(c rune) bool { return c < ' ' && !strings.ContainsRune(whiteSpace, c) }
+
+var pageTag = regexp.MustCompile(`(?i)^\s*<(?s:.*<)?(!doctype|html|head|title|body|h1)\b`)
+
+// isPage reports whether a body starts as a web page does, and not as a mere notice in HTML.
+func isPage(body []byte) bool { return pageTag.Match(fault.BodyPrefix(body)) }
 
 func skipSpace(b []byte) []byte {
 	if len(b) == 0 || b[0] > ' ' {
@@ -107,7 +118,7 @@ func (r *Reader) readJSON() *fault.Failure {
 		return r.broken(sse.ErrTooLarge)
 	}
 	if r.label == mcp.SSE && (value.flaw != nil || !slices.ContainsFunc(value.msgs, isResponse)) && !r.req.Batch {
-		r.suspect(r.broken(cmp.Or(value.flaw, jsonrpc.ErrNotRPC)))
+		r.noteJunk(cmp.Or(value.flaw, jsonrpc.ErrNotRPC))
 		r.startEvents()
 		return nil
 	}

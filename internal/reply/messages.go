@@ -3,6 +3,7 @@ package reply
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -107,7 +108,10 @@ func (r *Reader) accept(data []byte) {
 		got.intact = false
 		r.noteRepair("it was wrapped in an array")
 	}
-	for i := range v.msgs {
+	if len(v.msgs) > 1 && slices.ContainsFunc(v.msgs, func(m jsonrpc.Message) bool { return !speaksOfSession(m, data) }) {
+		r.messages.brought = true // The server has worked on the batch, so it knew the session.
+	}
+	for i := 0; i < len(v.msgs) && got.failure == nil; i++ {
 		m := &v.msgs[i]
 		var msg []byte
 		if r.answers(m, data) {
@@ -120,6 +124,10 @@ func (r *Reader) accept(data []byte) {
 		}
 		got.intact = got.intact && bytes.Equal(msg, m.In(data))
 	}
+}
+
+func speaksOfSession(m jsonrpc.Message, data []byte) bool {
+	return m.Error.Exists() && fault.SpeaksOfSession(jsonrpc.ParseError(m.Error.In(data)))
 }
 
 // answers reports whether m is meant as a response. Some servers echo the method in
@@ -163,7 +171,7 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 	res, flaw := r.match(m, data)
 	if flaw != nil {
 		got.flaw = flaw
-		r.noteStray(res, flaw)
+		r.noteStray(m, res, flaw)
 		return nil
 	}
 	if r.isSSE && !r.Whole && !r.req.Pending.Has(m.ID) {
@@ -240,8 +248,8 @@ func (r *Reader) match(m *jsonrpc.Message, data []byte) (res response, flaw erro
 }
 
 // noteStray notes a message that answers no request, unless it is mere junk.
-func (r *Reader) noteStray(res response, flaw error) {
-	if res.req == nil && errors.Is(flaw, jsonrpc.ErrNotRPC) || errors.Is(flaw, errSecondResponse) {
+func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
+	if errors.Is(flaw, jsonrpc.ErrNotRPC) && (res.req == nil || !m.IsRPC) || errors.Is(flaw, errSecondResponse) {
 		return
 	}
 	f := r.broken(flaw)
@@ -271,6 +279,17 @@ func (r *Reader) suspect(f *fault.Failure) {
 	}
 	if open == 1 || open > 1 && !r.isSSE {
 		r.Limit(strayGrace, errGraceOver)
+	}
+}
+
+// noteJunk notes text at the start of a stream that clients skip, such as a warning that
+// the server's runtime has printed. It explains the stream's end, if no message follows.
+// Only a whole page suggests that none will.
+func (r *Reader) noteJunk(flaw error) {
+	if isPage(r.buf.Bytes()) {
+		r.suspect(r.broken(flaw))
+	} else if r.req.Pending.Open() > 0 {
+		r.messages.stray = r.broken(flaw)
 	}
 }
 

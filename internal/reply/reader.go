@@ -125,7 +125,7 @@ func (r *Reader) ReadReceipt() *fault.Failure {
 	}
 	body, _ := r.ReadBriefly()
 	r.buf.Write(body)
-	if bytes.HasPrefix(bytes.TrimSpace(body), []byte("<")) {
+	if isPage(body) {
 		return r.broken(errHTML)
 	}
 	return nil

@@ -350,7 +350,7 @@ func (c *Call) mayResendAt(t time.Time) bool {
 // that no other kind of response can reach it.
 func (c *Call) StartStreaming() { c.streaming = true }
 
-// HandshakeResult returns the result that a handshake has got, or nil.
+// HandshakeResult returns the result or the error member that a handshake has got, or nil.
 func (c *Call) HandshakeResult() []byte { return c.answer.result }
 
 // IsRecoverable reports whether the transport, and not the client, deals with the

@@ -82,7 +82,7 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	h.awaitNext()
 	c.Record.noteResponse(rpc != nil)
 	c.answer.isError = rpc != nil
-	if c.Request.Kind == request.Handshake && rpc == nil {
+	if c.Request.Kind == request.Handshake {
 		c.answer.result, c.answer.sessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
 	}
 	if c.role == forClient {

@@ -49,7 +49,13 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 	if !q.isRecoverable() {
 		return f.AsLoss(fault.Final), nil
 	}
-	if q.loss.unrecovered != nil && !s.IsReplaced(g) {
+	switch {
+	case q.loss.unrecovered == nil || s.IsReplaced(g):
+	case q.req.IsSigned():
+		// Only the client can sign an initialize, so it must see the loss.
+		q.agent.Sessions.Close(s)
+		return f.AsLoss(fault.Final), nil
+	default:
 		return q.loss.unrecovered, nil
 	}
 	finding := fault.Refused

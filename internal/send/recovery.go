@@ -61,16 +61,20 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	unopened := session.NewGeneration(0, "", r.lost.Cookies())
 	r.hello = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
 	f := r.hello.run()
+	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
+	if f == nil || r.hello.Record.mayHaveRun && f.Status/100 != 4 {
+		r.session.NoteOpened()
+	}
 	if f != nil {
 		return f
 	}
+	id := r.hello.answer.sessionID
+	r.next = session.NewGeneration(0, id, unopened.Cookies())
 	if r.hello.answer.isError {
 		return fault.NotSent("the server refused initialize")
 	}
-	id := r.hello.answer.sessionID
 	if gjson.GetBytes(r.hello.answer.result, "protocolVersion").Str != r.session.Handshake.Version {
 		// The client cannot follow a change of version, so it must see the loss.
-		r.next = session.NewGeneration(0, id, unopened.Cookies())
 		r.Sessions.Close(r.session)
 		return fault.NotSent("the server now speaks another protocol version")
 	}

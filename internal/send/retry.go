@@ -97,10 +97,10 @@ func (r *retrier) refund(queued time.Duration, refusal endpoint.Refusal, moved b
 func (r *retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) (bool, error) {
 	for {
 		verdict, moved := r.ticket.Wait(ctx, latest)
-		switch {
-		case verdict == endpoint.Admitted:
+		switch verdict {
+		case endpoint.Admitted:
 			return moved, nil
-		case verdict == endpoint.TooLate:
+		case endpoint.TooLate:
 			return false, cmp.Or(reply.ContextError(ctx), errNoResend)
 		}
 

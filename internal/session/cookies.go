@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/http/cookiejar"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -20,10 +21,11 @@ const (
 type Jar []cookie
 
 type cookie struct {
-	line    string // line is the Set-Cookie header.
-	name    string
-	pair    string    // pair is what goes into a Cookie header, and is empty out of scope.
-	expires time.Time // expires is zero for a cookie that lasts.
+	line         string // line is the Set-Cookie header.
+	name         string
+	domain, path string    // These and the name tell one cookie from another.
+	pair         string    // pair is what goes into a Cookie header, and is empty out of scope.
+	expires      time.Time // expires is zero for a cookie that lasts.
 
 	// A cookie is hidden if it came in an exchange that the client never saw. It
 	// then replaces the pair that the client had at the time.
@@ -39,6 +41,8 @@ func parseCookies(client *http.Request, lines []string, hidden bool) (jar Jar) {
 			continue
 		}
 		kept := cookie{line: line, name: c.Name, expires: c.Expires, hidden: hidden}
+		kept.domain = strings.ToLower(cmp.Or(strings.TrimPrefix(c.Domain, "."), client.URL.Hostname()))
+		kept.path = cmp.Or(c.Path, path.Dir(cmp.Or(client.URL.Path, "/")))
 		if c.MaxAge != 0 {
 			kept.expires = time.Now().Add(time.Duration(min(c.MaxAge, 1<<30)) * time.Second)
 		}
@@ -70,7 +74,7 @@ func isInScope(req *http.Request, c *http.Cookie) bool {
 func (j Jar) with(newer Jar) Jar {
 	j = slices.Clone(j)
 	for _, c := range newer {
-		isOlder := func(old cookie) bool { return old.name == c.name && (old.pair == "") == (c.pair == "") }
+		isOlder := func(old cookie) bool { return old.name == c.name && old.domain == c.domain && old.path == c.path }
 		if i := slices.IndexFunc(j, isOlder); i >= 0 {
 			c.replaces = cmp.Or(c.replaces, j[i].replaces) // Calls that began earlier still have that.
 			j = slices.Delete(j, i, i+1)
@@ -82,9 +86,10 @@ func (j Jar) with(newer Jar) Jar {
 
 // header returns the Cookie header for a request in which the client has sent h.
 func (j Jar) header(h http.Header) string {
-	pairs := sentPairs(h)
-	for _, c := range j {
-		if c.pair == "" || !c.isNewsTo(pairs) {
+	sent, pairs := sentPairs(h), sentPairs(h)
+	longestPathFirst := func(a, b cookie) int { return len(b.path) - len(a.path) }
+	for _, c := range slices.SortedStableFunc(slices.Values(j), longestPathFirst) {
+		if c.pair == "" || !c.isNewsTo(sent) {
 			continue
 		}
 		pairs = slices.DeleteFunc(pairs, func(pair string) bool { return pair == c.replaces })

@@ -81,9 +81,8 @@ func (s *Session) Lose(g *Generation, r *Recovery) (*Recovery, Turn) {
 	return r, Leads
 }
 
-// Stage makes the session that recovery has just opened the one to listen to. A
-// server may ask a question as soon as it is initialized, and wait for the answer.
-func (s *Session) Stage(id string, cookies Jar) *Generation {
+// NoteOpened notes that the recovery may have made the server open a session.
+func (s *Session) NoteOpened() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.braking.Store(true)
@@ -92,6 +91,13 @@ func (s *Session) Stage(id string, cookies Jar) *Generation {
 	if b.fruitless >= maxFruitless {
 		b.until = time.Now().Add(brakeTime)
 	}
+}
+
+// Stage makes the session that recovery has just opened the one to listen to. A
+// server may ask a question as soon as it is initialized, and wait for the answer.
+func (s *Session) Stage(id string, cookies Jar) *Generation {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.opened++
 	s.recovery.staged = NewGeneration(s.opened, id, cookies)
 	s.Listening.interrupt()
