@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	protocol "github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
@@ -340,4 +341,27 @@ func TestPrivateAuthority(t *testing.T) {
 	require.Len(t, report.Problems, 1)
 	assert.Equal(t, "--ca-file FILE", report.Problems[0].Flag)
 	assert.True(t, Run(t.Context(), Options{URL: endpoint, Base: server.Client().Transport}).Usable)
+}
+
+func TestReplyToANotificationMayStayOpen(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Always("notifications/initialized", mcptest.Stream("").Then(mcptest.Hang).Late())
+		report, text := r.check()
+		assert.True(t, report.Usable, text)
+	})
+}
+
+type unrenewable struct{}
+
+func (unrenewable) RoundTrip(req *http.Request) (*http.Response, error) {
+	<-req.Context().Done()
+	return nil, fmt.Errorf("%w: %w", login.ErrNotRenewed, req.Context().Err())
+}
+
+func TestSilentAuthorizationServerIsNamed(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.options.Authorized = unrenewable{}
+		_, text := r.check()
+		assert.Contains(t, text, "The fault lies with the authorization server")
+	})
 }

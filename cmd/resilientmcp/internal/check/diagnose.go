@@ -21,6 +21,8 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 	a := r.last()
 	what := method + " " + c.describe(a) + c.describeError(r)
 	switch {
+	case errors.Is(a.err, login.ErrNotRenewed):
+		return Problem{What: what, Advice: "The fault lies with the authorization server or the stored login, and not with this server. Try again later."}
 	case errors.Is(r.err, context.DeadlineExceeded):
 		return Problem{
 			What:   fmt.Sprintf("%s got no answer within the %v that a check has", method, checkTimeout),

@@ -70,7 +70,11 @@ func (r reply) last() attempt {
 
 // call sends a message through the transport, and notes what the tap saw of it.
 func (c *checker) call(ctx context.Context, method string, p params) reply {
-	r := send(c.resilient, c.newMessage(ctx, c.session, method, p))
+	post := send
+	if isNotification(method) {
+		post = notify
+	}
+	r := post(c.resilient, c.newMessage(ctx, c.session, method, p))
 	r.attempts = c.tap.take(method)
 	for _, a := range r.attempts {
 		c.secrets = append(c.secrets, redact.Parts(a.authorization)...)
@@ -97,7 +101,7 @@ func (c *checker) newMessage(ctx context.Context, session, method string, p para
 		Method  string `json:"method"`
 		Params  params `json:"params,omitempty"`
 	}{JSONRPC: "2.0", Method: method, Params: all}
-	if !strings.HasPrefix(method, "notifications/") {
+	if !isNotification(method) {
 		c.lastID++
 		message.ID = c.lastID
 	}
@@ -125,6 +129,18 @@ func (c *checker) newRequest(ctx context.Context, method, session string, body [
 		req.Header.Set(mcp.HeaderVersion, c.version)
 	}
 	return req
+}
+
+func isNotification(method string) bool { return strings.HasPrefix(method, "notifications/") }
+
+// notify is send for a notification, whose reply some servers leave open.
+func notify(client *http.Client, req *http.Request) reply {
+	resp, err := client.Do(req)
+	if err != nil {
+		return reply{err: err}
+	}
+	defer resp.Body.Close()
+	return reply{status: resp.StatusCode, header: resp.Header}
 }
 
 func send(client *http.Client, req *http.Request) reply {

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -24,6 +23,8 @@ const (
 	challengeTimeout = 30 * time.Second
 	maxMetadata      = 1 << 20
 	resourceMetadata = "/.well-known/oauth-protected-resource"
+	issuerMetadata   = "/.well-known/oauth-authorization-server"
+	openIDMetadata   = "/.well-known/openid-configuration"
 
 	initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25",` +
 		`"capabilities":{},"clientInfo":{"name":"resilientmcp login","version":"1"}}}`
@@ -76,7 +77,7 @@ func discover(ctx context.Context, o Options) (*authority, error) {
 	}
 
 	issuer := declared.AuthorizationServers[0]
-	meta, err := auth.GetAuthServerMetadata(ctx, issuer, o.OAuth)
+	meta, err := findIssuer(ctx, o.OAuth, issuer)
 	if err != nil {
 		return nil, fmt.Errorf("reading the authorization server's metadata: %w", err)
 	}
@@ -200,6 +201,27 @@ func fetchResource(ctx context.Context, client *http.Client, place string) (*oau
 		return nil, nil // some sites answer every path with their front page
 	}
 	return &declared, nil
+}
+
+// findIssuer returns an authorization server's metadata (RFC 8414, OpenID Connect), or nil
+// if it has none. go-sdk has such a function, but it stops at the first place that
+// holds something else, such as the site's front page.
+func findIssuer(ctx context.Context, client *http.Client, issuer string) (*oauthex.AuthServerMeta, error) {
+	u, err := url.Parse(issuer)
+	if err != nil {
+		return nil, errors.New("its issuer is not a URL")
+	}
+	site, path := origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
+	places := []string{site + issuerMetadata + path, site + openIDMetadata + path, site + path + openIDMetadata}
+	var failure error
+	for _, place := range slices.Compact(places) {
+		meta, err := oauthex.GetAuthServerMeta(ctx, place, issuer, client)
+		if meta != nil {
+			return meta, nil
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return nil, failure
 }
 
 // covers reports whether resource names endpoint, or a path above it.

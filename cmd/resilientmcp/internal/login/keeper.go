@@ -19,6 +19,9 @@ const refusalMemory = 30 * time.Second
 // errDead says that only a new login can bring a token.
 var errDead = errors.New("the login has ended")
 
+// ErrNotRenewed says that the login's token could not be renewed, for a reason that may pass.
+var ErrNotRenewed = errors.New("the login could not be renewed just now")
+
 // A keeper holds this process's view of one stored login, and renews it.
 type keeper struct {
 	store *store
@@ -80,7 +83,7 @@ func (k *keeper) renew(ctx context.Context, stale *record) (renewal, error) {
 	case result := <-shared:
 		return result.Val.(renewal), result.Err
 	case <-ctx.Done():
-		return renewal{}, ctx.Err()
+		return renewal{}, fmt.Errorf("%w: %w", ErrNotRenewed, ctx.Err())
 	}
 }
 
@@ -103,6 +106,11 @@ func (k *keeper) replace(ctx context.Context, stale *record) (renewal, error) {
 
 	k.unsaved <- struct{}{}
 	defer func() { <-k.unsaved }()
+	// A refresh token may work only once, so it is not spent unless the next can be kept.
+	err = k.store.save(stored)
+	if err != nil {
+		return renewal{}, fmt.Errorf("%w, and is kept: %s", ErrNotRenewed, err.Error())
+	}
 	token, err := fetchToken(ctx, k.oauth, stored)
 	if isRefusal(err) {
 		k.noteRefusal(stored)
@@ -110,7 +118,7 @@ func (k *keeper) replace(ctx context.Context, stale *record) (renewal, error) {
 	}
 	if err != nil {
 		// The cause is not wrapped, or it would pass for the MCP server's failure.
-		return renewal{}, fmt.Errorf("the login could not be renewed just now, and is kept: %s", describe(err))
+		return renewal{}, fmt.Errorf("%w, and is kept: %s", ErrNotRenewed, describe(err))
 	}
 	renewed := stored.withToken(token)
 	err = k.store.save(renewed)

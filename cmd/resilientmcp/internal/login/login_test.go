@@ -93,6 +93,10 @@ func TestLogInFindsItsWay(t *testing.T) {
 			r.Next("initialize", mcptest.ErrorPage(401))
 			r.Next(issuerMetadata, mcptest.ErrorPage(404))
 		},
+		"OpenID's metadata, and a front page elsewhere": func(r *rig) {
+			r.Next(issuerMetadata, mcptest.ErrorPage(200))
+			r.Next(openIDMetadata, func(w http.ResponseWriter, _ *mcptest.Request) { answer(w, 200, r.metadata) })
+		},
 		"only calls need a token": func(r *rig) {
 			r.Next("initialize", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`))
 			r.Next(resourceMetadata, metadata)
@@ -117,12 +121,13 @@ func TestFailedLogInNamesItsCauseAndKeepsTheOldOne(t *testing.T) {
 		"asks for no login": func(r *rig, _ *Options) {
 			r.Next("initialize", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`))
 		},
-		"reading the server's OAuth metadata": func(r *rig, _ *Options) { r.Always("/metadata", mcptest.ErrorPage(503)) },
-		"is for the resource":                 func(r *rig, _ *Options) { r.resource = site + "/mc" },
-		"has a query":                         func(r *rig, _ *Options) { r.resource = r.server.String() },
-		"does not declare PKCE":               func(r *rig, _ *Options) { delete(r.metadata, "code_challenge_methods_supported") },
-		"no web page":                         func(r *rig, _ *Options) { r.metadata["authorization_endpoint"] = "file://localhost/program" },
-		"give it with --client-id":            func(r *rig, _ *Options) { delete(r.metadata, "registration_endpoint") },
+		"reading the server's OAuth metadata":         func(r *rig, _ *Options) { r.Always("/metadata", mcptest.ErrorPage(503)) },
+		"reading the authorization server's metadata": func(r *rig, _ *Options) { r.Always(issuerMetadata, mcptest.ErrorPage(200)) },
+		"is for the resource":                         func(r *rig, _ *Options) { r.resource = site + "/mc" },
+		"has a query":                                 func(r *rig, _ *Options) { r.resource = r.server.String() },
+		"does not declare PKCE":                       func(r *rig, _ *Options) { delete(r.metadata, "code_challenge_methods_supported") },
+		"no web page":                                 func(r *rig, _ *Options) { r.metadata["authorization_endpoint"] = "file://localhost/program" },
+		"give it with --client-id":                    func(r *rig, _ *Options) { delete(r.metadata, "registration_endpoint") },
 		"no client could be registered": func(r *rig, _ *Options) {
 			r.Next("/register", mcptest.Respond(201, mcptest.JSON, `{"client_id":1,"client_secret":"`+mcptest.Secret+`"}`))
 		},

@@ -27,8 +27,7 @@ const (
 	querySecret  = "query-secret-123"
 	clientSecret = "client-secret-123"
 
-	issuerMetadata = "/.well-known/oauth-authorization-server"
-	call           = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"write","arguments":{"key":"k"}}}`
+	call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"write","arguments":{"key":"k"}}}`
 )
 
 // A rig is an MCP server that wants a token, and its authorization server, behind

@@ -150,3 +150,18 @@ func TestLogOutWithoutALogin(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, removed)
 }
+
+func TestRefreshTokenIsNotSpentIfTheNextCannotBeSaved(t *testing.T) {
+	withLogin(t, func(t *testing.T, r *rig) {
+		// Permissions do not stop root. This name leaves no room for a temporary file's digits.
+		s := r.store()
+		content := readFile(t, s.path)
+		s.path = filepath.Join(filepath.Dir(s.path), strings.Repeat("a", 250)+".json")
+		writeFile(t, s.path, content)
+
+		_, err := newKeeper(s, r.client()).renew(t.Context(), r.stored())
+		require.ErrorIs(t, err, ErrNotRenewed)
+		require.ErrorContains(t, err, "saving the login")
+		assert.Empty(t, r.Seen("/token"))
+	})
+}

@@ -84,7 +84,7 @@ func (x *exchange) statusOfFailure(reply *upstream.Reply) int {
 	status := reply.Status()
 	inBand := len(x.sent.messages) > 0 && !x.sent.isHandshake()
 	switch {
-	case status == http.StatusUnauthorized && !x.proxy.ownsLogin:
+	case status == http.StatusUnauthorized && !x.proxy.ownsLogin():
 		return status // the client may have a login of its own
 	case inBand && x.sent.hasRequest():
 		return http.StatusOK

@@ -39,9 +39,9 @@ type Proxy struct {
 	listener net.Listener
 	guard    guard
 
-	// ownsLogin says that a login was stored at the start, so that a 401 for a
-	// client with no credentials is for the proxy's user to mend.
-	ownsLogin bool
+	// ownsLogin reports whether a login is stored, or was at the start, so that a 401
+	// for a client with no credentials is for the proxy's user to mend.
+	ownsLogin func() bool
 
 	listeners listeners
 	calls     inflight.Group // what a shutdown waits for
@@ -51,12 +51,12 @@ type Proxy struct {
 // New returns a Proxy for the requests that come to listener. Their Host may be
 // loopback, one of hosts, or any IP address if listener is not on loopback.
 func New(client *upstream.Client, listener net.Listener, hosts []string) *Proxy {
-	address := addressOf(listener)
+	address, hadLogin := addressOf(listener), client.HasLogin()
 	return &Proxy{
 		client:    client,
 		listener:  listener,
 		guard:     guard{hosts: hosts, anyAddress: !address.Addr().IsLoopback(), port: address.Port()},
-		ownsLogin: client.HasLogin(),
+		ownsLogin: func() bool { return hadLogin || client.HasLogin() },
 	}
 }
 

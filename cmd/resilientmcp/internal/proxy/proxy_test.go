@@ -194,6 +194,13 @@ func TestErrorPageNeverReachesTheClient(t *testing.T) {
 	})
 }
 
+func TestHeadersOfAFailureHoldNoSecret(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.Next("initialize", mcptest.ErrorPage(401).With("WWW-Authenticate", `Bearer error_description="bad key `+mcptest.Secret+`"`))
+		assert.Equal(r.t, `Bearer error_description="bad key [redacted]"`, r.post(initialize).header.Get("WWW-Authenticate"))
+	})
+}
+
 func TestClientsAcceptEncodingIsDropped(t *testing.T) {
 	const response = `{"jsonrpc":"2.0","id":1,"result":{}}`
 	var packed bytes.Buffer

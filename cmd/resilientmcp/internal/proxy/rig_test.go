@@ -65,7 +65,7 @@ func run(t *testing.T, change func(*setup), test func(*rig)) {
 		listener := &pipeListener{address: s.address, conns: make(chan net.Conn), closed: make(chan struct{})}
 		r.client = &http.Transport{DialContext: listener.dial, DisableCompression: true}
 		r.proxy = New(server.NewClientWithoutLogin(), listener, s.hosts)
-		r.proxy.ownsLogin = s.ownsLogin
+		r.proxy.ownsLogin = func() bool { return s.ownsLogin }
 		ctx, signal := context.WithCancel(t.Context())
 		r.signal = signal
 		go func() { r.ended <- r.proxy.Serve(ctx) }()

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // minSecretSize is the size under which a string occurs in any text, and is not redacted.
@@ -65,13 +67,14 @@ func Parts(value string) []string {
 // A Redactor takes secrets out of text.
 type Redactor struct{ *strings.Replacer }
 
-// New returns a Redactor of those secrets that are long enough to tell from other text.
+// New returns a Redactor of those secrets that can be told from other text,
+// and from the protocol versions that a server lists in its errors.
 func New(secrets []string) Redactor {
 	// The longest goes first, or one that starts another would leave the rest of it.
 	longestFirst := slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, secret := range longestFirst {
-		if len(secret) >= minSecretSize {
+		if len(secret) >= minSecretSize && !mcp.IsVersion(secret) {
 			pairs = append(pairs, secret, "[redacted]")
 		}
 	}

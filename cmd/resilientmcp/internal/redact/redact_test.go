@@ -22,18 +22,18 @@ func TestURLs(t *testing.T) {
 }
 
 func TestSecretsAreRedactedHoweverTheyAreQuoted(t *testing.T) {
-	u, err := url.Parse("https://mcp.test/mcp?v=2&api_key=one%2ftwo%20three")
+	u, err := url.Parse("https://mcp.test/mcp?v=2025-06-18&api_key=one%2ftwo%20three")
 	require.NoError(t, err)
 	r := New(Secrets(u, http.Header{"Authorization": {"Bearer c2VjcmV0LXRva2Vu=="}, "Cookie": {`a=first-secret; b="first-secret-too"`}}))
 
 	for text, want := range map[string]string{
-		"key one%2ftwo%20three":    "key [redacted]",
-		"key one%2Ftwo+three":      "key [redacted]",
-		"key one/two three":        "key [redacted]",
-		"token c2VjcmV0LXRva2Vu==": "token [redacted]",
-		"token c2VjcmV0LXRva2Vu":   "token [redacted]",
-		"cookie first-secret-too":  "cookie [redacted]",
-		"Bearer, version 2":        "Bearer, version 2",
+		"key one%2ftwo%20three":      "key [redacted]",
+		"key one%2Ftwo+three":        "key [redacted]",
+		"key one/two three":          "key [redacted]",
+		"token c2VjcmV0LXRva2Vu==":   "token [redacted]",
+		"token c2VjcmV0LXRva2Vu":     "token [redacted]",
+		"cookie first-secret-too":    "cookie [redacted]",
+		"Bearer, version 2025-06-18": "Bearer, version 2025-06-18",
 	} {
 		assert.Equal(t, want, r.Replace(text))
 	}

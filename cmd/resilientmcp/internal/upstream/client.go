@@ -126,7 +126,7 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 	}
 	reply.Response = resp
 	if !reply.OK() || outcome().Err != nil && !wire.IsStream(resp) {
-		reply.redactBody()
+		reply.redact()
 	}
 	return reply
 }

@@ -78,10 +78,10 @@ func (r *Reply) RetryAfterSeconds() int64 {
 	return int64(math.Ceil(r.outcome().RetryAfter.Seconds()))
 }
 
-// redactBody takes the command's secrets out of a failure's body, and drops one
-// that is not JSON. The library does so only for what it takes for MCP, and it
-// knows a secret header only by its name.
-func (r *Reply) redactBody() {
+// redact takes the command's secrets out of a failure's headers and body, and drops a
+// body that is not JSON. The library does so only for what it takes for MCP,
+// and it knows a secret header only by its name.
+func (r *Reply) redact() {
 	resp := r.Response
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // a cut body is not JSON
 	resp.Body.Close()
@@ -92,7 +92,16 @@ func (r *Reply) redactBody() {
 	if resp.Request != nil { // it has the stored login's token
 		secrets = slices.Concat(secrets, redact.Parts(resp.Request.Header.Get("Authorization")))
 	}
-	body = redact.New(secrets).ReplaceInJSON(body)
+	redactor := redact.New(secrets)
+	for name, values := range resp.Header {
+		if name == mcp.HeaderSession || name == "Set-Cookie" {
+			continue // The client must send these back as they are.
+		}
+		for i, value := range values {
+			values[i] = redactor.Replace(value)
+		}
+	}
+	body = redactor.ReplaceInJSON(body)
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Del("Content-Encoding")
