@@ -10,8 +10,8 @@ import (
 // NewClient returns the client to give an MCP SDK. It sends through a new
 // [Transport] around base. A nil base means [NewBaseTransport].
 //
-// The client follows only redirects that keep the origin and the method: a token or
-// a session id must not travel to another host.
+// The client follows only redirects that keep the method, and keep the origin or
+// upgrade it to HTTPS: a token or a session id must not travel to another host.
 //
 // Given a request's GetBody, net/http may send the request a second time by itself.
 // So wherever that could run a tool twice, base gets no GetBody. A base that needs

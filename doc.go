@@ -7,7 +7,8 @@
 // It promises that:
 //
 //  1. One fault costs at most one request. The session outlives it.
-//  2. A failed request ends in an error that says what happened.
+//  2. A failed request ends in an error that says what happened. The transport
+//     adds no hang.
 //  3. A side effect happens at most once, unless you say that a tool is safe to
 //     repeat. See [WithRepeatableTools].
 //  4. Errors hold no error page, token, session id, URL query or userinfo.
@@ -23,7 +24,8 @@
 //   - A request gets a JSON-RPC error of its own, with code
 //     [CodeTransportFailure]. [TrackOutcome] tells its caller whether it may have run.
 //   - A notification is accepted, and its loss is reported. See [WithObserver].
-//   - A handshake or an OAuth request gets an [*HTTPError], without the body.
+//   - A handshake or an OAuth request gets an [*HTTPError] for a 5xx or a 429,
+//     without the body.
 //   - The listening stream stays open while connections come and go beneath it,
 //     and stays idle if the server refuses it.
 //

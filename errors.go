@@ -29,7 +29,8 @@ var ErrStateLost = fault.ErrStateLost
 
 // An HTTPError reports an error status, or a 2xx whose reply was unusable.
 // [Transport.RoundTrip] returns one for a handshake or an OAuth request that
-// fails for good, and [Outcome], [Event] and [Report] hold one for any request.
+// fails so for good, unless the client acts on the status or the URL may hold a
+// secret. [Outcome], [Event] and [Report] hold one for any request.
 //
 // However it is printed or logged, it shows nothing of the URL or the response's body.
 type HTTPError struct {

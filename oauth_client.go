@@ -21,7 +21,7 @@ const oauthTimeout = 30 * time.Second
 //     from https to http. Other requests carry secrets, and stay with their origin.
 //
 // base supplies the TLS and proxy settings, and is not modified. Nil means those
-// of [http.DefaultTransport]. GETs do not use its dial functions.
+// of [http.DefaultTransport]. GETs use its dial functions only to reach a proxy.
 //
 // For an authorization server on a private network, use [NewClient] instead.
 func NewOAuthClient(base *http.Transport, opts ...Option) *http.Client {

@@ -132,7 +132,11 @@ func WithBackOff(newBackOff func() backoff.BackOff) Option {
 // cannot make a tool run twice. A network error or a broken reply comes as a
 // [*url.Error] with a nil response. An error from check means no.
 //
-// The default, also for nil, is [retryablehttp.DefaultRetryPolicy] and status 408.
+// It is not asked where the Transport knows better than a status can show: about a lost
+// session, a proxy's 404, a firewall's 403 to server/discover, or an HTTP/2 GOAWAY.
+//
+// The default, also for nil, is [retryablehttp.DefaultRetryPolicy] and the statuses
+// 408, 421 and 425.
 func WithCheckRetry(check retryablehttp.CheckRetry) Option {
 	return Option{set: func(p *policy) { p.CheckRetry = check }}
 }
@@ -169,7 +173,7 @@ func WithProtocolVersion(version string, match func(endpoint *url.URL) bool) Opt
 }
 
 // WithProtocolFallback lets a client go on to initialize after server/discover
-// has failed with a 5xx, a 408, a 429 or a network error. By default that
+// has failed with a 5xx, 408, 421, 425, 429 or a network error. By default that
 // initialize fails too, so that an outage cannot silently downgrade the protocol.
 func WithProtocolFallback() Option {
 	return Option{set: func(p *policy) { p.allowsFallback = true }}

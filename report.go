@@ -22,7 +22,7 @@ type Report struct {
 	Server     string        // from [WithName], or else the URL's host with any port
 	Method     string        // the MCP method; empty for a batch, a response and OAuth
 	Tool       string        // the tool's name, for tools/call
-	Duration   time.Duration // from the start of RoundTrip to the response's last byte
+	Duration   time.Duration // from just before the first attempt to the response's last byte
 	Attempts   int           // how many times the request was sent
 	StatusCode int           // of the last attempt, or zero if it got none
 	Ending     Ending
