@@ -40,7 +40,7 @@ func classifyGET(r *request.Request, protocol endpoint.Protocol, allOAuth bool) 
 	case !mcp.Accepts(h, mcp.SSE):
 		return request.Other
 	case mcp.Header(h, mcp.HeaderSession) != "", protocol == endpoint.Streamable, session.IsMadeUp(mcp.Header(h, mcp.HeaderLastEvent)):
-		return request.Listen
+		return request.GETStream
 	}
 	return request.Other // It may be an HTTP+SSE client's, which an idle stream would hang.
 }
@@ -91,8 +91,8 @@ func classifyMessages(r *request.Request, marked bool) request.Kind {
 		return request.Message
 	case m.Method == mcp.Discover || m.Method == mcp.Initialize:
 		return request.Handshake
-	case m.Method == mcp.Listen && r.Repeatable(func(string) bool { return false }):
-		return request.Subscribe
+	case m.Method == mcp.SubscriptionsListen && r.Repeatable(func(string) bool { return false }):
+		return request.Subscription
 	}
 	return request.Message
 }

@@ -24,13 +24,13 @@ type delivery struct {
 func (d delivery) serve() (*http.Response, error) {
 	c, r := d.call, d.call.Request
 	switch r.Kind {
-	case request.Listen:
+	case request.GETStream:
 		rest := c.ResumeAbandoned()
 		if rest != nil {
 			return d.NewStream(rest), nil
 		}
 		return stream.Listen(c, d)
-	case request.Subscribe:
+	case request.Subscription:
 		return stream.Subscribe(c, d)
 	case request.Delete:
 		return d.endSession(), nil
@@ -101,7 +101,7 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 		return nil, f.Err
 	case d.keepsStatus(f):
 		return d.newVerdict(f), nil
-	case r.Kind == request.Handshake || r.Kind == request.OAuth:
+	case r.Kind.Negotiates():
 		return d.asHTTPError(f)
 	case len(r.Pending.All) == 0:
 		return d.newReply(http.StatusAccepted, nil), nil
@@ -111,11 +111,10 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 
 // keepsStatus reports whether the client acts on the status of f.
 func (d delivery) keepsStatus(f *fault.Failure) bool {
-	kind := d.call.Request.Kind
 	switch {
 	case f.Cause == fault.CauseLost:
 		return !d.call.IsRecoverable()
-	case f.Status/100 == 4 && f.Status != http.StatusTooManyRequests && (kind == request.Handshake || kind == request.OAuth):
+	case f.Status/100 == 4 && f.Status != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
 		return true
 	}
 	return f.Cause == fault.CauseVerdict

@@ -1,7 +1,6 @@
 package resilientmcp
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -58,28 +57,31 @@ func (h handshake) probe() (*http.Response, error) {
 		return h.deliver(x, nil)
 	}
 
-	// If time has ended its resends, the fault that began them is what went wrong.
-	last := f
-	if earlier := c.Record.LastFault(); earlier != nil && errors.Is(f.Err, fault.ErrResendsOver) {
-		f, last = earlier, earlier
-	} else if earlier != nil && f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
-		last = earlier
+	// If time has ended its resends, the fault that began them is what went wrong. The
+	// client is told f, and cause decides whether its initialize may follow.
+	cause, earlier := f, c.Record.LastFault()
+	switch {
+	case earlier == nil:
+	case errors.Is(f.Err, fault.ErrResendsOver):
+		f, cause = earlier, earlier
+	case f.IsDeadline():
+		cause = earlier
 	}
 	switch {
-	case last.IsChallenge(): // A login may change the answer.
-	case last.Cause == fault.CauseVerdict && !last.IsBotChallenge():
+	case cause.IsChallenge(): // A login may change the answer.
+	case cause.Cause == fault.CauseVerdict && !cause.IsBotChallenge():
 		h.probes.Forget(h.prober())
-	case h.policy.allowsFallback, mayBeLegacyServer(last):
-		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *last})
+	case h.policy.allowsFallback, mayBeLegacyServer(cause):
+		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause})
 	default:
-		last.Reason += " (no fallback to initialize without WithProtocolFallback)"
-		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *last, Blocks: true})
+		cause.Reason += " (no fallback to initialize without WithProtocolFallback)"
+		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause, Blocks: true})
 	}
-	if last.IsUnusableReply() {
+	if cause.IsUnusableReply() {
 		// An error in band lets the client fall back.
 		defer c.End()
 		c.Record.GiveUp(f)
-		return h.newReply(http.StatusOK, h.errorResponses(last)), nil
+		return h.newReply(http.StatusOK, h.errorResponses(cause)), nil
 	}
 	return h.deliver(nil, f)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// An OAuth request passes through the retry loop and is otherwise left as it is.
-// Its 4xx answers are control flow, so they keep their status.
+// An OAuth request passes through the retry loop, and is sent as it is. Its 4xx
+// answers, but for 429, are control flow: they keep their status and OAuth's own fields.
 
 func isOAuthMetadata(u *url.URL) bool {
 	_, name, _ := strings.Cut(u.Path, "/.well-known/")

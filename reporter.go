@@ -22,7 +22,7 @@ type reporter struct {
 // Follows leaves out a subscription, which go-sdk issues with the context of Connect.
 // A GET may yet prove to resume a request.
 func (p *reporter) Follows(r *request.Request) bool {
-	if r.Kind == request.Subscribe || r.Kind == request.Delete {
+	if r.Kind == request.Subscription || r.Kind == request.Delete {
 		return false
 	}
 	return len(p.requestObservers) > 0 || trackerFrom(r.HTTP.Context()) != nil
@@ -61,7 +61,7 @@ func (p *reporter) Progress(r *request.Request, s send.Status) {
 }
 
 func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, took time.Duration) {
-	if len(p.requestObservers) == 0 || r.Kind == request.Listen {
+	if len(p.requestObservers) == 0 || r.Kind == request.GETStream {
 		return
 	}
 	report := Report{

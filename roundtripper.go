@@ -15,7 +15,7 @@ import (
 // Transport is an [http.RoundTripper] for MCP clients. One Transport can serve
 // any number of clients, users and servers at once.
 //
-// The zero Transport is the same as NewTransport(nil).
+// The zero Transport sends through [http.DefaultTransport], and has no options.
 type Transport struct {
 	base    base
 	options options
@@ -83,7 +83,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if known == nil {
 		known = mem.endpoints.Ensure(key)
 	}
-	if r.Kind == request.Handshake || r.Kind == request.OAuth {
+	if r.Kind.Negotiates() {
 		s = nil
 	}
 	path := send.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Sessions: &mem.sessions, Endpoint: known, EndpointKey: key}

@@ -81,7 +81,7 @@ func (a *Admission) Join(lane Lane, r Refusal) *Ticket {
 		a.queues[lane] = q
 	}
 	q.takeUnrefused(now)
-	if q.isEmpty() {
+	if q.allTaken() {
 		q.open(now.Add(r.RetryAfter))
 	}
 	q.members++
@@ -114,7 +114,7 @@ func (a *Admission) drop(q *queue) {
 	if q.members == 0 && !q.givenUp.set {
 		delete(a.queues, q.lane)
 	}
-	a.troubled.Store(len(a.queues) > 0 || a.outage.set)
+	a.updateTroubled()
 }
 
 // sweep forgets, now and then, the lanes that were given up on long ago.
@@ -123,5 +123,7 @@ func (a *Admission) sweep(now time.Time) {
 		a.sweptAt = now
 		maps.DeleteFunc(a.queues, func(_ Lane, q *queue) bool { return q.members == 0 && !q.givenUp.holds(now) })
 	}
-	a.troubled.Store(len(a.queues) > 0 || a.outage.set)
+	a.updateTroubled()
 }
+
+func (a *Admission) updateTroubled() { a.troubled.Store(len(a.queues) > 0 || a.outage.set) }

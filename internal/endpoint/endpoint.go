@@ -1,6 +1,6 @@
 // Package endpoint owns what the transport knows of a URL: its protocol, its HTTP
 // version, its failed probes, and the admission of resends to it. It sends nothing,
-// and knows nothing of sessions. It keeps no URL and no credential, only digests.
+// and keeps no state of a session. Of URLs and credentials it keeps only digests.
 package endpoint
 
 import (

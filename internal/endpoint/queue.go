@@ -85,12 +85,12 @@ func (q *queue) dispatch() {
 func (q *queue) takeUnrefused(now time.Time) {
 	for len(q.sent) > 0 && now.Sub(q.sent[0].sentAt) >= takenAfter {
 		q.running = append(q.running, q.sent[0])
-		q.take(q.sent[0])
+		q.markTaken(q.sent[0])
 	}
 }
 
-// isEmpty reports whether every member's resend has been taken.
-func (q *queue) isEmpty() bool { return len(q.running) == q.members }
+// allTaken reports whether every member's resend has been taken.
+func (q *queue) allTaken() bool { return len(q.running) == q.members }
 
 // movedAt returns when the queue was last seen to move, as t's resend is refused.
 func (q *queue) movedAt(t *Ticket) time.Time {
@@ -104,9 +104,10 @@ func (q *queue) movedAt(t *Ticket) time.Time {
 	return q.openedAt
 }
 
-// take notes that the server has taken t's resend.
-func (q *queue) take(t *Ticket) {
-	if !remove(&q.sent, t) {
+// markTaken notes that the server has taken t's resend.
+func (q *queue) markTaken(t *Ticket) {
+	wasSent := remove(&q.sent, t)
+	if !wasSent {
 		return
 	}
 	q.moves++

@@ -137,7 +137,7 @@ func (t *Ticket) Answered() {
 	a.noteAnswer()
 	q.answered()
 	q.openedAt = time.Now()
-	q.take(t)
+	q.markTaken(t)
 }
 
 // Leave ends the membership.

@@ -28,17 +28,24 @@ func (f *Failure) findResponse(q Question, a Answer) (marks handlerMarks) {
 	for v := range values(a.Body) {
 		unfinished = unfinished && !v.whole
 		for _, m := range v.msgs {
-			isRPC, isCut := m.IsRPC || q.IsOwnID(m.ID), a.Truncated && !v.whole
-			isResult := m.Result.Exists() && !m.Error.Exists()
-			isNews := m.IsRPC && m.HasMethod && !m.Error.Exists() && !q.IsOwnID(m.ID)
-			marks.message = marks.message || isNews || isRPC && isResult || isCut && (isRPC || isResult)
-			marks.ownID = marks.ownID || m.Error.Exists() && q.IsOwnID(m.ID)
-			if v.whole && m.IsRPC && m.Error.Exists() && f.RPC == nil {
+			hasOwnID, hasError := q.IsOwnID(m.ID), m.Error.Exists()
+			isRPC := m.IsRPC || hasOwnID
+			isResult := m.Result.Exists() && !hasError
+			isServerMessage := m.IsRPC && m.HasMethod && !hasError && !hasOwnID
+			mayBeCutResult := a.Truncated && !v.whole && (isRPC || isResult)
+			if isServerMessage || isRPC && isResult || mayBeCutResult {
+				marks.message = true
+			}
+			if hasError && hasOwnID {
+				marks.ownID = true
+			}
+			if v.whole && m.IsRPC && hasError && f.RPC == nil {
 				f.RPC, f.RPCID = jsonrpc.ParseError(m.Error.In(v.data)), string(m.IDAt.In(v.data))
 			}
 		}
 	}
-	marks.ownID = marks.ownID || unfinished // It may have been about to come.
+	// A body that was cut before its first whole value may have held the request's id.
+	marks.ownID = marks.ownID || unfinished
 	return marks
 }
 

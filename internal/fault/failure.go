@@ -5,6 +5,7 @@
 package fault
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -24,7 +25,7 @@ const (
 	CauseLost                  // The server does not know the session.
 	CauseReply                 // A 2xx without the response.
 	CauseResponse              // A 2xx whose JSON-RPC error may mean a lost session.
-	CauseLocal                 // The transport did not send the request.
+	CauseLocal                 // The transport holds the request back, or cannot recover its session.
 )
 
 // A Suspicion is what an answer suggests about the session.
@@ -131,12 +132,20 @@ func (f *Failure) With(outlook Outlook) *Failure {
 	return &changed
 }
 
+// WithoutSuspicion returns a copy of f that does not suggest a lost session.
+func (f *Failure) WithoutSuspicion() *Failure { return f.With(f.Outlook) }
+
 // AsLoss is [Failure.With] for an answer that has proved to mean a lost session.
 func (f *Failure) AsLoss(outlook Outlook) *Failure {
 	lost := f.With(outlook)
 	lost.Cause = CauseLost
 	lost.Reason = "the server does not know the session (" + StatusText(f.Status) + ")"
 	return lost
+}
+
+// IsDeadline reports whether the context's deadline has ended the attempt.
+func (f *Failure) IsDeadline() bool {
+	return f.Cause == CauseAborted && errors.Is(f.Err, context.DeadlineExceeded)
 }
 
 // IsChallenge reports whether the answer asks the client to log in.

@@ -39,6 +39,8 @@ type Standing struct {
 // Next says what follows from a failure. No write is sent again unless it says
 // so, which is what keeps a side effect from happening twice.
 func Next(f *Failure, s Standing) Step {
+	lostUnchecked := f.Cause == CauseLost && f.Outlook == AskPolicy
+	mayHaveRun := s.MayHaveRun || !f.NotRun
 	switch {
 	case f.Cause == CauseAborted:
 		return GiveUp
@@ -50,9 +52,9 @@ func Next(f *Failure, s Standing) Step {
 		return Resume
 	case f.Suspicion != NoSuspicion && s.MayCheckSession:
 		return CheckSession
-	case f.Outlook == Final, !s.Resendable, f.Cause == CauseLost && f.Outlook == AskPolicy, f.Cause == CauseResponse:
+	case f.Outlook == Final, !s.Resendable, lostUnchecked, f.Cause == CauseResponse:
 		return GiveUp
-	case (s.MayHaveRun || !f.NotRun) && !s.Repeatable():
+	case mayHaveRun && !s.Repeatable():
 		return GiveUp
 	case f.Outlook == Immediate && s.MayResendNow:
 		return ResendNow

@@ -50,13 +50,14 @@ func Judge(q Question, a Answer) *Failure {
 	}
 	marks := f.findResponse(q, a)
 	fromHandler := marks.any()
+	fromLimiter := !marks.message && (!marks.ownID || a.Header.Get("Retry-After") != "")
 
 	switch {
 	case f.IsChallenge() && f.hasChallengeHeader():
 		f.Cause, f.NotRun = CauseVerdict, !fromHandler
 	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && f.saysMethodUnknown():
 		f.Cause = CauseVerdict
-	case a.Status == http.StatusTooManyRequests && !marks.message && (!marks.ownID || a.Header.Get("Retry-After") != ""):
+	case a.Status == http.StatusTooManyRequests && fromLimiter:
 		f.NotRun = true
 	case (a.Status == http.StatusMisdirectedRequest || a.Status == http.StatusTooEarly) && !fromHandler:
 		f.NotRun = true

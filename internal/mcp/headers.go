@@ -11,6 +11,9 @@ const (
 	HeaderSession   = "Mcp-Session-Id"
 	HeaderVersion   = "Mcp-Protocol-Version"
 	HeaderLastEvent = "Last-Event-Id"
+
+	HeaderIdempotency    = "Idempotency-Key"
+	HeaderOldIdempotency = "X-Idempotency-Key"
 )
 
 // Media types.
@@ -95,7 +98,7 @@ func CoversBody(name string) bool {
 // not to the client that sent it.
 func DescribesMessage(name string) bool {
 	switch name {
-	case "Content-Type", "Content-Length", "Content-Encoding", "Idempotency-Key", "X-Idempotency-Key",
+	case "Content-Type", "Content-Length", "Content-Encoding", HeaderIdempotency, HeaderOldIdempotency,
 		"Mcp-Method", "Mcp-Name", HeaderLastEvent:
 		return true
 	}

@@ -23,21 +23,21 @@ func IsVersion(s string) bool {
 
 // The methods that the transport treats specially.
 const (
-	Discover     = "server/discover"
-	Initialize   = "initialize"
-	Initialized  = "notifications/initialized"
-	Cancelled    = "notifications/cancelled"
-	Progress     = "notifications/progress"
-	Ping         = "ping"
-	CallTool     = "tools/call"
-	ListTools    = "tools/list"
-	ToolsChanged = "notifications/tools/list_changed"
-	Updated      = "notifications/resources/updated"
-	SetLevel     = "logging/setLevel"
-	Subscribe    = "resources/subscribe"
-	Unsubscribe  = "resources/unsubscribe"
-	Listen       = "subscriptions/listen"
-	Acknowledged = "notifications/subscriptions/acknowledged"
+	Discover            = "server/discover"
+	Initialize          = "initialize"
+	Initialized         = "notifications/initialized"
+	Cancelled           = "notifications/cancelled"
+	Progress            = "notifications/progress"
+	Ping                = "ping"
+	CallTool            = "tools/call"
+	ListTools           = "tools/list"
+	ToolsChanged        = "notifications/tools/list_changed"
+	Updated             = "notifications/resources/updated"
+	SetLevel            = "logging/setLevel"
+	SubscribeResource   = "resources/subscribe"
+	UnsubscribeResource = "resources/unsubscribe"
+	SubscriptionsListen = "subscriptions/listen"
+	Acknowledged        = "notifications/subscriptions/acknowledged"
 )
 
 // Lists names what a server can declare, list and report changes of.
@@ -55,7 +55,7 @@ var methods = func() map[string]method {
 		ListTools, "resources/list", "resources/templates/list", "prompts/list", "tasks/list", "skills/list",
 		"resources/read", "resources/directory/read", "prompts/get", "completion/complete",
 		"tasks/get", "tasks/result", "skills/get",
-		Subscribe, Unsubscribe, Listen, SetLevel,
+		SubscribeResource, UnsubscribeResource, SubscriptionsListen, SetLevel,
 	}
 	writes := []string{
 		CallTool, "tasks/cancel", "tasks/update",
@@ -87,7 +87,7 @@ func IsRead(name string) bool { return methods[name].read || strings.HasSuffix(n
 
 // HasEmptyResult reports whether the method's result says nothing but "done".
 func HasEmptyResult(name string) bool {
-	return name == Ping || name == SetLevel || name == Subscribe || name == Unsubscribe
+	return name == Ping || name == SetLevel || name == SubscribeResource || name == UnsubscribeResource
 }
 
 // ConcernsSession reports whether a server's message is about the session as a

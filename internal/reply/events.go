@@ -97,8 +97,8 @@ func (r *Reader) Advance() *fault.Failure {
 		return r.acceptEvent(ev, err == nil)
 	case errors.Is(err, sse.ErrTooLarge):
 		return r.broken(err)
-	case r.messages.orphan != nil:
-		return r.adoptOrphan()
+	case r.messages.unmatchedError != nil:
+		return r.adoptUnmatchedError()
 	}
 	return r.end()
 }
@@ -106,7 +106,7 @@ func (r *Reader) Advance() *fault.Failure {
 // end returns the failure that the end of the stream is.
 func (r *Reader) end() *fault.Failure {
 	switch {
-	case r.req.Pending.Open() == 0 && r.req.Kind != request.Listen:
+	case r.req.Pending.Open() == 0 && r.req.Kind != request.GETStream:
 		return streamOver
 	case r.messages.stray != nil:
 		return r.messages.stray
@@ -114,10 +114,10 @@ func (r *Reader) end() *fault.Failure {
 	return r.broken(errEnded)
 }
 
-// adoptOrphan makes the error that named no request the answer, since no other came.
-func (r *Reader) adoptOrphan() *fault.Failure {
-	data := r.messages.orphan
-	r.messages.orphan, r.Whole = nil, true
+// adoptUnmatchedError makes the error that named no request the answer, since no other came.
+func (r *Reader) adoptUnmatchedError() *fault.Failure {
+	data := r.messages.unmatchedError
+	r.messages.unmatchedError, r.Whole = nil, true
 	r.acceptData(data)
 	r.Ready = AsEvents(r.messages.got.msgs...)
 	r.reportRepair()
@@ -149,7 +149,7 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 		// Clients skip these. An endpoint event opens an HTTP+SSE stream.
 		r.Finite = r.Finite || ev.Name == "endpoint"
 		got.msgs, got.flaw, intact = [][]byte{ev.Data}, nil, !ev.Irregular
-	case errors.Is(got.flaw, jsonrpc.ErrTooDeep) && r.req.Pending.Open() > 0 && r.req.Kind != request.Subscribe:
+	case errors.Is(got.flaw, jsonrpc.ErrTooDeep) && r.req.Pending.Open() > 0 && r.req.Kind != request.Subscription:
 		return r.broken(got.flaw)
 	}
 	if got.flaw != nil {
@@ -191,7 +191,8 @@ func (r *Reader) acceptData(data []byte) {
 func (r *Reader) ReadAhead(enough func(ahead []byte) bool) *fault.Failure {
 	ahead := bytes.Clone(r.Ready)
 	for r.req.Pending.Open() > 0 && !enough(ahead) {
-		if f := r.Advance(); f != nil {
+		f := r.Advance()
+		if f != nil {
 			return f
 		}
 		ahead = append(ahead, r.Ready...)

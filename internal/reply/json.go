@@ -160,7 +160,7 @@ func (r *Reader) acceptJSON(data []byte) *fault.Failure {
 			r.Unanswered = r.broken(cmp.Or(got.flaw, errNoReply))
 		}
 	}
-	if r.req.Pending.Open() == open && r.req.Kind != request.Listen {
+	if r.req.Pending.Open() == open && r.req.Kind != request.GETStream {
 		return r.Unanswered
 	}
 

@@ -30,9 +30,9 @@ type messageState struct {
 	value scanned // value is the latest.
 	got   accepted
 
-	brought bool           // A sound message has come.
-	stray   *fault.Failure // stray says why something was not the response, should none follow.
-	orphan  []byte         // orphan is an error under no request's id, which is the answer should none follow.
+	sawMessage     bool           // A sound message has come.
+	stray          *fault.Failure // stray says why something was not the response, should none follow.
+	unmatchedError []byte         // unmatchedError is an error under no request's id, which is the answer should none follow.
 
 	repair   string // repair is the first thing that was wrong.
 	reported bool   // The hooks have been told of the repair.
@@ -60,7 +60,11 @@ func (v *scanned) scan(data []byte, source jsonrpc.Source) {
 	v.end, v.folded = s.Offset(), false
 	for i := range v.msgs {
 		m := &v.msgs[i]
-		v.folded = v.folded || m.HasForeign && !m.HasMethod && (m.ID == "" || !m.Result.Exists() && !m.Error.Exists())
+		hasOutcome := m.Result.Exists() || m.Error.Exists()
+		isIncomplete := !m.HasMethod && (m.ID == "" || !hasOutcome)
+		if m.HasForeign && isIncomplete {
+			v.folded = true
+		}
 	}
 	if v.folded && v.flaw == nil {
 		s = jsonrpc.Scanner{Data: s.Data, FoldKeys: true}
@@ -109,7 +113,7 @@ func (r *Reader) accept(data []byte) {
 		r.noteRepair("it was wrapped in an array")
 	}
 	if len(v.msgs) > 1 && slices.ContainsFunc(v.msgs, func(m jsonrpc.Message) bool { return !speaksOfSession(m, data) }) {
-		r.messages.brought = true // The server has worked on the batch, so it knew the session.
+		r.messages.sawMessage = true // The server has worked on the batch, so it knew the session.
 	}
 	for i := 0; i < len(v.msgs) && got.failure == nil; i++ {
 		m := &v.msgs[i]
@@ -164,7 +168,7 @@ func (r *Reader) acceptRequest(m *jsonrpc.Message, data []byte) []byte {
 // acceptResponse returns a response under the client's id for the request that it answers.
 func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 	got, folded := &r.messages.got, r.messages.value.folded
-	if r.req.Kind == request.Listen && jsonrpc.ValidID(m.ID) && m.IsRPC && (m.Result.Exists() || m.Error.Exists()) {
+	if r.req.Kind == request.GETStream && jsonrpc.ValidID(m.ID) && m.IsRPC && (m.Result.Exists() || m.Error.Exists()) {
 		r.Finite = true // The client is resuming a reply that the transport knows nothing of.
 		return m.In(data)
 	}
@@ -175,11 +179,11 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		return nil
 	}
 	if r.isSSE && !r.Whole && !r.req.Pending.Has(m.ID) {
-		r.messages.orphan = bytes.Clone(m.In(data))
+		r.messages.unmatchedError = bytes.Clone(m.In(data))
 		r.Limit(EndGrace, errGraceOver)
 		return nil
 	}
-	if !r.messages.brought && fault.SpeaksOfSession(res.rpc) {
+	if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
 		got.failure = r.hooks.Doubt(r.doubt(res.rpc, m.ID))
 		if got.failure != nil {
 			return nil
@@ -255,7 +259,7 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	f := r.broken(flaw)
 	if res.rpc != nil { // It answers all that stay unanswered.
 		f.RPC, f.Outlook = res.rpc, fault.Final
-		if !r.messages.brought && fault.SpeaksOfSession(res.rpc) {
+		if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
 			f = r.doubt(res.rpc, "")
 		}
 	}
@@ -297,7 +301,7 @@ func (r *Reader) noteJunk(flaw error) {
 // told of it sets the next limit.
 func (r *Reader) noteMessage() {
 	r.Limit(0, nil)
-	r.messages.brought, r.messages.orphan = true, nil
+	r.messages.sawMessage, r.messages.unmatchedError = true, nil
 	if !r.req.Batch {
 		r.messages.stray = nil
 	}

@@ -20,15 +20,18 @@ type Kind uint8
 
 // The kinds.
 const (
-	Other     Kind = iota // It is not ours to touch.
-	Message               // It is a request, a notification, a response or a batch.
-	Handshake             // It is server/discover or initialize.
-	Listen                // It is the GET stream.
-	Resume                // It is the client's own GET for the rest of a reply.
-	Subscribe             // It is subscriptions/listen.
-	Delete                // It ends a session.
+	Other        Kind = iota // It is not ours to touch.
+	Message                  // It is a request, a notification, a response or a batch.
+	Handshake                // It is server/discover or initialize.
+	GETStream                // It is the GET stream.
+	Resume                   // It is the client's own GET for the rest of a reply.
+	Subscription             // It is subscriptions/listen.
+	Delete                   // It ends a session.
 	OAuth
 )
+
+// Negotiates reports whether the client takes a 4xx to such a request as control flow.
+func (k Kind) Negotiates() bool { return k == Handshake || k == OAuth }
 
 // A Request is one of the client's, or one of the transport's own. One goroutine
 // at a time works on it.
@@ -168,7 +171,7 @@ func (r *Request) Subject() string {
 		return "the batch"
 	case r.Kind == OAuth:
 		return "the OAuth request"
-	case r.Kind == Listen:
+	case r.Kind == GETStream:
 		return "the listening stream"
 	case r.Kind == Delete:
 		return "ending the session"

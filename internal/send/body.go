@@ -174,7 +174,8 @@ func (b *streamBody) release() bool {
 		return false
 	}
 	defer b.mu.Unlock()
-	if x := b.current.Swap(nil); x != nil {
+	x := b.current.Swap(nil)
+	if x != nil {
 		x.Discard()
 	}
 	b.unread = nil

@@ -240,7 +240,7 @@ func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
 // If that has failed, the old generation is worth another try.
 func (c *Call) enterSession(ctx context.Context) *fault.Failure {
 	tie, kind := &c.Tie, c.Request.Kind
-	if tie.Session == nil || !c.role.checksSession() || kind == request.Listen || kind == request.Delete {
+	if tie.Session == nil || !c.role.checksSession() || kind == request.GETStream || kind == request.Delete {
 		return nil
 	}
 	if recovery := tie.Pick(); recovery != nil {

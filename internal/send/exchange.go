@@ -88,7 +88,8 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	if !x.resumed {
 		guard = newReplayGuard(&c.Path, c.Request, c.isRepeatable)
 	}
-	ctx := x.newContext(x.resetClock() || guard.stopsReplays, guard)
+	hasTimeout := x.resetClock()
+	ctx := x.newContext(hasTimeout || guard.stopsReplays, guard)
 	if x.resumed {
 		req := c.Request.Template().WithContext(ctx)
 		req.Method = http.MethodGet
@@ -105,8 +106,11 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	}
 	if body != nil {
 		request.SetBody(req, body)
-	} else if err := c.Request.Body.Attach(req); err != nil {
-		return nil, fault.Interrupted(err)
+	} else {
+		err := c.Request.Body.Attach(req)
+		if err != nil {
+			return nil, fault.Interrupted(err)
+		}
 	}
 	guard.apply(req, &x.trace)
 	// A wrapping base may have no other way to give up the connection that got a 421.
@@ -199,7 +203,7 @@ func (x *Exchange) Judge() *fault.Failure {
 	c, kind := x.call, x.call.Request.Kind
 	body, whole := x.ReadBriefly()
 	protocol := c.Endpoint.Protocol()
-	negotiates := kind == request.Handshake || kind == request.OAuth
+	negotiates := kind.Negotiates()
 	return fault.Judge(fault.Question{
 		Method:      c.Request.Method(),
 		IsOAuth:     kind == request.OAuth,
@@ -217,14 +221,13 @@ func (x *Exchange) readHead() *fault.Failure {
 	x.Init(x.ctx, x.Response, req, c.Policy.MaxMessageSize, (*hooks)(x))
 	var f *fault.Failure
 	switch {
-	case req.Kind == request.Listen:
+	case req.Kind == request.GETStream:
 		return x.ReadListening()
 	case req.Kind == request.OAuth:
 		f = x.ReadOpaque()
 	case len(req.Pending.All) == 0:
 		f = x.ReadReceipt()
-	case x.decodes && mcp.HasCoding(x.Response.Header, "Content-Encoding") && c.role == forClient && !c.streaming && !req.Pending.Renamed():
-		// The client has asked for it, and only the client can decode it.
+	case x.isForClientToDecode():
 	default:
 		return x.readResponse()
 	}
@@ -232,6 +235,14 @@ func (x *Exchange) readHead() *fault.Failure {
 		x.noteAnswered()
 	}
 	return f
+}
+
+// isForClientToDecode reports whether the reply is in a coding that the client has
+// asked for, and can be handed to it unread.
+func (x *Exchange) isForClientToDecode() bool {
+	c := x.call
+	isEncoded := x.decodes && mcp.HasCoding(x.Response.Header, "Content-Encoding")
+	return isEncoded && c.role == forClient && !c.streaming && !c.Request.Pending.Renamed()
 }
 
 func (x *Exchange) readResponse() *fault.Failure {
@@ -292,16 +303,17 @@ func (x *Exchange) noteAnswered() {
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
 func (x *Exchange) fail(f *fault.Failure) {
 	c := x.call
-	refusesStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Outlook == fault.Final
+	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Outlook == fault.Final
 	x.Release()
 	if x.Response != nil {
 		c.Tie.HideCookies(x.Response.Header)
 	}
-	timedOut := errors.Is(f.Err, fault.ErrAttemptTimeout) && c.Request.Kind != request.Listen
-	if timedOut && !f.NotRun || f.Status == http.StatusMisdirectedRequest {
+	timedOutAfterSend := errors.Is(f.Err, fault.ErrAttemptTimeout) && c.Request.Kind != request.GETStream && !f.NotRun
+	if timedOutAfterSend || f.Status == http.StatusMisdirectedRequest {
 		x.retireConnection()
 	}
-	if refusesStream || timedOut && !f.NotRun && (x.resumed || !c.isResumable()) {
+	willResume := !x.resumed && c.isResumable()
+	if rejectsOpenStream || timedOutAfterSend && !willResume {
 		c.cancelRunning()
 	}
 }

@@ -108,7 +108,7 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 		c.expectResume()
 		c.resumer.notePosition(ev)
 	}
-	if c.Request.Kind == request.Listen {
+	if c.Request.Kind == request.GETStream {
 		h.Limit(0, nil) // The stream is not silent.
 	}
 	return ev.HasID && c.Tie.InboundEvent(ev)
@@ -134,10 +134,10 @@ func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Er
 	case method == mcp.ListTools && c.Policy.TrustHints && rpc == nil:
 		c.Tie.LearnHints(value, param("cursor").Type == gjson.Null)
 	case s == nil:
-	case method == mcp.Unsubscribe: // Even if that is refused, the client no longer wants it.
+	case method == mcp.UnsubscribeResource: // Even if that is refused, the client no longer wants it.
 		s.SetSubscribed(param("uri").Str, false)
 	case rpc != nil:
-	case method == mcp.Subscribe:
+	case method == mcp.SubscribeResource:
 		s.SetSubscribed(param("uri").Str, true)
 	case method == mcp.SetLevel:
 		s.SetLevel(param("level").Str)

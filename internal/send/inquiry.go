@@ -94,22 +94,22 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 	return failed, nil
 }
 
-// resolveDoubt is for a request that may have run. It is proved not to have only if
-// a harmless request gets the same answer, and is answered in a new session.
+// resolveDoubt is for a request that may have run. The proof that it did not is that
+// the old session refuses a check in the same words, and a new session answers it.
 func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Failure, error) {
-	own := f.With(f.Outlook)
+	requestFailure := f.WithoutSuspicion()
 	if f.IsPlainNotFound() {
-		own.Outlook = fault.Transient
+		requestFailure.Outlook = fault.Transient
 	}
 	if !q.req.OutlivesSession() || !q.isRecoverable() && f.Cause == fault.CauseResponse {
-		return own, nil
+		return requestFailure, nil
 	}
 	g := q.tie.Generation()
 	if g == nil {
 		g = session.NewGeneration(0, q.tie.ClientID(), q.tie.Cookies())
 	}
 
-	refusedAlike, unrouted, hopeless := false, false, false
+	refusedAlike, routerWasDown, outOfRetries := false, false, false
 	for {
 		results, err := check(ctx, q.agent, g, fault.Doubt)
 		if err != nil {
@@ -117,14 +117,14 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 		}
 		finding := fault.Compare(f, results[0])
 		switch {
-		case finding == fault.Answered && unrouted:
+		case finding == fault.Answered && routerWasDown:
 			return notRun(f, spend(&q.loss.liveResends)), nil
 		case finding == fault.Answered, finding == fault.Unclear && !refusedAlike:
-			return own, nil
+			return requestFailure, nil
 		case !q.isRecoverable():
 			return f.AsLoss(fault.Final), nil
-		case hopeless || q.loss.recoveries == maxRounds:
-			return own, nil
+		case outOfRetries || q.loss.recoveries == maxRounds:
+			return requestFailure, nil
 		}
 		refusedAlike = refusedAlike || finding == fault.RefusedAlike
 
@@ -137,9 +137,9 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 		case result == recoveredSession:
 			return q.afterRecovery(ctx, f, refusedAlike)
 		case errors.Is(failed.Flaw, errRefusedAlike):
-			return f.With(f.Outlook), nil
+			return f.WithoutSuspicion(), nil
 		case failed.IsChallenge() && !refusedAlike && !q.isRepeatable():
-			return own, nil // A client answers a challenge by sending the request again.
+			return requestFailure, nil // A client answers a challenge by sending the request again.
 		case failed.Cause == fault.CauseAborted, failed.IsChallenge():
 			failed.NotRun = false
 			return failed, nil
@@ -147,12 +147,12 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 
 		// The old session may be there after all, so it is checked again. If initialize
 		// got the same 404 too, a router was turning everything away.
-		unrouted = unrouted || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
-		own.Reason = f.Reason + ", and the session could not be recovered"
+		routerWasDown = routerWasDown || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
+		requestFailure.Reason = f.Reason + ", and the session could not be recovered"
 		failed.NotRun, failed.Call = false, q.record.facts(true)
 		err = q.retries().wait(ctx, failed)
-		hopeless = errors.Is(err, errNoResend)
-		if err != nil && !hopeless {
+		outOfRetries = errors.Is(err, errNoResend)
+		if err != nil && !outOfRetries {
 			return nil, err
 		}
 	}
@@ -162,7 +162,8 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 func (q *inquiry) afterRecovery(ctx context.Context, f *fault.Failure, refusedAlike bool) (*fault.Failure, error) {
 	g := q.tie.Session.Current()
 	if refusedAlike && !g.CheckAnswered.Load() {
-		if _, err := check(ctx, q.agent, g, fault.Doubt); err != nil {
+		_, err := check(ctx, q.agent, g, fault.Doubt)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -172,7 +173,7 @@ func (q *inquiry) afterRecovery(ctx context.Context, f *fault.Failure, refusedAl
 	case q.isRepeatable():
 		return f.AsLoss(fault.Immediate), nil
 	}
-	return f.With(f.Outlook), nil
+	return f.WithoutSuspicion(), nil
 }
 
 // A recovered is how the wait for a recovery has ended.
@@ -211,7 +212,7 @@ func (q *inquiry) awaitRecovery(ctx context.Context, refusal *fault.Failure) (re
 		return q.awaitRecovery(ctx, refusal) // This call has another token, which may do.
 	}
 	q.retries().charge(time.Since(began))
-	return recoveryFailed, shared.Failure.With(shared.Failure.Outlook), nil
+	return recoveryFailed, shared.Failure.WithoutSuspicion(), nil
 }
 
 func (q *inquiry) isRecoverable() bool { return q.agent.Policy.recovers(q.tie.Session) }

@@ -10,7 +10,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// bestEffortTimeout bounds a cancellation or a DELETE, which get one attempt.
+// bestEffortTimeout bounds a cancellation or a DELETE, which are not resent after a failure.
 const bestEffortTimeout = 2 * time.Second
 
 // A role says whom a call serves. All but the first are the transport's own calls,
@@ -22,7 +22,7 @@ const (
 	forListener        // It has a lost session recovered, as a client's call would.
 	forRestore         // It is a step of recovery.
 	forCheck           // It asks whether a session lives.
-	forTally           // It asks so too, and takes the first replica's word.
+	forTally           // It is one of several checks after a known refusal, and seeks no other replica.
 	forBestEffort      // It tells the server something, in one attempt.
 )
 

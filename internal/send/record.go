@@ -79,7 +79,7 @@ func (r *Record) GiveUp(f *fault.Failure) {
 // Conclude is GiveUp without the event.
 func (r *Record) Conclude(f *fault.Failure) {
 	r.failed(f)
-	if errors.Is(f.Err, context.Canceled) || f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
+	if errors.Is(f.Err, context.Canceled) || f.IsDeadline() {
 		r.end(EndedAbandoned)
 	} else {
 		r.end(EndedFailed)

@@ -22,7 +22,7 @@ const (
 	restoreWorkers  = 8
 
 	// listenerWait bounds the wait for the listening stream to move. A buffering proxy
-	// withholds its headers.
+	// dropsGetBody its headers.
 	listenerWait = 500 * time.Millisecond
 )
 
@@ -35,8 +35,8 @@ type recovery struct {
 	lost    *session.Generation
 	refusal *fault.Failure // See inquiry.awaitRecovery.
 
-	hello *Call               // hello is the new initialize.
-	next  *session.Generation // next is nil until the server has opened a session.
+	initialize *Call
+	next       *session.Generation // next is nil until the server has opened a session.
 }
 
 // join returns the recovery of the lost generation, which is r unless one is under way.
@@ -59,21 +59,21 @@ func (r *recovery) join(motive session.Motive, credentials endpoint.Digest) (*se
 // open repeats the client's handshake, and all that it has asked of the session since.
 func (r *recovery) open(ctx context.Context) *fault.Failure {
 	unopened := session.NewGeneration(0, "", r.lost.Cookies())
-	r.hello = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
-	f := r.hello.run()
+	r.initialize = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
+	f := r.initialize.run()
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
-	if f == nil || r.hello.Record.mayHaveRun && f.Status/100 != 4 {
+	if f == nil || r.initialize.Record.mayHaveRun && f.Status/100 != 4 {
 		r.session.NoteOpened()
 	}
 	if f != nil {
 		return f
 	}
-	id := r.hello.answer.sessionID
+	id := r.initialize.answer.sessionID
 	r.next = session.NewGeneration(0, id, unopened.Cookies())
-	if r.hello.answer.isError {
+	if r.initialize.answer.isError {
 		return fault.NotSent("the server refused initialize")
 	}
-	if gjson.GetBytes(r.hello.answer.result, "protocolVersion").Str != r.session.Handshake.Version {
+	if gjson.GetBytes(r.initialize.answer.result, "protocolVersion").Str != r.session.Handshake.Version {
 		// The client cannot follow a change of version, so it must see the loss.
 		r.Sessions.Close(r.session)
 		return fault.NotSent("the server now speaks another protocol version")
@@ -127,7 +127,8 @@ func (r *recovery) restore(ctx context.Context) *fault.Failure {
 	for uris := range slices.Chunk(subscriptions, len(subscriptions)/restoreWorkers+1) {
 		workers.Go(func() {
 			for _, uri := range uris {
-				fatal.CompareAndSwap(nil, r.step(ctx, mcp.Subscribe, `{"uri":`+jsonrpc.Quote(uri)+`}`))
+				f := r.step(ctx, mcp.SubscribeResource, `{"uri":`+jsonrpc.Quote(uri)+`}`)
+				fatal.CompareAndSwap(nil, f)
 			}
 		})
 	}
@@ -160,7 +161,7 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 
 // finish ends the recovery, which has failed unless f is nil.
 func (r *recovery) finish(f *fault.Failure) {
-	if f != nil && f.Cause == fault.CauseAborted && errors.Is(f.Err, context.DeadlineExceeded) {
+	if f != nil && f.IsDeadline() {
 		f = &fault.Failure{Cause: fault.CauseNetwork, Reason: "the server did not answer in time", Err: f.Err}
 	}
 	if f != nil {
@@ -173,8 +174,8 @@ func (r *recovery) finish(f *fault.Failure) {
 		}
 		return
 	}
-	for _, method := range mcp.DeclaredChanges(r.hello.answer.result) {
+	for _, method := range mcp.DeclaredChanges(r.initialize.answer.result) {
 		r.session.Listening.Post(jsonrpc.NewRequest("", method, ""))
 	}
-	r.hello.Record.Emit(EventSessionRecovered, nil, 0)
+	r.initialize.Record.Emit(EventSessionRecovered, nil, 0)
 }

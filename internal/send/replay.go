@@ -14,17 +14,13 @@ import (
 //
 //   - over HTTP/2, after a GOAWAY, a REFUSED_STREAM or a PROTOCOL_ERROR, of which only
 //     the first is proof that it did not run;
-//   - over HTTP/1, if a reused connection drops and the request has one of these
-//     headers, or else only if nothing was written.
-const (
-	idempotencyKey    = "Idempotency-Key"
-	oldIdempotencyKey = "X-Idempotency-Key"
-)
+//   - over HTTP/1, if a reused connection drops and the request has an idempotency
+//     key, or else only if nothing was written.
 
-// A replayGuard keeps net/http from doing that to a write. The zero value guards nothing.
+// A replayGuard keeps net/http from replaying a write. The zero value guards nothing.
 type replayGuard struct {
-	withholds bool // The base gets no GetBody.
-	refuses   bool // refuses is true if it gets one that fails when net/http asks for an unsafe replay.
+	dropsGetBody  bool // The base gets no GetBody.
+	guardsGetBody bool // guardsGetBody is true if it gets one that fails when net/http asks for an unsafe replay.
 
 	// A wrapping base may need GetBody to sign the body, and may add headers. Its
 	// graceful GOAWAYs are left to net/http, and only other replays are stopped.
@@ -40,27 +36,27 @@ func newReplayGuard(path *Path, req *request.Request, isRepeatable func() bool) 
 		return replayGuard{}
 	}
 	direct, header := path.isDirect(), req.HTTP.Header
-	plainHTTP1 := path.Endpoint.HTTPVersion() == endpoint.HTTP1 && header[idempotencyKey] == nil && header[oldIdempotencyKey] == nil
+	plainHTTP1 := path.Endpoint.HTTPVersion() == endpoint.HTTP1 && header[mcp.HeaderIdempotency] == nil && header[mcp.HeaderOldIdempotency] == nil
 	switch {
 	case direct && plainHTTP1 && req.HTTP.URL.Scheme == "http":
 		return replayGuard{replaysAreSafe: true}
 	case mcp.IsRead(req.Method()) && isRepeatable():
 		return replayGuard{}
 	case !direct && !path.Policy.OwnsBase:
-		return replayGuard{refuses: true, stopsReplays: true, watchesHeaders: true}
+		return replayGuard{guardsGetBody: true, stopsReplays: true, watchesHeaders: true}
 	case !plainHTTP1:
-		return replayGuard{withholds: true, replaysAreSafe: direct}
+		return replayGuard{dropsGetBody: true, replaysAreSafe: direct}
 	}
 	// The next connection may negotiate HTTP/2, and a wrapper may add a key.
-	return replayGuard{refuses: true, watchesHeaders: !direct, replaysAreSafe: direct}
+	return replayGuard{guardsGetBody: true, watchesHeaders: !direct, replaysAreSafe: direct}
 }
 
 func (g replayGuard) apply(req *http.Request, trace *connTrace) {
 	getBody := req.GetBody
 	switch {
-	case g.withholds:
+	case g.dropsGetBody:
 		req.GetBody = nil
-	case g.refuses && getBody != nil:
+	case g.guardsGetBody && getBody != nil:
 		req.GetBody = func() (io.ReadCloser, error) {
 			if trace.refuseReplay() {
 				return nil, fault.ErrReplay

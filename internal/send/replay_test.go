@@ -27,8 +27,8 @@ func TestWhatTheBaseGetsForGetBody(t *testing.T) {
 		want                   string
 	}{
 		"plain HTTP/1":           {"http", mcp.CallTool, "", 1, &http.Transport{}, false, callers},
-		"an idempotency key":     {"http", mcp.CallTool, idempotencyKey, 1, &http.Transport{}, false, none},
-		"its older name":         {"http", mcp.CallTool, oldIdempotencyKey, 1, &http.Transport{}, false, none},
+		"an idempotency key":     {"http", mcp.CallTool, mcp.HeaderIdempotency, 1, &http.Transport{}, false, none},
+		"its older name":         {"http", mcp.CallTool, mcp.HeaderOldIdempotency, 1, &http.Transport{}, false, none},
 		"no response yet":        {"http", mcp.CallTool, "", 0, &http.Transport{}, false, none},
 		"HTTP/1 over TLS":        {"https", mcp.CallTool, "", 1, &http.Transport{}, false, guarded},
 		"HTTP/2":                 {"https", mcp.CallTool, "", 2, &http.Transport{}, false, none},
@@ -48,9 +48,9 @@ func TestWhatTheBaseGetsForGetBody(t *testing.T) {
 
 		got := callers
 		guard := newReplayGuard(&path, req, func() bool { return mcp.IsRead(c.method) })
-		if guard.withholds {
+		if guard.dropsGetBody {
 			got = none
-		} else if guard.refuses {
+		} else if guard.guardsGetBody {
 			got = guarded
 		}
 		assert.Equal(t, c.want, got, name)

@@ -14,7 +14,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-// maxRetryAfter is the longest that is obeyed, unless the retry window is longer.
+// maxRetryAfter is the longest Retry-After that is obeyed, unless the retry window is longer.
 const maxRetryAfter = 30 * time.Second
 
 var errNoResend = errors.New("there is to be no further attempt")
@@ -28,22 +28,25 @@ type retrier struct {
 	lane      func() endpoint.Lane
 	until     time.Time // The client wants no resend after until, unless that is zero.
 
-	ticket     *endpoint.Ticket
-	limitedFor time.Duration // limitedFor sums the waits under a rate limit since the queue last moved.
-	oddProbes  int           // oddProbes says how many answers to a probe may have come from a legacy server.
+	ticket             *endpoint.Ticket
+	limitedFor         time.Duration // limitedFor sums the waits under a rate limit since the queue last moved.
+	legacyProbeAnswers int           // legacyProbeAnswers says how many answers to a probe may have come from a legacy server.
 }
 
 // wait returns nil when it is time for the resend after f. It returns errNoResend if
 // there is to be none, or the context's error.
 func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
-	// Some legacy servers answer every probe so, which therefore gets only one more try.
+	// Some legacy servers answer every probe with an unusable 2xx or a 403, so such a
+	// probe is resent only once.
 	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
-		r.oddProbes++
+		r.legacyProbeAnswers++
 	}
-	if r.oddProbes > 1 || f.RetryAfter > max(maxRetryAfter, r.policy.RetryWindow) || !r.policy.IsTransient(ctx, r.req.HTTP, f) {
+	asksTooLong := f.RetryAfter > max(maxRetryAfter, r.policy.RetryWindow)
+	if r.legacyProbeAnswers > 1 || asksTooLong || !r.policy.IsTransient(ctx, r.req.HTTP, f) {
 		return errNoResend
 	}
-	failedAt, pause := time.Now(), r.next(f, f.RetryAfter)
+	failedAt := time.Now()
+	pause := r.next(f, f.RetryAfter)
 	refusal := endpoint.Refusal{
 		Wait: pause.wait, Backoff: pause.backoff, RetryAfter: f.RetryAfter, Window: r.policy.RetryWindow,
 		Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
@@ -78,9 +81,9 @@ func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
 	return err
 }
 
-// refund takes out of the window the time that a resend has spent in the queue. If that
-// has moved, a Retry-After is free too. Under a rate limit the call's own waits then count
-// for little, just so that a call which is always refused has an end.
+// refund extends the retry window by the time spent in the queue. If the queue has moved,
+// it also refunds the Retry-After, and nine tenths of the backoff under a rate limit.
+// The last tenth gives an end to a call that is always refused.
 func (r *retrier) refund(queued time.Duration, refusal endpoint.Refusal, moved bool) {
 	if refusal.Limited {
 		r.limitedFor += refusal.Backoff

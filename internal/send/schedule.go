@@ -8,7 +8,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-// mcp-go gives the probe 5 s in all.
+// maxHandshakeWait caps a handshake's backoff, because mcp-go leaves its probe after 5 s.
 const maxHandshakeWait = 1900 * time.Millisecond
 
 // The default waits are 1.5 s at most, so that an attempt follows a 3 s outage

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // A connTrace records how far net/http got with a request. Its hooks run on
@@ -33,7 +34,7 @@ type connTrace struct {
 func (t *connTrace) start(guard replayGuard, direct bool, stop func()) *httptrace.ClientTrace {
 	t.guard, t.stop = guard, stop
 	t.hooks.GetConn, t.hooks.GotConn = t.getConn, t.gotConn
-	if !direct || guard.refuses {
+	if !direct || guard.guardsGetBody {
 		t.hooks.WroteHeaders, t.hooks.GotFirstResponseByte = t.wroteHeaders, t.gotResponse
 	}
 	if guard.watchesHeaders {
@@ -65,7 +66,7 @@ func (t *connTrace) wroteHeaderField(name string, _ []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pseudo = t.pseudo || name == ":method"
-	t.keyed = t.keyed || name == idempotencyKey || name == oldIdempotencyKey
+	t.keyed = t.keyed || name == mcp.HeaderIdempotency || name == mcp.HeaderOldIdempotency
 }
 
 func (t *connTrace) wroteHeaders() {
@@ -87,7 +88,7 @@ func (t *connTrace) refuseReplay() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	refuse := t.keyed
-	if t.pseudo || negotiatedHTTP2(t.conn) {
+	if t.isHTTP2() {
 		refuse = !t.guard.stopsReplays
 	}
 	t.stopped = t.stopped || t.unanswered && refuse
@@ -98,12 +99,13 @@ func (t *connTrace) refuseReplay() bool {
 func (t *connTrace) usedHTTP2() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.pseudo || negotiatedHTTP2(t.conn)
+	return t.isHTTP2()
 }
 
-func negotiatedHTTP2(conn net.Conn) bool {
-	secure, ok := conn.(*tls.Conn)
-	return ok && secure.ConnectionState().NegotiatedProtocol == "h2"
+// isHTTP2 is usedHTTP2 for a caller that holds the lock.
+func (t *connTrace) isHTTP2() bool {
+	secure, isTLS := t.conn.(*tls.Conn)
+	return t.pseudo || isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"
 }
 
 // result returns what the trace proves, and whether it has stopped a replay.

@@ -15,7 +15,8 @@ const (
 )
 
 // A ledger is what one client's later requests may need to know of its earlier
-// ones. Healthy calls in a client's first session never enter it.
+// ones. In a client's first session, a healthy call enters it only if the server
+// asks a question.
 type ledger struct {
 	mu   sync.Mutex
 	open map[string]sentRequest // The key is the client's id.

@@ -30,7 +30,7 @@ type Tie struct {
 // Bind ties a client's request to s, which may be nil. Release must follow.
 func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
 	*t = Tie{Session: s, store: store, req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
-	if req.Kind == request.Listen {
+	if req.Kind == request.GETStream {
 		t.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
 	if s != nil {

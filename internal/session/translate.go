@@ -78,8 +78,14 @@ func (t *Tie) translateBody() ([]byte, *fault.Failure) {
 
 // refersToSession reports whether m may mean something else to the server than to the client.
 func (t *Tie) refersToSession(m jsonrpc.Message) bool {
-	isTagged := strings.HasPrefix(m.ID, `"`+tagPrefix)
-	return m.Method == mcp.Cancelled || !m.HasMethod && isTagged || t.GenerationNumber() > 0 && (!m.HasMethod || m.Method == mcp.Initialized)
+	isRecovered := t.GenerationNumber() > 0
+	switch {
+	case !m.HasMethod:
+		return isRecovered || strings.HasPrefix(m.ID, `"`+tagPrefix)
+	case m.Method == mcp.Initialized:
+		return isRecovered
+	}
+	return m.Method == mcp.Cancelled
 }
 
 // outboundMessage translates a notification or a response. It returns nil for one

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// A client whose fresh token is refused would come straight back with it.
+	// loginWait keeps a client whose new token is refused from reconnecting at once.
 	loginWait = 2 * time.Second
 
 	// replayWait is how long a resumed GET may bring nothing. A server that can replay
@@ -56,16 +56,20 @@ func Listen(c *send.Call, d Delivery) (*http.Response, error) {
 	l.memory, l.reconnecting = l.session.Listening.Recall()
 	l.reconnecting = l.reconnecting || mcp.Header(c.Request.HTTP.Header, mcp.HeaderLastEvent) != ""
 	l.memory.Worked = l.memory.Worked || c.Tie.Cursor().ID != ""
-	mayBeReconnecting := c.Endpoint.NoteListener() && c.Tie.Session == nil
+	hadListener := c.Endpoint.NoteListener()
+	mayBeReconnecting := hadListener && c.Tie.Session == nil
 
 	return l.start(l, func() {
-		defer l.session.Listening.Attach(l.writeOutbox)()
+		detach := l.session.Listening.Attach(l.writeOutbox)
+		defer detach()
 		if deadline, ok := l.ctx.Deadline(); ok {
 			left := time.Until(deadline)
-			defer time.AfterFunc(left-min(left/2, time.Second), l.showProgress).Stop()
+			timer := time.AfterFunc(left-min(left/2, time.Second), l.sendKeepAlive)
+			defer timer.Stop()
 		} else if l.reconnecting || mayBeReconnecting {
-			// Whatever ended its last stream cannot be seen coming.
-			go l.showProgress()
+			// Without a deadline the end of this stream cannot be foreseen, so the
+			// client gets its new event id now.
+			go l.sendKeepAlive()
 		}
 		l.run(l)
 		l.release()
@@ -78,7 +82,7 @@ func (l *listener) prepare() (context.Context, error) {
 		generation, changed := l.session.Listen()
 		if generation == nil {
 			l.open()
-			l.showProgress()
+			l.sendKeepAlive()
 			return nil, errSessionClosed
 		}
 		l.moveTo(generation)
@@ -276,7 +280,7 @@ func (l *listener) handBack(ctx context.Context, f *fault.Failure) {
 	l.remember()
 	l.call.Record.Emit(send.EventReconnect, f, wait)
 	_ = l.pause(ctx, wait)
-	l.showProgress()
+	l.sendKeepAlive()
 }
 
 // mayRecover reports whether the stream alone justifies a new session. Only
@@ -319,14 +323,15 @@ func (l *listener) writeOutbox() {
 	if l.ctx.Err() != nil {
 		return
 	}
-	if msgs := l.session.Listening.TakeOutbox(); len(msgs) > 0 {
+	msgs := l.session.Listening.TakeOutbox()
+	if len(msgs) > 0 {
 		l.feed.write(reply.AsEvents(msgs...))
 	}
 }
 
-// showProgress gives the client a new event id before its stream ends: go-sdk ends
+// sendKeepAlive gives the client a new event id before its stream ends: go-sdk ends
 // the session after five streams that bring none.
-func (l *listener) showProgress() {
+func (l *listener) sendKeepAlive() {
 	<-l.opened
 	l.mu.Lock()
 	defer l.mu.Unlock()

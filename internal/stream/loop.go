@@ -56,7 +56,6 @@ type loop struct {
 // A connection is what the latest one has brought.
 type connection struct {
 	began      time.Time
-	opened     bool // The server began a stream.
 	spoke      bool // spoke is true if it brought news for the client.
 	positioned bool // positioned is true if it brought an event id or a retry field.
 	moved      bool // moved is true if it moved the cursor.
@@ -101,7 +100,8 @@ func (l *loop) run(src source) {
 		}
 
 		wait := nextWait(&l.memory, l.conn, f)
-		switch src.judge(ctx, l.call.Record.Add(f)) {
+		l.call.Record.Add(f)
+		switch src.judge(ctx, f) {
 		case stepEnd:
 			return
 		case stepPrepare:
@@ -125,7 +125,8 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 		return f, false
 	}
 	defer x.Release()
-	defer context.AfterFunc(ctx, x.Close)()
+	stop := context.AfterFunc(ctx, x.Close)
+	defer stop()
 	if src.SilenceLimit() == 0 {
 		x.Limit(0, nil) // An open stream may idle for good.
 	}
@@ -148,7 +149,6 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 		return x.Judge(), false
 	}
 	l.open()
-	l.conn.opened = true
 	src.connected()
 	f = l.relay(x, src)
 	return f, x.Finite

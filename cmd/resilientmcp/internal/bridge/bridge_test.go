@@ -296,8 +296,8 @@ func TestEndOfInput(t *testing.T) {
 	})
 	t.Run("a subscription is ended in good order", func(t *testing.T) {
 		run(t, func(r *rig) {
-			r.Next(mcp.Listen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
-			r.send(modern(1, mcp.Listen, ""))
+			r.Next(mcp.SubscriptionsListen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
+			r.send(modern(1, mcp.SubscriptionsListen, ""))
 			assert.Zero(t, r.finish())
 			assert.Equal(t, "complete", r.next().Get("result.resultType").Str)
 			assert.Empty(t, r.Seen("DELETE"))

@@ -128,7 +128,7 @@ func (b *bridge) fail(c *call, failure wire.Error) {
 		return
 	}
 	defer c.done()
-	if c.request.Method == mcp.Listen && b.ctx.Err() != nil {
+	if c.request.Method == mcp.SubscriptionsListen && b.ctx.Err() != nil {
 		b.output.write(endOfSubscription(c.request.ID))
 		return
 	}

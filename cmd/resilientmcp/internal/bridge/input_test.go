@@ -111,7 +111,7 @@ func FuzzInput(f *testing.F) {
 	f.Add(initialize + "\n" + initialized + "\n" + toolCall(1))
 	f.Add("\ufeff" + toolCall(1) + "\r\n\r\n" + toolCall(1) + "\n" + cancellation(2))
 	f.Add("[" + toolCall(1) + ",7,[]]\n{\n\xff")
-	f.Add(modern(1, "tools/call", `"name":"é\n",`) + "\n" + modern(2, mcp.Listen, "") + "\n" + modern(3, "a\nb", ""))
+	f.Add(modern(1, "tools/call", `"name":"é\n",`) + "\n" + modern(2, mcp.SubscriptionsListen, "") + "\n" + modern(3, "a\nb", ""))
 	f.Add(`{"jsonrpc":"2.0","id":"\u0071","result":{}}` + "\n" + `{"jsonrpc":"2.0","id":1e3,"id":-0,"method":"ping"}`)
 	f.Fuzz(func(t *testing.T, input string) {
 		if len(input) > 4<<10 {

@@ -109,7 +109,7 @@ func (b *bridge) acceptRequest(m wire.Message) {
 	ctx, cancel := context.WithCancel(b.ctx)
 	turn := b.order.next(m)
 	answered := func() {}
-	if m.Method != mcp.Listen {
+	if m.Method != mcp.SubscriptionsListen {
 		answered = b.awaited.Add()
 	}
 	c := &call{request: m, cancel: cancel, done: func() {

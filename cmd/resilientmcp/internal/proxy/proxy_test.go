@@ -311,7 +311,7 @@ func TestSignal(t *testing.T) {
 	t.Run("streams are not awaited", func(t *testing.T) {
 		run(t, nil, func(r *rig) {
 			r.connect()
-			r.Next(mcp.Listen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
+			r.Next(mcp.SubscriptionsListen, mcptest.Stream(": open\n\n").Then(mcptest.Hang))
 			subscription := r.postAside(`{"jsonrpc":"2.0","id":2,"method":"subscriptions/listen"}`)
 			time.AfterFunc(3*time.Second, r.signal)
 			start := time.Now()

@@ -36,7 +36,7 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 	sent := parsePayload(body)
 
-	if r.Method != http.MethodGet && sent.method() != mcp.Listen {
+	if r.Method != http.MethodGet && sent.method() != mcp.SubscriptionsListen {
 		done := p.calls.Add()
 		defer done()
 	}

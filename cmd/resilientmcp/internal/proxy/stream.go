@@ -49,7 +49,7 @@ func (x *exchange) relayStream(reply *upstream.Reply, reconnected bool) io.ReadC
 			idle.restart()
 		})
 		// Without an answer, Python's and TypeScript's clients would wait for ever.
-		if err != nil && x.sent.hasRequest() && x.sent.method() != mcp.Listen {
+		if err != nil && x.sent.hasRequest() && x.sent.method() != mcp.SubscriptionsListen {
 			response := x.sent.errorResponse(reply.FailureOf(err))
 			_, _ = writer.Write(sse.Append(nil, sse.Event{Name: "message", Data: response}))
 		}
