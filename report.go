@@ -38,6 +38,9 @@ type Report struct {
 // streams, for DELETE, for a server/discover that [WithProtocolVersion] refuses, or for
 // the Transport's own requests. Several uses add up, and nil adds nothing.
 //
+// If the client leaves a reply and then resumes it, as go-sdk does after an
+// [net/http.Client.Timeout], each part is reported, and only the first names the tool.
+//
 // It gets the request's context, which may have ended. It runs as [WithObserver]'s does.
 func WithRequestObserver(observe func(context.Context, Report)) Option {
 	if observe == nil {

@@ -215,3 +215,14 @@ func TestAQuestionInTheReplyToARestoredSettingReachesTheClient(t *testing.T) {
 		assert.Contains(t, s.got("method"), "roots/list")
 	})
 }
+
+func TestARateLimitDoesNotLeaveANewSessionUninitialized(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.forget()
+		r.Next("notifications/initialized", page(429).With("Retry-After", "20"))
+		c.writeRunsOnce().succeeded()
+		require.Len(t, r.server.Sessions(), 1)
+		assert.True(t, r.server.Sessions()[0].Initialized)
+	})
+}

@@ -536,7 +536,20 @@ func TestJunkThatClientsSkipDoesNotHurryASlowTool(t *testing.T) {
 			assert.JSONEq(t, response7, r.connect().post(request("7", "tools/call", "{}")).response().Raw)
 		})
 	}
-	subtest(t, "nor fail a notification", func(t *testing.T, r *rig) {
+	subtest(t, "nor keep a reply from being resumed", func(_ *testing.T, r *rig) {
+		r.Next("tools/call", stream(phpNotice+"id: e1\ndata:\n\n").Then(drop).Late())
+		r.Next("GET", stream(phpNotice).Then(hang), theRest)
+		r.connect().writeRunsOnce().succeeded()
+	})
+	subtest(t, "nor hide a timeout", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(phpNotice).Then(hang))
+		assert.Contains(t, r.connect().write().failed().Get("message").Str, "attempt timeout")
+	}, resilientmcp.WithAttemptTimeout(time.Minute))
+	subtest(t, "but explains a stream that brings nothing else", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(phpNotice))
+		assert.Contains(t, r.connect().write().failed().Get("message").Str, "HTML")
+	})
+	subtest(t, "and fails no notification", func(t *testing.T, r *rig) {
 		c := r.connect()
 		r.Always("notifications/initialized", respond(200, "text/html", phpNotice))
 		assert.Zero(t, c.notify("notifications/initialized", "{}").took)

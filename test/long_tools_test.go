@@ -374,18 +374,23 @@ func TestTheAttemptTimeoutRunsOnWhileAReplyIsResumed(t *testing.T) {
 			r.Always("GET", get)
 			got := r.connect().within(time.Hour).write()
 			assert.Contains(t, got.failed().Get("message").Str, "attempt timeout")
-			assert.InDelta(t, 90, got.took.Seconds(), 2)
+			assert.InDelta(t, 92, got.took.Seconds(), 3)
 			assert.Equal(t, []string{"2"}, r.cancelled())
 		}, timeout)
 	}
-	subtest(t, "but not during an outage", func(_ *testing.T, r *rig) {
+	subtest(t, "but not while any message comes", func(t *testing.T, r *rig) {
+		r.Next("tools/call", cutAfterID)
+		r.Always("GET", everySecond(func(int) string { return news(toolsChanged) }))
+		assert.Contains(t, r.connect().write().failed().Get("message").Str, "resume timeout")
+	}, timeout)
+	subtest(t, "nor during an outage", func(_ *testing.T, r *rig) {
 		r.Next("tools/call", cutAfterID)
 		r.Next("GET", append(times(5, page(503)), stream("").Then(drop), after(900*time.Millisecond, theRest))...)
 		r.connect().writeRunsOnce().succeeded()
 	}, resilientmcp.WithAttemptTimeout(time.Second))
 	subtest(t, "and a late poll still gets the response", func(_ *testing.T, r *rig) {
 		r.Next("tools/call", stream("id: e1\nretry: 120000\ndata:\n\n").Late())
-		r.Next("GET", after(100*time.Millisecond, theRest))
+		r.Next("GET", after(2*time.Second, theRest))
 		r.connect().writeRunsOnce().succeeded()
 	}, timeout)
 }
@@ -431,5 +436,37 @@ func TestAMessageThatIsStillArrivingIsNoSilence(t *testing.T) {
 		r.Next("tools/call", cutAfterID)
 		r.Next("GET", stream(`data: {"jsonrpc":`).Then(hang), theRest)
 		assert.Less(t, r.connect().writeRunsOnce().succeeded().took, 6*time.Second)
+	})
+}
+
+// go-sdk resumes a reply by itself whenever http.Client.Timeout ends it, as long as each stream brings a new id.
+func TestAClientThatKeepsResumingAReply(t *testing.T) {
+	follow := func(r *rig) (last *openStream, took time.Duration) {
+		c, begin := r.connect(), time.Now()
+		last = c.open(c.within(45*time.Second).request(http.MethodPost, request("2", "tools/call", "{}")))
+		for range 100 {
+			elapse(45 * time.Second)
+			if len(last.got("id")) > 0 {
+				break
+			}
+			previous := last.lastID
+			last = c.within(45*time.Second).with("Last-Event-ID", previous).listen()
+			require.NotContains(r.t, []string{"", previous}, last.lastID)
+		}
+		return last, time.Since(begin)
+	}
+	primed := stream("id: e1\ndata:\n\n").Then(hang)
+	subtest(t, "gets the response", func(t *testing.T, r *rig) {
+		r.Next("tools/call", primed)
+		r.Next("GET", append(times(20, hang), theRest)...)
+		last, _ := follow(r)
+		assert.Equal(t, []string{"{}"}, last.got("result"))
+	})
+	subtest(t, "or an error after one resume timeout in all", func(t *testing.T, r *rig) {
+		r.Next("tools/call", primed)
+		r.Always("GET", hang)
+		last, took := follow(r)
+		assert.Equal(t, []string{"true"}, last.got("error.data.mayHaveRun"))
+		assert.InDelta(t, 11, took.Minutes(), 1)
 	})
 }

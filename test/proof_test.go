@@ -627,11 +627,13 @@ func TestRecoveriesWhoseInitializeFailsLateDoNotFillTheServer(t *testing.T) {
 }
 
 func TestAClientThatSignsItsRequestsSeesALossThatOnlyItCanMend(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		r.Always(mcptest.Any, when(func(req *mcptest.Request) bool { return req.Header.Get("X-Signature") == "" }, page(403)))
-		c := r.client().with("X-Signature", "s").connect()
-		r.forget()
-		assert.Equal(t, 404, c.write().status)
-		c.with("Mcp-Session-Id", "").connect().writeRunsOnce().succeeded()
-	})
+	for _, status := range []int{401, 403} {
+		subtest(t, strconv.Itoa(status), func(t *testing.T, r *rig) {
+			r.Always(mcptest.Any, when(func(req *mcptest.Request) bool { return req.Header.Get("X-Signature") == "" }, page(status)))
+			c := r.client().with("X-Signature", "s").connect()
+			r.forget()
+			assert.Equal(t, 404, c.write().status)
+			c.with("Mcp-Session-Id", "").connect().writeRunsOnce().succeeded()
+		})
+	}
 }

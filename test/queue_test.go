@@ -445,3 +445,47 @@ func TestOneTenants429sDoNotProlongAnOutage(t *testing.T) {
 		bob.read().succeeded()
 	})
 }
+
+func TestOneCallsTroubleCostsNoOtherItsResends(t *testing.T) {
+	readFor := func(c *client, seconds int) {
+		for range seconds {
+			elapse(time.Second)
+			c.read().succeeded()
+		}
+	}
+	isBroken := func(req *mcptest.Request) bool { return strings.Contains(req.Body, "broken") }
+	readBroken := func(c *client) func() reply {
+		return start(func() reply { return c.call("resources/read", `{"uri":"broken"}`) })
+	}
+	subtest(t, "one that has failed for good", func(_ *testing.T, r *rig) {
+		c := r.connect()
+		r.Always("resources/read", when(isBroken, page(500)))
+		broken := readBroken(c)
+		readFor(c, 6)
+		broken().failed()
+		r.Mend()
+		r.Next("resources/read", page(503))
+		c.read().succeeded()
+	})
+	subtest(t, "one that waits for its Retry-After", func(_ *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("resources/read", page(503), page(503).With("Retry-After", "25"))
+		waiting := start(c.read)
+		readFor(c, 10)
+		r.Next("resources/read", page(503), page(503))
+		c.read().succeeded()
+		waiting().succeeded()
+	})
+	subtest(t, "those ahead of it, under a user's own BackOff", func(_ *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("resources/read", times(6, page(503))...)
+		r.Always("resources/read", when(isBroken, after(20*time.Millisecond, page(500))))
+		for range 5 {
+			defer readBroken(c)()
+		}
+		elapse(10 * time.Millisecond)
+		c.read().succeeded()
+	}, resilientmcp.WithBackOff(func() backoff.BackOff {
+		return backoff.WithMaxRetries(backoff.NewConstantBackOff(200*time.Millisecond), 3)
+	}))
+}

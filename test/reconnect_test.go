@@ -141,7 +141,7 @@ func TestAServerThatAllowsOnePlainGETIsAskedForItOnceMore(t *testing.T) {
 func TestAResumedGETThatBringsNothing(t *testing.T) {
 	for name, nothing := range map[string]mcptest.Fault{
 		"no headers": hang, "only comments": stream(": alive\n\n").Then(hang), "an empty 200": stream(""),
-		"one with no type": respond(200, "", ""), "a 204": respond(204, "", ""), "headers and a cut": stream("").Then(drop),
+		"one with no type": respond(200, "", ""), "a 204": respond(204, "", ""),
 	} {
 		subtest(t, name+"/is followed by a plain one", func(t *testing.T, r *rig) {
 			r.Next("GET", stream("id: e1\n"+news("a")), nothing)
@@ -169,9 +169,9 @@ func TestAResumedGETThatBringsNothing(t *testing.T) {
 
 func TestAResumedGETThatIsRefused(t *testing.T) {
 	isResumed := func(req *mcptest.Request) bool { return req.Header.Get("Last-Event-ID") != "" }
-	for name, refusal := range map[string]mcptest.Fault{"404": text(404, "no such event"), "410": page(410), "501": page(501)} {
+	for name, refusal := range map[string]mcptest.Fault{"404": text(404, "no such event"), "410": page(410), "501": page(501), "a page": page(200)} {
 		subtest(t, name+"/for its event id gives way to a plain one", func(t *testing.T, r *rig) {
-			r.Next("GET", stream("id: e1\n"+news("a")))
+			r.Next("GET", stream("id: e1\nretry: 1000\n"+news("a")))
 			r.Always("GET", when(isResumed, refusal))
 			s := r.connect().listen()
 			elapse(time.Minute)
@@ -340,5 +340,36 @@ func TestAStreamLeavesItsHeadersToTheClient(t *testing.T) {
 		elapse(time.Second)
 		assert.Equal(t, 2, r.count("GET"))
 		require.NoError(t, resp.Body.Close())
+	})
+}
+
+func TestAPassingFaultDoesNotCostAStreamItsEventID(t *testing.T) {
+	for name, faults := range map[string][]mcptest.Fault{
+		"a cut in the replay":  {stream("id: e2\ndata: {").Then(drop)},
+		"a gateway's JSON":     {asJSON(`{"status":"starting"}`)},
+		"one 404 among 503s":   {page(503), page(503), page(503), page(404), page(503)},
+		"404s, and then a 503": append(times(4, page(404)), page(503)),
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("GET", stream("id: e1\n"+news("a")))
+			r.Next("GET", faults...)
+			r.Next("GET", stream("id: e2\n"+news("missed")).Then(hang))
+			r.connect().listen()
+			elapse(time.Hour)
+			assert.Equal(t, "e1", r.last("GET").Header.Get("Last-Event-ID"))
+		})
+	}
+}
+
+func TestAPlainGETThatReplaysTheStreamAsksNoQuestionTwice(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		past := "id: e1\n" + event(request("1", "elicitation/create", "{}")) + "id: e2\n" + news("a")
+		later := after(time.Minute, stream("id: e4\n"+news("a")))
+		r.Next("GET", stream(past).Then(drop), stream("").Then(hang), stream(past+"id: e3\n"+news("b")).Then(later))
+		r.Always("GET", stream("").Then(hang))
+		s := r.connect().listen()
+		elapse(time.Hour)
+		assert.Equal(t, []string{"elicitation/create", "a", "b", "a"}, s.got("method"))
+		assert.Equal(t, []string{"", "e2", "", "e4"}, r.lastEventIDs(), "the server has shown that it can resume")
 	})
 }

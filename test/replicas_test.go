@@ -195,8 +195,6 @@ func TestErrorsHoldNoCookieThatTheTransportSent(t *testing.T) {
 	})
 }
 
-var reviewRefusal = respond(404, "text/plain", "session not found\n")
-
 func TestAScatteredStreamSeeksItsReplicaAtEachReconnect(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.balance(2, "")
@@ -204,7 +202,7 @@ func TestAScatteredStreamSeeksItsReplicaAtEachReconnect(t *testing.T) {
 		c.write().succeeded()
 		require.Len(t, r.observed(resilientmcp.EventNoAffinity), 1)
 		for range 20 { // A gateway cuts the stream each minute.
-			r.Next("GET", reviewRefusal, stream(": hello\n\n").Then(pause(time.Minute)))
+			r.Next("GET", knownRefusal, stream(": hello\n\n").Then(pause(time.Minute)))
 		}
 		s := c.listen()
 		elapse(time.Hour)
@@ -234,7 +232,7 @@ func TestAScatteredReplySeeksItsReplicaAtEachResume(t *testing.T) {
 			}
 		}
 		for range 40 {
-			r.Next("GET", reviewRefusal, reviewRefusal, poll)
+			r.Next("GET", knownRefusal, knownRefusal, poll)
 		}
 		got := c.write()
 		assert.True(t, got.ok(), "after %v: %s", got.took, got.body)
@@ -255,4 +253,34 @@ func TestCookiesOfOneNameAndDifferentScopes(t *testing.T) {
 			assert.Equal(t, tc.want, r.last("tools/call").Header.Get("Cookie"))
 		})
 	}
+}
+
+func TestAScatteredStreamSeeksItsReplicaInANewSession(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.withoutAffinity()
+		s := c.listen()
+		r.restart()
+		elapse(time.Minute) // The stream has sought the lost session in vain.
+		r.Next("GET", knownRefusal, knownRefusal)
+		c.writeRunsOnce().succeeded()
+		elapse(time.Minute)
+		r.server.Push(news("a"))
+		assert.Contains(t, s.got("method"), "a")
+	})
+}
+
+func TestAStreamFollowsEachChangeOfTheAffinityCookie(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.http.Jar, _ = cookiejar.New(nil)
+		r.Next("initialize", pass.With("Set-Cookie", "node=0"))
+		c := r.connect()
+		c.listen()
+		for _, cookie := range []string{"node=1", "node=2", "node=3"} {
+			r.Next("initialize", pass.With("Set-Cookie", cookie))
+			r.restart()
+			c.writeRunsOnce().succeeded()
+			elapse(time.Minute)
+			assert.Equal(t, cookie, r.last("GET").Header.Get("Cookie"))
+		}
+	})
 }

@@ -11,6 +11,8 @@ type Ticket struct {
 	queue       *queue
 	ownSchedule bool
 
+	opensAt time.Time // opensAt is when the call's own window opens.
+
 	// These are the counts of answers when the call joined.
 	laneAnswers, endpointAnswers int
 
@@ -58,11 +60,17 @@ func (t *Ticket) Refused(r Refusal) (stalled bool) {
 
 	q.takeUnrefused(now)
 	movedAt := q.movedAt(t)
+	if movedAt.Before(t.opensAt) {
+		movedAt = t.opensAt
+	}
 	t.beginWait(r, now)
 	q.refuse(t, r, now)
 	stalled = !t.ownSchedule && now.Add(r.Backoff).Sub(movedAt) > r.Window
 	if stalled {
 		q.stall(now)
+	}
+	// If others were answered meanwhile, the lane works. A rate limit serves some all the time.
+	if stalled && (t.laneAnswers == q.answers || r.Limited) {
 		t.giveUp(r, now)
 	}
 	q.dispatch()

@@ -111,7 +111,13 @@ func (r *Reader) end() *fault.Failure {
 	case r.messages.stray != nil:
 		return r.messages.stray
 	}
-	return r.broken(errEnded)
+	f := r.broken(errEnded)
+	endedInOrder := f.Err == nil && errors.Is(f.Flaw, errEnded)
+	if junk := r.messages.junk; junk != nil && endedInOrder && !r.messages.sawMessage {
+		junk.Cut = true
+		return junk
+	}
+	return f
 }
 
 // adoptUnmatchedError makes the error that named no request the answer, since no other came.
@@ -203,6 +209,9 @@ func (r *Reader) ReadAhead(enough func(ahead []byte) bool) *fault.Failure {
 
 // AsEvents returns an event for each message.
 func AsEvents(msgs ...[]byte) []byte { return EventsLike(&sse.Event{}, msgs) }
+
+// KeepAlive returns an event that has only an id.
+func KeepAlive(id string) []byte { return EventsLike(&sse.Event{ID: id, HasID: true}, nil) }
 
 // EventsLike returns an event for each message, with the name of like. The last
 // also has its id and retry, which are kept even if there is no message.

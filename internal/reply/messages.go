@@ -32,6 +32,7 @@ type messageState struct {
 
 	sawMessage     bool           // A sound message has come.
 	stray          *fault.Failure // stray says why something was not the response, should none follow.
+	junk           *fault.Failure // junk names text that clients skip, should the stream end without a message.
 	unmatchedError []byte         // unmatchedError is an error under no request's id, which is the answer should none follow.
 
 	repair   string // repair is the first thing that was wrong.
@@ -292,8 +293,8 @@ func (r *Reader) suspect(f *fault.Failure) {
 func (r *Reader) noteJunk(flaw error) {
 	if isPage(r.buf.Bytes()) {
 		r.suspect(r.broken(flaw))
-	} else if r.req.Pending.Open() > 0 {
-		r.messages.stray = r.broken(flaw)
+	} else {
+		r.messages.junk = r.broken(flaw)
 	}
 }
 

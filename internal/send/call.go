@@ -12,6 +12,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
@@ -82,7 +83,11 @@ func (c *Call) End() {
 	}
 	c.leaveQueue()
 	c.Request.Body.Close()
-	c.Tie.Release()
+	var silence session.Silence
+	if c.resumer != nil {
+		silence = c.resumer.silence()
+	}
+	c.Tie.Release(silence)
 	if c.role == forClient {
 		c.Endpoint.Release()
 	}
@@ -95,6 +100,7 @@ func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) {
 
 // SendOnce is Send for a caller that decides on any further attempt itself.
 func (c *Call) SendOnce(ctx context.Context) (*Exchange, *fault.Failure) {
+	c.loss.restartSearch()
 	return c.loop(ctx, nil, once)
 }
 
@@ -407,15 +413,21 @@ func (c *Call) Secrets() fault.Secrets {
 // ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
 // go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
 func (c *Call) ResumeAbandoned() io.ReadCloser {
-	found := c.Tie.AdoptAbandoned()
+	silence, found := c.Tie.AdoptAbandoned()
 	if !found {
 		return nil
 	}
 	c.Record.adopt()
 	c.running = runningAttempt{running: true, generation: c.Tie.Cursor().Generation}
 	c.expectResume()
+	c.resumer.inherit(silence)
 	c.StartStreaming()
-	return &streamBody{call: c, failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true}}
+	return &streamBody{
+		call: c,
+		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
+		unread:  reply.KeepAlive(c.Tie.Cursor().EventID()),
+		failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true},
+	}
 }
 
 // run sends an own call to its end, and discards the reply.
@@ -434,5 +446,5 @@ func (c *Call) run() *fault.Failure {
 
 func (c *Call) newAgent() *agent {
 	template := c.Request.Template()
-	return &agent{c.Path, c.Tie.Session, template, context.WithoutCancel(template.Context())}
+	return &agent{c.Path, c.Tie.Session, c.Tie.Began(), template, context.WithoutCancel(template.Context())}
 }

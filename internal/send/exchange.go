@@ -68,8 +68,8 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c.Tie.KeepCookies(resp.Header)
 	switch {
 	case resp.StatusCode/100 == 2:
-		if x.resumed || c.Stream != nil {
-			c.loss.noteConnected()
+		if x.resumed {
+			c.loss.restartSearch()
 		}
 		return x.readHead()
 	case !mcp.IsRedirect(resp) || c.role != forClient || c.streaming:

@@ -22,9 +22,7 @@ type hooks Exchange
 func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	x, c := (*Exchange)(h), h.call
 	x.asked = x.asked || m.ID != ""
-	if !mcp.ConcernsSession(m.Method) {
-		c.resumer.noteOwnMessage()
-	}
+	c.resumer.noteMessage(!mcp.ConcernsSession(m.Method))
 	h.awaitNext()
 	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == forClient || c.Tie.Session != nil) {
 		c.Tie.ForgetHints()
@@ -78,7 +76,7 @@ func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
 
 func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte {
 	x, c := (*Exchange)(h), h.call
-	c.resumer.noteOwnMessage()
+	c.resumer.noteMessage(true)
 	h.awaitNext()
 	c.Record.noteResponse(rpc != nil)
 	c.answer.isError = rpc != nil

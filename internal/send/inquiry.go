@@ -86,7 +86,8 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 		return f.AsLoss(fault.Final), nil
 	case result == recoveredSession:
 		return f.AsLoss(fault.Immediate), nil
-	case failed.Cause != fault.CauseAborted && !failed.IsChallenge() && !q.agent.Policy.IsTransient(ctx, q.req.HTTP, failed):
+	case failed.Cause == fault.CauseAborted, failed.IsChallenge() && !q.req.IsSigned():
+	case !q.agent.Policy.IsTransient(ctx, q.req.HTTP, failed):
 		// A server with one session refuses a second, so the old one is worth a last try.
 		q.loss.unrecovered = failed.With(fault.Final)
 		return f.AsLoss(fault.Immediate), nil

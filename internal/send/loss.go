@@ -23,8 +23,8 @@ type loss struct {
 
 func (l *loss) maySeekReplica() bool { return l.replicaTries < maxReplicaTries }
 
-// noteConnected gives a stream's next connection a search of its own.
-func (l *loss) noteConnected() { l.replicaTries = 0 }
+// restartSearch gives a stream's next connection a search of its own.
+func (l *loss) restartSearch() { l.replicaTries = 0 }
 
 // noteResend notes that the call is resent at once after f.
 func (l *loss) noteResend(f *fault.Failure) {

@@ -42,6 +42,7 @@ func (r role) motive() session.Motive {
 type agent struct {
 	Path
 	session  *session.Session // session may be nil.
+	began    session.Moment
 	template *http.Request
 	ctx      context.Context // ctx has the values of the call's, and never ends.
 }
@@ -53,7 +54,7 @@ func (a *agent) newCall(ctx context.Context, role role, g *session.Generation, m
 
 func (a *agent) bind(req *request.Request, role role, g *session.Generation) *Call {
 	c := newCall(a.Path, req, role)
-	c.Tie.BindOwn(a.session, g, req)
+	c.Tie.BindOwn(a.session, g, req, a.began)
 	return c
 }
 

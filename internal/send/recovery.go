@@ -151,7 +151,7 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 	switch {
 	case f == nil:
 	case f.Cause == fault.CauseLost, f.IsPlainNotFound(), f.Status == http.StatusUnauthorized,
-		f.Cause == fault.CauseAborted && method == mcp.Initialized:
+		method == mcp.Initialized && (f.Cause == fault.CauseAborted || f.Status == http.StatusTooManyRequests):
 		return f
 	default:
 		c.Record.emitLoss(f)

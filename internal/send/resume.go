@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -20,10 +21,6 @@ const (
 	// then never send anything more on a resumed stream. So a silent one starts afresh.
 	firstRestart = 5 * time.Second
 	maxRestart   = time.Minute
-
-	// replayTime is the least that a resume gets of the attempt timeout. The response
-	// may have been stored while the server had the transport wait.
-	replayTime = time.Second
 
 	minResumeWait = 100 * time.Millisecond
 	pollWait      = time.Second // It is for a server that ends streams early, and names no wait.
@@ -40,7 +37,10 @@ type resumer struct {
 
 	// silentSince is the first cut, or the request's own last message after that.
 	silentSince time.Time
-	outage      time.Duration // outage is how much of that silence went into resumes that failed.
+
+	// heardAt is the first cut, or any message after that. It moves on by the time that
+	// goes into resumes that fail, which is not the server's silence.
+	heardAt time.Time
 
 	current  resume
 	restarts int       // restarts counts the resumes that were given up as silent.
@@ -58,12 +58,17 @@ type resume struct {
 }
 
 // wasCut reports whether the reply has been cut. It may be called on a nil resumer,
-// as may noteOwnMessage.
+// as may noteMessage.
 func (r *resumer) wasCut() bool { return r != nil && !r.silentSince.IsZero() }
 
-func (r *resumer) noteOwnMessage() {
-	if r.wasCut() {
-		r.silentSince, r.outage, r.current.spoke = time.Now(), 0, true
+// noteMessage notes a message of the server's, which may be the request's own.
+func (r *resumer) noteMessage(isOwn bool) {
+	if !r.wasCut() {
+		return
+	}
+	r.heardAt = time.Now()
+	if isOwn {
+		r.silentSince, r.current.spoke = r.heardAt, true
 	}
 }
 
@@ -82,15 +87,24 @@ func (r *resumer) notePosition(ev *sse.Event) {
 
 func (r *resumer) noteHeaders() { r.canResume = true }
 
+// silence returns what another resumer needs to go on with the same resume timeout.
+func (r *resumer) silence() session.Silence {
+	return session.Silence{Since: r.silentSince, CanResume: r.canResume}
+}
+
+func (r *resumer) inherit(s session.Silence) { r.silentSince, r.canResume = s.Since, s.CanResume }
+
 // discount takes out of the silence a time for which the client did not read.
 func (r *resumer) discount(away time.Duration) {
-	r.silentSince, r.current.silentSince = r.silentSince.Add(away), r.current.silentSince.Add(away)
+	r.silentSince = r.silentSince.Add(away)
+	r.current.silentSince = r.current.silentSince.Add(away)
+	r.heardAt = r.heardAt.Add(away)
 }
 
 // attemptTimeLeft returns what is left of the attempt timeout, if there is one.
 func (r *resumer) attemptTimeLeft() (left time.Duration, ok bool) {
 	timeout := r.policy.AttemptTimeout
-	return timeout - (time.Since(r.silentSince) - r.outage), timeout > 0
+	return timeout - time.Since(r.heardAt), timeout > 0 && !r.heardAt.IsZero()
 }
 
 // timeLeft returns how much longer the request may stay silent.
@@ -114,7 +128,8 @@ func (r *resumer) restartAfter() time.Duration {
 func (r *resumer) limit() (limit time.Duration, cause error) {
 	limit, cause = r.restartAfter(), fault.ErrSilent
 	if left, ok := r.attemptTimeLeft(); ok && left <= limit {
-		limit, cause = max(left, min(r.policy.AttemptTimeout, replayTime)), fault.ErrAttemptTimeout
+		// The response may have been stored while the server had the transport wait.
+		limit, cause = max(left, min(r.policy.AttemptTimeout, firstRestart)), fault.ErrAttemptTimeout
 	}
 	if left := r.timeLeft(); left <= limit {
 		limit, cause = left, fault.ErrResumeTimeout
@@ -125,7 +140,7 @@ func (r *resumer) limit() (limit time.Duration, cause error) {
 // prepare waits until it is time to resume from an event id after f. If there is to be no resume, it
 // returns the failure that is left: that of a broken reply, or of the context.
 func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *fault.Failure {
-	if left, ok := r.attemptTimeLeft(); ok && left <= 0 && r.wasCut() && !r.failed(f) {
+	if left, ok := r.attemptTimeLeft(); ok && left <= 0 && !r.failed(f) {
 		f = fault.Expired(fault.ErrAttemptTimeout)
 	}
 	err := errNoResend
@@ -145,9 +160,8 @@ func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *f
 }
 
 func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
-	if !r.wasCut() {
-		r.silentSince = time.Now()
-	}
+	r.silentSince = cmp.Or(r.silentSince, time.Now())
+	r.heardAt = cmp.Or(r.heardAt, time.Now())
 	asked := max(r.retry, f.RetryAfter)
 	if deadline, ok := ctx.Deadline(); asked > maxResumeWait || ok && asked >= time.Until(deadline) {
 		f.RetryAfter = asked
@@ -163,7 +177,7 @@ func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 			return errNoResend
 		}
 		wait = pause.wait
-		r.outage += min(time.Since(r.current.began), time.Since(r.silentSince)) + wait
+		r.heardAt = r.heardAt.Add(min(time.Since(r.current.began), time.Since(r.heardAt)) + wait)
 	} else {
 		r.failures = nil
 	}

@@ -105,22 +105,19 @@ func (r *retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpo
 			return moved, nil
 		case endpoint.TooLate:
 			return false, cmp.Or(reply.ContextError(ctx), errNoResend)
-		}
-
-		// Another call's refusal stands for a try of this one's.
-		skipped := pause{tooMany: true}
-		if verdict == endpoint.PassedOver {
-			skipped = r.next(f, 0)
-		}
-		if skipped.tooMany {
+		case endpoint.Stalled:
 			r.exhaust(refusal)
 			r.record.Emit(EventBudgetSpent, f, 0)
 			return false, errNoResend
 		}
-		if !latest.IsZero() && time.Until(latest) <= skipped.wait {
-			return false, errNoResend
+
+		// Another call's refusal stands for a try of this one's. The last try is made all
+		// the same, for the fault may be the other's alone.
+		pause := r.next(f, 0)
+		if pause.tooMany || !latest.IsZero() && time.Until(latest) <= pause.wait {
+			return false, nil
 		}
-		err := Sleep(ctx, skipped.wait)
+		err := Sleep(ctx, pause.wait)
 		if err != nil {
 			return false, err
 		}

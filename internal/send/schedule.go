@@ -31,6 +31,7 @@ type schedule struct {
 
 	waits     backoff.BackOff // waits is nil until the first failure.
 	isUsers   bool            // The waits are the user's, and have their own end.
+	stopped   bool            // The waits have come to their end.
 	windowEnd time.Time
 	spent     time.Duration // spent says how much of the window went into failed recoveries before it opened.
 }
@@ -54,7 +55,8 @@ func (s *schedule) next(f *fault.Failure, atLeast time.Duration) pause {
 		s.start(now.Add(f.RetryAfter - s.spent))
 	}
 	next := s.waits.NextBackOff()
-	p.tooMany = next == backoff.Stop || !s.isUsers && now.Add(next).After(s.windowEnd)
+	s.stopped = s.stopped || next == backoff.Stop
+	p.tooMany = s.stopped || !s.isUsers && now.Add(next).After(s.windowEnd)
 	p.backoff = max(next, 0)
 	if s.forHandshake {
 		p.backoff = min(p.backoff, maxHandshakeWait)

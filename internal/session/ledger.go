@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/tidwall/gjson"
@@ -36,7 +37,14 @@ type sentRequest struct {
 	method     string
 	generation int
 	cursor     Cursor // cursor is where the client left the reply.
+	silence    Silence
 	cancelled  bool
+}
+
+// A Silence is how long a reply that is being resumed has been without a message.
+type Silence struct {
+	Since     time.Time // Since is zero if the reply has not been cut.
+	CanResume bool      // The server has shown that it can resume.
 }
 
 // Busy keeps a ledger with requests in progress in its table.
@@ -61,14 +69,14 @@ func (l *ledger) record(requests []request.PendingRequest, method string, genera
 }
 
 // settle keeps of an ended call what the client may yet ask about.
-func (l *ledger) settle(t *Tie, requests []request.PendingRequest, at Cursor) {
+func (l *ledger) settle(t *Tie, requests []request.PendingRequest, at Cursor, silence Silence) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.asking, t)
 	for _, req := range requests {
 		sent := l.open[req.ID]
 		delete(l.open, req.ID)
-		sent.cursor = at
+		sent.cursor, sent.silence = at, silence
 		if !req.Answered && (sent.wireID != sent.id || sent.generation > 0 || at.ID != "") {
 			l.abandoned = append(l.abandoned, sent)
 		}

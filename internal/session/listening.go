@@ -32,11 +32,12 @@ type Listening struct {
 // StreamMemory is what a client's listening streams hand on to each other, for
 // http.Client.Timeout ends each of them.
 type StreamMemory struct {
-	Worked      bool          // The server has served a stream.
-	NeedsCursor bool          // NeedsCursor is true if it refuses any GET but a resumed one.
-	Retry       time.Duration // Retry is its latest retry field.
-	Failures    int           // Failures says how many connections in a row have been of no use.
-	NotBefore   time.Time
+	Worked         bool          // The server has served a stream.
+	NeedsCursor    bool          // NeedsCursor is true if it refuses any GET but a resumed one.
+	Retry          time.Duration // Retry is its latest retry field.
+	Failures       int           // Failures says how many connections in a row have been of no use.
+	CursorRefusals int           // CursorRefusals says how many resumed GETs in a row have been refused.
+	NotBefore      time.Time
 }
 
 // A signal is closed when something next happens. It is nil while nobody waits.

@@ -19,6 +19,7 @@ type Tie struct {
 	cursor     Cursor
 
 	store    *Store
+	began    Moment // began is when the client wrote the request's headers.
 	clientID string
 	req      *request.Request
 	own      bool    // The request is the transport's, so no client will ask about it.
@@ -29,7 +30,7 @@ type Tie struct {
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
 func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
-	*t = Tie{Session: s, store: store, req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+	*t = Tie{Session: s, store: store, began: now(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 	if req.Kind == request.GETStream {
 		t.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
@@ -40,17 +41,18 @@ func (t *Tie) Bind(store *Store, s *Session, req *request.Request) {
 }
 
 // BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
-func (t *Tie) BindOwn(s *Session, g *Generation, req *request.Request) {
-	*t = Tie{Session: s, generation: g, req: req, own: true, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+// The request has the headers of a client's that began at the given moment.
+func (t *Tie) BindOwn(s *Session, g *Generation, req *request.Request, began Moment) {
+	*t = Tie{Session: s, generation: g, began: began, req: req, own: true, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 }
 
 // Release keeps of the ended request what the client may yet ask about.
-func (t *Tie) Release() {
+func (t *Tie) Release(silence Silence) {
 	if t.cursor.ID != "" {
 		t.EnterLedger()
 	}
 	if t.entered != nil {
-		t.entered.settle(t, t.req.Pending.All, t.cursor)
+		t.entered.settle(t, t.req.Pending.All, t.cursor, silence)
 	}
 	if t.Session != nil && !t.own {
 		t.Session.calls.Add(-1)
@@ -74,6 +76,9 @@ func (t *Tie) SwapCursor(at Cursor) (old Cursor) {
 
 // DropCursor forgets the last event id, and returns the old cursor.
 func (t *Tie) DropCursor() (old Cursor) { return t.SwapCursor(Cursor{Generation: t.cursor.Generation}) }
+
+// Began returns the moment at which the client wrote the request.
+func (t *Tie) Began() Moment { return t.began }
 
 // ClientID returns the session id that the client sent.
 func (t *Tie) ClientID() string { return t.clientID }
@@ -155,15 +160,16 @@ func (t *Tie) IsCancelled() bool {
 
 // AdoptAbandoned makes a GET the continuation of the reply that the client left at
 // its cursor, and reports whether there is one.
-func (t *Tie) AdoptAbandoned() bool {
+func (t *Tie) AdoptAbandoned() (silence Silence, found bool) {
 	if t.cursor.ID == "" {
-		return false
+		return Silence{}, false
 	}
 	left := t.ledger().takeAbandoned(t.cursor)
 	for _, sent := range left {
 		t.req.Continue(sent.method, sent.id, sent.wireID)
+		silence = sent.silence
 	}
-	return len(left) > 0
+	return silence, len(left) > 0
 }
 
 // LearnHints reads which tools one page of a tools/list result calls safe to repeat.

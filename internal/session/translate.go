@@ -26,7 +26,7 @@ func (t *Tie) OutboundHeader(method string, set func(name, value string)) {
 		set(mcp.HeaderLastEvent, t.cursor.ID)
 	}
 	if jar := t.Cookies(); len(jar) > 0 {
-		set("Cookie", jar.header(t.req.HTTP.Header))
+		set("Cookie", jar.header(t.req.HTTP.Header, t.began))
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/resilientmcp/resilientmcp/internal/session"
-	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 const (
@@ -23,8 +22,8 @@ const (
 	// does so at once, and others leave such a stream deaf for good.
 	replayWait = 5 * time.Second
 
-	// After so many failures in a row, a refusal may be about the event id, and not pass.
-	failuresBeforePlain = 3
+	// So many refusals of a resumed GET in a row may be about its event id, and never pass.
+	maxCursorRefusals = 4
 )
 
 var errSessionClosed = errors.New("the session is closed")
@@ -42,6 +41,8 @@ type listener struct {
 	// parked is a cursor that is not in use, but may be again: a plain GET is being
 	// tried in its place, or a new generation that recovery may yet drop.
 	parked session.Cursor
+
+	history history
 
 	mu   sync.Mutex     // mu orders writes, which timers and the session make too.
 	seen session.Cursor // seen is how far the client has been brought.
@@ -108,7 +109,7 @@ func (l *listener) prepare() (context.Context, error) {
 func (l *listener) moveTo(g *session.Generation) {
 	tie := &l.call.Tie
 	if l.generation != nil && l.generation != g {
-		l.memory = session.StreamMemory{Worked: l.memory.Worked}
+		l.memory, l.history = session.StreamMemory{Worked: l.memory.Worked}, history{}
 		l.remember()
 	}
 	l.generation = g
@@ -126,7 +127,8 @@ func (l *listener) moveTo(g *session.Generation) {
 
 func (l *listener) connected() {
 	if l.triesPlain() {
-		l.parked = session.Cursor{}
+		l.parked, l.memory.CursorRefusals = session.Cursor{}, 0
+		l.history.expectReplay()
 	}
 	l.memory.Worked = true
 	l.remember()
@@ -150,7 +152,12 @@ func (l *listener) SilenceLimit() time.Duration {
 }
 
 // Message implements [send.Stream].
-func (l *listener) Message(_ string, msg []byte) []byte {
+func (l *listener) Message(method string, msg []byte) []byte {
+	replayed := l.history.note(method, msg)
+	if replayed {
+		l.memory.NeedsCursor = true // The server keeps its events, so it can resume.
+		return nil
+	}
 	l.conn.spoke = true
 	return msg
 }
@@ -158,69 +165,15 @@ func (l *listener) Message(_ string, msg []byte) []byte {
 // Response implements [send.Stream]. No request awaits one here.
 func (l *listener) Response(value []byte, _ bool) []byte { return value }
 
-// A reaction is what the listener does about the end of a connection.
-type reaction uint8
-
-const (
-	reconnect    reaction = iota
-	tryPlain              // Reconnect without the cursor, and keep it in reserve.
-	backToCursor          // Reconnect with it, and stay with it.
-	dropCursor
-	neutralize // Ask this generation no more.
-	handBack   // Only the client can log in, or follow a redirect.
-	awaitSession
-	checkSession // Reconnect, but the refusal may be a lost session's.
-)
-
-// A situation is what [react] needs to know of the listener.
-type situation struct {
-	worked      bool
-	resumed     bool // The GET had a Last-Event-ID.
-	triedPlain  bool // triedPlain is true if it stood in for one that had.
-	mayTryPlain bool // mayTryPlain is true if it was resumed, brought nothing, and the server may allow a plain one.
-	lasted      time.Duration
-	failures    int // failures counts the connections in a row that were of no use.
-}
-
-func react(f *fault.Failure, s situation) reaction {
-	badRequest := f.Status == http.StatusBadRequest && f.Suspicion != fault.KnownRefusal
-	refusal := f.RefusesStream() || errors.Is(f.Flaw, reply.ErrNotSSE)
-	endedEmpty := f.Cut || f.IsIdleCut(s.lasted) || errors.Is(f.Flaw, reply.ErrNotSSE) && mcp.MediaType(f.Header) != mcp.HTML
-	mayRefuseCursor := refusal && s.failures > failuresBeforePlain && f.Suspicion != fault.KnownRefusal && !f.MentionsSession()
-	switch {
-	case f.IsChallenge() && !f.ReadsAsLoss(), f.Status/100 == 3 && !s.worked:
-		return handBack
-	case f.Status == http.StatusMethodNotAllowed:
-		return neutralize
-	case badRequest && s.triedPlain:
-		return backToCursor
-	case s.resumed && (badRequest || f.Status == http.StatusInternalServerError),
-		f.Cause == fault.CauseReply && f.Outlook == fault.Final: // A replay would fail in the same way.
-		return dropCursor
-	case s.mayTryPlain && (endedEmpty || mayRefuseCursor):
-		return tryPlain
-	case f.ReadsAsLoss():
-		return awaitSession
-	case refusal && !s.worked:
-		return neutralize
-	case f.Suspicion == fault.Doubt:
-		return checkSession
-	}
-	return reconnect
-}
-
 func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 	c, tie := l.call, &l.call.Tie
 	l.session.Listening.Tried(l.generation)
-	reaction := react(f, situation{
-		worked:      l.memory.Worked,
-		resumed:     tie.Cursor().ID != "",
-		triedPlain:  l.triesPlain(),
-		mayTryPlain: l.SilenceLimit() > 0 && !l.conn.spoke && !l.conn.positioned,
-		lasted:      time.Since(l.conn.began),
-		failures:    l.memory.Failures,
-	})
-	if l.triesPlain() && f.RefusesStream() {
+	s := situation{worked: l.memory.Worked, resumed: tie.Cursor().ID != "", triedPlain: l.triesPlain()}
+	if s.resumed {
+		s.cursorIsUseless = l.judgeCursor(f)
+	}
+	reaction := react(f, s)
+	if s.triedPlain && (reaction == backToCursor || l.memory.CursorRefusals > 0) {
 		// A plain GET fares no better, so the cursor may yet bring what was missed.
 		tie.SwapCursor(l.parked)
 		l.parked = session.Cursor{}
@@ -262,6 +215,25 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		return stepPrepare
 	}
 	return stepReconnect
+}
+
+// judgeCursor notes how a resumed GET has ended, and reports whether to try a plain one.
+func (l *listener) judgeCursor(f *fault.Failure) (useless bool) {
+	notSSE := errors.Is(f.Flaw, reply.ErrNotSSE)
+	hasNoBody := notSSE && (f.Status == http.StatusNoContent || mcp.Header(f.Header, "Content-Length") == "0")
+	endedEmpty := hasNoBody || f.IsOrderlyEnd() || f.IsIdleCut(time.Since(l.conn.began))
+	aboutSession := f.Suspicion == fault.KnownRefusal || f.MentionsSession()
+	refused := (f.RefusesStream() || notSSE || f.Cut) && !aboutSession
+	switch {
+	case l.conn.spoke, l.conn.positioned, l.memory.NeedsCursor, !endedEmpty && !refused:
+		l.memory.CursorRefusals = 0
+		return false
+	case endedEmpty:
+		l.memory.CursorRefusals = 0
+		return l.SilenceLimit() > 0
+	}
+	l.memory.CursorRefusals++
+	return l.memory.CursorRefusals >= maxCursorRefusals
 }
 
 func (l *listener) neutralize(f *fault.Failure) step {
@@ -335,5 +307,5 @@ func (l *listener) sendKeepAlive() {
 	<-l.opened
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.feed.write(reply.EventsLike(&sse.Event{ID: l.seen.EventID(), HasID: true}, nil))
+	l.feed.write(reply.KeepAlive(l.seen.EventID()))
 }

@@ -28,9 +28,9 @@ func TestReact(t *testing.T) {
 		"503":                    {status(503, fault.NoSuspicion, ""), first, reconnect},
 		"400 to a cursor":        {status(400, fault.Doubt, ""), situation{worked: true, resumed: true}, dropCursor},
 		"400 without it":         {status(400, fault.Doubt, "one GET a session"), situation{worked: true, triedPlain: true}, backToCursor},
-		"silence":                {fault.Expired(fault.ErrSilent), situation{worked: true, resumed: true, mayTryPlain: true}, tryPlain},
-		"410 to a cursor":        {status(410, fault.Doubt, ""), situation{worked: true, resumed: true, mayTryPlain: true}, awaitSession},
-		"and again and again":    {status(410, fault.Doubt, ""), situation{worked: true, resumed: true, mayTryPlain: true, failures: 4}, tryPlain},
+		"silence":                {fault.Expired(fault.ErrSilent), situation{worked: true, resumed: true, cursorIsUseless: true}, tryPlain},
+		"410 to a cursor":        {status(410, fault.Doubt, ""), situation{worked: true, resumed: true}, awaitSession},
+		"and again and again":    {status(410, fault.Doubt, ""), situation{worked: true, resumed: true, cursorIsUseless: true}, tryPlain},
 	} {
 		assert.Equal(t, tc.want, react(tc.failure, tc.situation), name)
 	}
