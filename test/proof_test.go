@@ -637,3 +637,16 @@ func TestAClientThatSignsItsRequestsSeesALossThatOnlyItCanMend(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadOutlivesARestartInTheMiddleOfARecovery(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		r.server.SetRefusal(page(404))
+		c := r.connect()
+		r.forget()
+		r.Next("notifications/initialized", func(w http.ResponseWriter, req *mcptest.Request) {
+			pass(w, req)
+			r.forget()
+		})
+		c.read().succeeded()
+	})
+}

@@ -138,7 +138,7 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 		case result == recoveredSession:
 			return q.afterRecovery(ctx, f, refusedAlike)
 		case errors.Is(failed.Flaw, errRefusedAlike):
-			return f.WithoutSuspicion(), nil
+			return requestFailure, nil
 		case failed.IsChallenge() && !refusedAlike && !q.isRepeatable():
 			return requestFailure, nil // A client answers a challenge by sending the request again.
 		case failed.Cause == fault.CauseAborted, failed.IsChallenge():
