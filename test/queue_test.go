@@ -166,6 +166,25 @@ func TestWhenAWholeWindowPassesWithNoneTaken(t *testing.T) {
 	}
 }
 
+func TestCallsWithShortDeadlinesSpendAWindowTogether(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always("resources/read", page(503))
+		var waits []func() reply
+		for range 20 {
+			waits = append(waits, start(c.within(5*time.Second).read))
+			elapse(time.Second)
+		}
+		var last reply
+		for _, wait := range waits {
+			last = wait()
+			assert.False(t, last.ok())
+		}
+		assert.Zero(t, last.took)
+		assert.NotEmpty(t, r.observed(resilientmcp.EventBudgetSpent))
+	})
+}
+
 func TestOneTenants429sDoNotStopAnothersResends(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		ann, bob := r.client().with("Authorization", "ann").connect(), r.client().with("Authorization", "bob").connect()

@@ -89,7 +89,10 @@ func (a *Admission) Join(lane Lane, r Refusal) *Ticket {
 	a.troubled.Store(true)
 	t := &Ticket{queue: q, ownSchedule: r.OwnSchedule, laneAnswers: q.answers, endpointAnswers: a.answers}
 	t.beginWait(r, now)
-	t.opensAt = t.dueAt
+	t.opensAt = q.answeredAt
+	if r.RetryAfter > 0 {
+		t.opensAt = t.dueAt
+	}
 	return t
 }
 

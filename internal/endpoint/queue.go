@@ -41,6 +41,7 @@ type queue struct {
 	moves            int // moves counts the resends that were taken.
 	movesBeforeRound int
 	openedAt         time.Time // openedAt is where the window counts from. Each answered resend opens it anew.
+	answeredAt       time.Time
 	stalledAt        time.Time
 
 	givenUp        mark
@@ -155,6 +156,7 @@ func (q *queue) outlasts(t *Ticket) bool { return !t.latest.IsZero() && t.latest
 // answered notes that the lane has had an answer.
 func (q *queue) answered() {
 	q.answers++
+	q.answeredAt = time.Now()
 	q.givenUp.set = false
 }
 

@@ -11,7 +11,9 @@ type Ticket struct {
 	queue       *queue
 	ownSchedule bool
 
-	opensAt time.Time // opensAt is when the call's own window opens.
+	// The call's refusals stall the queue no sooner than a window after opensAt. That is
+	// the lane's last answer before the call joined, or the end of its first Retry-After.
+	opensAt time.Time
 
 	// These are the counts of answers when the call joined.
 	laneAnswers, endpointAnswers int
