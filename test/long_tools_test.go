@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -469,4 +470,34 @@ func TestAClientThatKeepsResumingAReply(t *testing.T) {
 		assert.Equal(t, []string{"true"}, last.got("error.data.mayHaveRun"))
 		assert.InDelta(t, 11, took.Minutes(), 1)
 	})
+	subtest(t, "is not charged for the time that it stays away", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream("id: e1\ndata:\n\n").Then(drop))
+		r.Always("GET", hang)
+		c := r.connect()
+		left := c.open(c.within(10*time.Second).request(http.MethodPost, request("2", "tools/call", "{}")))
+		elapse(time.Hour)
+		r.Mend()
+		r.Next("GET", theRest)
+		back := c.with("Last-Event-ID", left.lastID).listen()
+		elapse(time.Second)
+		assert.Equal(t, []string{"{}"}, back.got("result"))
+	})
+	subtest(t, "and pauses between reads has a whole attempt timeout", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream("id: e1\ndata:\n\n").Then(drop))
+		r.Always("GET", hang)
+		c := r.connect()
+		left := c.open(c.within(10*time.Second).request(http.MethodPost, request("2", "tools/call", "{}")))
+		elapse(11 * time.Second)
+		r.Mend()
+		r.Next("GET", theRest)
+		resp, err := c.http.Do(c.with("Last-Event-ID", left.lastID).with("Accept", mcptest.SSE).request(http.MethodGet, ""))
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		_, err = resp.Body.Read(make([]byte, 1))
+		require.NoError(t, err)
+		elapse(time.Second)
+		rest, err := io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		assert.Contains(t, string(rest), `"result"`)
+	}, resilientmcp.WithAttemptTimeout(time.Hour))
 }

@@ -89,10 +89,18 @@ func (r *resumer) noteHeaders() { r.canResume = true }
 
 // silence returns what another resumer needs to go on with the same resume timeout.
 func (r *resumer) silence() session.Silence {
-	return session.Silence{Since: r.silentSince, CanResume: r.canResume}
+	s := session.Silence{CanResume: r.canResume}
+	if r.wasCut() {
+		s.Lasted = time.Since(r.silentSince)
+	}
+	return s
 }
 
-func (r *resumer) inherit(s session.Silence) { r.silentSince, r.canResume = s.Since, s.CanResume }
+// inherit goes on from another resumer's silence. The time between the two was the client's.
+func (r *resumer) inherit(s session.Silence) {
+	now := time.Now()
+	r.silentSince, r.heardAt, r.canResume = now.Add(-s.Lasted), now, s.CanResume
+}
 
 // discount takes out of the silence a time for which the client did not read.
 func (r *resumer) discount(away time.Duration) {
@@ -104,7 +112,7 @@ func (r *resumer) discount(away time.Duration) {
 // attemptTimeLeft returns what is left of the attempt timeout, if there is one.
 func (r *resumer) attemptTimeLeft() (left time.Duration, ok bool) {
 	timeout := r.policy.AttemptTimeout
-	return timeout - time.Since(r.heardAt), timeout > 0 && !r.heardAt.IsZero()
+	return timeout - time.Since(r.heardAt), timeout > 0 && r.wasCut()
 }
 
 // timeLeft returns how much longer the request may stay silent.

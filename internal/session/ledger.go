@@ -43,8 +43,8 @@ type sentRequest struct {
 
 // A Silence is how long a reply that is being resumed has been without a message.
 type Silence struct {
-	Since     time.Time // Since is zero if the reply has not been cut.
-	CanResume bool      // The server has shown that it can resume.
+	Lasted    time.Duration // Lasted is zero if the reply has not been cut.
+	CanResume bool          // The server has shown that it can resume.
 }
 
 // Busy keeps a ledger with requests in progress in its table.
