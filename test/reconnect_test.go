@@ -361,9 +361,20 @@ func TestAPassingFaultDoesNotCostAStreamItsEventID(t *testing.T) {
 	}
 }
 
-func TestAPlainGETThatReplaysTheStreamAsksNoQuestionTwice(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		past := "id: e1\n" + event(request("1", "elicitation/create", "{}")) + "id: e2\n" + news("a")
+func TestARefusedPlainGETDoesNotCostAStreamItsEventID(t *testing.T) {
+	for name, refusal := range map[string]mcptest.Fault{"a router's 404": text(404, "404 page not found\n"), "403": page(403)} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("GET", stream("id: e1\n"+news("a")), hang, refusal, stream("id: e2\n"+news("missed")).Then(hang))
+			r.connect().listen()
+			elapse(time.Hour)
+			assert.Equal(t, []string{"", "e1", "", "e1"}, r.lastEventIDs())
+		})
+	}
+}
+
+func TestAPlainGETThatReplaysTheStream(t *testing.T) {
+	past := "id: e1\n" + event(request("1", "elicitation/create", "{}")) + "id: e2\n" + news("a")
+	subtest(t, "asks no question twice", func(t *testing.T, r *rig) {
 		later := after(time.Minute, stream("id: e4\n"+news("a")))
 		r.Next("GET", stream(past).Then(drop), stream("").Then(hang), stream(past+"id: e3\n"+news("b")).Then(later))
 		r.Always("GET", stream("").Then(hang))
@@ -371,5 +382,24 @@ func TestAPlainGETThatReplaysTheStreamAsksNoQuestionTwice(t *testing.T) {
 		elapse(time.Hour)
 		assert.Equal(t, []string{"elicitation/create", "a", "b", "a"}, s.got("method"))
 		assert.Equal(t, []string{"", "e2", "", "e4"}, r.lastEventIDs(), "the server has shown that it can resume")
+	})
+	subtest(t, "nor of a client that reconnects by itself", func(t *testing.T, r *rig) {
+		r.Next("GET", stream(past).Then(hang), stream("").Then(hang), stream(past).Then(hang))
+		r.Always("GET", stream("").Then(hang))
+		c, lastID := r.connect(), ""
+		var methods []string
+		for range 3 {
+			s := c.within(30*time.Second).with("Last-Event-ID", lastID).listen()
+			elapse(31 * time.Second)
+			methods, lastID = append(methods, s.got("method")...), s.lastID
+		}
+		assert.Equal(t, []string{"elicitation/create", "a"}, methods)
+		assert.Equal(t, []string{"", "e2", "", "e2"}, r.lastEventIDs())
+	})
+	subtest(t, "is told from one with the same message in a new event", func(t *testing.T, r *rig) {
+		r.Next("GET", stream(past).Then(drop), stream("").Then(hang), stream("id: e3\n"+news("a")).Then(hang))
+		s := r.connect().listen()
+		elapse(time.Minute)
+		assert.Equal(t, []string{"elicitation/create", "a", "a"}, s.got("method"))
 	})
 }

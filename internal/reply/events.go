@@ -130,8 +130,12 @@ func (r *Reader) adoptUnmatchedError() *fault.Failure {
 	return r.messages.got.failure
 }
 
+// EventID returns the id of the latest event as the server sent it, or "" if that has none.
+func (r *Reader) EventID() string { return r.messages.eventID }
+
 // acceptEvent makes r ready with what the client may have of ev.
 func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
+	r.messages.eventID = ev.ID
 	r.acceptData(ev.Data)
 	got := &r.messages.got
 	if got.failure != nil {

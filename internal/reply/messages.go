@@ -27,8 +27,9 @@ var (
 
 // A messageState is what the messages of a reply so far mean for the rest.
 type messageState struct {
-	value scanned // value is the latest.
-	got   accepted
+	value   scanned // value is the latest.
+	eventID string  // eventID is that of its event.
+	got     accepted
 
 	sawMessage     bool           // A sound message has come.
 	stray          *fault.Failure // stray says why something was not the response, should none follow.

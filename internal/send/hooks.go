@@ -31,7 +31,7 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	msg := c.Tie.InboundMessage(m, data)
 	switch {
 	case c.Stream != nil:
-		return c.Stream.Message(m.Method, msg)
+		return c.Stream.Message(h.EventID(), m.Method, msg)
 	case c.role != forClient:
 		// Only the client can answer a question, and it hears the listening stream.
 		if m.ID != "" && c.Tie.Session != nil && c.Request.Kind != request.Handshake {

@@ -15,6 +15,8 @@ type Generation struct {
 	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
 	CheckAnswered atomic.Bool // CheckAnswered is set once it has answered the session's check method.
 
+	History History
+
 	cookies atomic.Pointer[Jar] // cookies is nil without any. Writers hold mu.
 
 	mu     sync.Mutex

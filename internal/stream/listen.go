@@ -42,7 +42,8 @@ type listener struct {
 	// tried in its place, or a new generation that recovery may yet drop.
 	parked session.Cursor
 
-	history history
+	// Until replayUntil, a plain GET in place of a resumed one may send old events again.
+	replayUntil time.Time
 
 	mu   sync.Mutex     // mu orders writes, which timers and the session make too.
 	seen session.Cursor // seen is how far the client has been brought.
@@ -109,7 +110,7 @@ func (l *listener) prepare() (context.Context, error) {
 func (l *listener) moveTo(g *session.Generation) {
 	tie := &l.call.Tie
 	if l.generation != nil && l.generation != g {
-		l.memory, l.history = session.StreamMemory{Worked: l.memory.Worked}, history{}
+		l.memory = session.StreamMemory{Worked: l.memory.Worked}
 		l.remember()
 	}
 	l.generation = g
@@ -128,7 +129,7 @@ func (l *listener) moveTo(g *session.Generation) {
 func (l *listener) connected() {
 	if l.triesPlain() {
 		l.parked, l.memory.CursorRefusals = session.Cursor{}, 0
-		l.history.expectReplay()
+		l.replayUntil = time.Now().Add(replayWait)
 	}
 	l.memory.Worked = true
 	l.remember()
@@ -151,11 +152,16 @@ func (l *listener) SilenceLimit() time.Duration {
 	return replayWait
 }
 
-// Message implements [send.Stream].
-func (l *listener) Message(method string, msg []byte) []byte {
-	replayed := l.history.note(method, msg)
-	if replayed {
+// Message implements [send.Stream]. A go-sdk server with an event store sends old events
+// again on a plain GET, and the client must not be asked a question twice.
+func (l *listener) Message(eventID, method string, msg []byte) []byte {
+	seen := false
+	if !mcp.ConcernsSession(method) { // A second copy of those does no harm.
+		seen = l.generation.History.Note(eventID, msg)
+	}
+	if seen && time.Now().Before(l.replayUntil) {
 		l.memory.NeedsCursor = true // The server keeps its events, so it can resume.
+		l.remember()
 		return nil
 	}
 	l.conn.spoke = true
@@ -173,7 +179,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		s.cursorIsUseless = l.judgeCursor(f)
 	}
 	reaction := react(f, s)
-	if s.triedPlain && (reaction == backToCursor || l.memory.CursorRefusals > 0) {
+	if s.triedPlain && (f.RefusesStream() || l.memory.CursorRefusals > 0) {
 		// A plain GET fares no better, so the cursor may yet bring what was missed.
 		tie.SwapCursor(l.parked)
 		l.parked = session.Cursor{}

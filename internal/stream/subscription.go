@@ -54,7 +54,7 @@ func (s *subscription) write(events []byte) {
 
 // Message implements [send.Stream]. It makes the notifications of a subscription
 // that was issued again those of the client's own.
-func (s *subscription) Message(method string, msg []byte) []byte {
+func (s *subscription) Message(_, method string, msg []byte) []byte {
 	if method != mcp.Acknowledged {
 		s.conn.spoke = true
 	} else if !s.acknowledge(msg) {
