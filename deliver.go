@@ -65,8 +65,8 @@ func (d delivery) endSession() *http.Response {
 // read. The caller replaces its body.
 func (d delivery) Adopt(x *send.Exchange) *http.Response {
 	resp := x.Response
-	if d.call.Stream != nil {
-		// The caller may change its response while the stream's goroutine is reading.
+	if x.Framed || d.call.Stream != nil {
+		// The caller may change its response while the exchange is still being read.
 		own := *resp
 		resp, own.Header = &own, own.Header.Clone()
 	}

@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"reflect"
 	"strings"
@@ -237,6 +238,17 @@ func TestTheGatewaysRequestIDIsKept(t *testing.T) {
 		reports := r.watch()
 		r.Next("tools/call", stream(event(progress)).With("X-Request-Id", "one").Then(hang))
 		r.client().within(time.Second).write()
+		assert.Equal(t, "one", reports.takeOne(t).RequestID)
+	})
+	subtest(t, "of a stream whose headers the caller changes", func(t *testing.T, r *rig) {
+		reports := r.watch()
+		r.Next("tools/call", stream(event(progress)+event("$answer")).With("X-Request-Id", "one"))
+		resp, err := r.http.Do(r.client().request(http.MethodPost, request("7", "tools/call", "{}")))
+		require.NoError(t, err)
+		clear(resp.Header)
+		_, err = io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		require.NoError(t, resp.Body.Close())
 		assert.Equal(t, "one", reports.takeOne(t).RequestID)
 	})
 	subtest(t, "within a bound", func(t *testing.T, r *rig) {
