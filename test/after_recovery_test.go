@@ -60,7 +60,7 @@ func TestAReplyThatTheClientResumesAfterARecoveryGoesToTheNewSession(t *testing.
 		elapse(time.Second)
 
 		r.Next("GET", stream(event(`{"jsonrpc":"2.0","id":7,"result":{}}`)))
-		rest := c.with("Last-Event-ID", left.lastID).listen()
+		rest := c.with("Last-Event-ID", left.lastID()).listen()
 		elapse(time.Second)
 		assert.Equal(t, []string{"{}"}, rest.got("result"))
 		assert.Equal(t, r.server.Sessions()[0].ID, r.last("GET").Session())
@@ -95,7 +95,7 @@ func TestAServerMayAskForRootsAsSoonAsItIsInitialized(t *testing.T) {
 			question := slices.Index(s.got("method"), "roots/list")
 			require.NotEqual(t, -1, question)
 
-			assert.Zero(t, c.post(`{"jsonrpc":"2.0","id":`+s.msgs[question].Get("id").Raw+`,"result":{"roots":[]}}`).took)
+			assert.Zero(t, c.post(`{"jsonrpc":"2.0","id":`+s.message(question).Get("id").Raw+`,"result":{"roots":[]}}`).took)
 			assert.Equal(t, time.Second, call().succeeded().took)
 			assert.Equal(t, "0", r.last("response").ID)
 			assert.Equal(t, r.server.Sessions()[0].ID, r.last("response").Session())
@@ -198,7 +198,7 @@ func TestASignedAnswerToAQuestionOfTheNewSessionIsNotChanged(t *testing.T) {
 		question := slices.Index(s.got("method"), "roots/list")
 		require.NotEqual(t, -1, question)
 
-		c.with("Content-Digest", "sha-256=:AAAA:").post(`{"jsonrpc":"2.0","id":` + s.msgs[question].Get("id").Raw + `,"result":{}}`)
+		c.with("Content-Digest", "sha-256=:AAAA:").post(`{"jsonrpc":"2.0","id":` + s.message(question).Get("id").Raw + `,"result":{}}`)
 		assert.Zero(t, r.count("response"))
 		assert.Len(t, r.observed(resilientmcp.EventNotificationLost), 1)
 	})

@@ -129,8 +129,8 @@ func TestAStreamThatNeedsALogin(t *testing.T) {
 			elapse(time.Minute)
 			assert.Equal(t, 200, s.status)
 			require.False(t, s.isOpen())
-			ids[s.lastID] = true
-			c = c.with("Last-Event-ID", s.lastID)
+			ids[s.lastID()] = true
+			c = c.with("Last-Event-ID", s.lastID())
 		}
 		assert.Len(t, ids, 3)
 		assert.Equal(t, []string{"b"}, c.listen().got("method"))
@@ -150,8 +150,8 @@ func TestEachStreamThatATimeoutEndsShowsProgress(t *testing.T) {
 				elapse(r.http.Timeout)
 				require.False(t, s.isOpen())
 				assert.Equal(t, 200, s.status)
-				ids[s.lastID] = true
-				c = c.with("Last-Event-ID", s.lastID)
+				ids[s.lastID()] = true
+				c = c.with("Last-Event-ID", s.lastID())
 			}
 			assert.Len(t, ids, 8)
 			assert.Subset(t, []string{""}, r.lastEventIDs())
@@ -194,7 +194,7 @@ func TestARedirectAfterAFaultGoesBackToTheClient(t *testing.T) {
 		elapse(time.Second)
 		assert.False(t, first.isOpen())
 
-		second := c.with("Last-Event-ID", first.lastID).listen()
+		second := c.with("Last-Event-ID", first.lastID()).listen()
 		r.server.Push(news("a"))
 		assert.Equal(t, []string{"a"}, second.got("method"))
 	})

@@ -450,9 +450,9 @@ func TestAClientThatKeepsResumingAReply(t *testing.T) {
 			if len(last.got("id")) > 0 {
 				break
 			}
-			previous := last.lastID
+			previous := last.lastID()
 			last = c.within(45*time.Second).with("Last-Event-ID", previous).listen()
-			require.NotContains(r.t, []string{"", previous}, last.lastID)
+			require.NotContains(r.t, []string{"", previous}, last.lastID())
 		}
 		return last, time.Since(begin)
 	}
@@ -478,7 +478,7 @@ func TestAClientThatKeepsResumingAReply(t *testing.T) {
 		elapse(time.Hour)
 		r.Mend()
 		r.Next("GET", theRest)
-		back := c.with("Last-Event-ID", left.lastID).listen()
+		back := c.with("Last-Event-ID", left.lastID()).listen()
 		elapse(time.Second)
 		assert.Equal(t, []string{"{}"}, back.got("result"))
 	})
@@ -490,7 +490,7 @@ func TestAClientThatKeepsResumingAReply(t *testing.T) {
 		elapse(11 * time.Second)
 		r.Mend()
 		r.Next("GET", theRest)
-		resp, err := c.http.Do(c.with("Last-Event-ID", left.lastID).with("Accept", mcptest.SSE).request(http.MethodGet, ""))
+		resp, err := c.http.Do(c.with("Last-Event-ID", left.lastID()).with("Accept", mcptest.SSE).request(http.MethodGet, ""))
 		require.NoError(t, err)
 		defer resp.Body.Close()
 		_, err = resp.Body.Read(make([]byte, 1))

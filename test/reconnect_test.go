@@ -391,7 +391,7 @@ func TestAPlainGETThatReplaysTheStream(t *testing.T) {
 		for range 3 {
 			s := c.within(30*time.Second).with("Last-Event-ID", lastID).listen()
 			elapse(31 * time.Second)
-			methods, lastID = append(methods, s.got("method")...), s.lastID
+			methods, lastID = append(methods, s.got("method")...), s.lastID()
 		}
 		assert.Equal(t, []string{"elicitation/create", "a"}, methods)
 		assert.Equal(t, []string{"", "e2", "", "e2"}, r.lastEventIDs())

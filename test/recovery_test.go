@@ -148,9 +148,9 @@ func TestNothingCrossesIntoTheNewSession(t *testing.T) {
 		assert.Equal(t, []string{"elicitation/create", "notifications/tools/list_changed", "elicitation/create", "notifications/cancelled"}, s.got("method"))
 		assert.Empty(t, r.last("GET").Header.Get("Last-Event-ID"))
 
-		newID := s.msgs[2].Get("id").Raw
+		newID := s.message(2).Get("id").Raw
 		assert.NotEqual(t, "0", newID)
-		assert.Equal(t, newID, s.msgs[3].Get("params.requestId").Raw)
+		assert.Equal(t, newID, s.message(3).Get("params.requestId").Raw)
 
 		assert.Equal(t, 202, c.post(answer("0")).status)
 		assert.Equal(t, 202, c.notify("notifications/cancelled", `{"requestId":1}`).status)
@@ -176,7 +176,7 @@ func TestAReplacedSessionThatLivesOnGetsItsAnswer(t *testing.T) {
 			r.Next("tools/list", page(404), page(404)) // a proxy's, to the request and to the check
 			c.list().succeeded()
 
-			c.post(`{"jsonrpc":"2.0","id":` + call.msgs[0].Get("id").Raw + `,"result":{}}`)
+			c.post(`{"jsonrpc":"2.0","id":` + call.message(0).Get("id").Raw + `,"result":{}}`)
 			assert.Equal(t, old, r.last("response").Session())
 			assert.Equal(t, "7", r.last("response").ID)
 			require.NoError(t, call.Close())

@@ -98,7 +98,7 @@ func TestAClientMayResumeAReplyThatItLeft(t *testing.T) {
 		assert.False(t, left.isOpen())
 
 		r.Next("GET", stream(event(`{"jsonrpc":"2.0","id":`+r.last("tools/list").ID+`,"result":{}}`)))
-		rest := c.with("Last-Event-ID", left.lastID).listen()
+		rest := c.with("Last-Event-ID", left.lastID()).listen()
 		elapse(time.Second)
 		assert.Equal(t, []string{"7"}, rest.got("id"))
 		assert.False(t, rest.isOpen())

@@ -454,10 +454,10 @@ func successes(replies []reply) (n int) {
 
 // An eventLog is what a client has read of a stream.
 type eventLog struct {
-	mu     sync.Mutex
-	msgs   []gjson.Result
-	lastID string
-	ended  bool
+	mu    sync.Mutex
+	msgs  []gjson.Result
+	id    string
+	ended bool
 }
 
 // read splits a stream as the SDKs do, and not with the reader under test.
@@ -475,7 +475,7 @@ func (l *eventLog) read(body io.Reader) {
 		case field == "data":
 			data += value + "\n"
 		case field == "id":
-			l.lastID = value
+			l.id = value
 		case lines.Text() == "":
 			if data = strings.TrimSpace(data); data != "" && (name == "" || name == "message") {
 				l.msgs = append(l.msgs, gjson.Result{Type: gjson.JSON, Raw: data})
@@ -523,6 +523,18 @@ func (s *openStream) got(path string) (values []string) {
 		values = append(values, m.Get(path).String())
 	}
 	return values
+}
+
+func (s *openStream) message(index int) gjson.Result {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.msgs[index]
+}
+
+func (s *openStream) lastID() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.id
 }
 
 func (s *openStream) isOpen() bool {
