@@ -24,11 +24,10 @@ func BuildCommand(t testing.TB) string {
 	program := Installed(t, filepath.Join("built", tested, "resilientmcp"))
 
 	built.once.Do(func() {
-		root := filepath.Join(sourceDir(), "..", "..", "..")
 		cmd := Command(t.Context(), "go", "build", "-buildvcs=false", "-o", program, "./cmd/resilientmcp")
-		cmd.Dir = root
+		cmd.Dir = filepath.Join(sourceDir(), "..", "..", "..")
 		// Outside the workspace, its go.mod would bring in a published library.
-		cmd.Env = append(cmd.Env, "GOWORK="+filepath.Join(root, "go.work"))
+		cmd.Env = append(cmd.Env, "GOWORK=auto")
 		built.output, built.err = cmd.CombinedOutput()
 	})
 	require.NoError(t, built.err, "building the command:\n%s", built.output)
