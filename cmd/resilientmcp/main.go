@@ -9,7 +9,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -109,13 +108,4 @@ func execute(ctx context.Context, root *cobra.Command) int {
 
 func message(err error) string {
 	return strings.TrimPrefix(redact.URLs(err.Error()), "resilientmcp: ")
-}
-
-// version returns the module's version, which the go command stamps.
-func version() string {
-	info, ok := debug.ReadBuildInfo()
-	if !ok || info.Main.Version == "" {
-		return "(devel)"
-	}
-	return info.Main.Version
 }
