@@ -27,7 +27,7 @@ It calls no tool, ends within about 10 s, and exits with 1 if no client could wo
 }
 
 func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {
-	authorized, err := s.OpenLogin()
+	authorized, err := s.OpenCredentials()
 	if errors.Is(err, upstream.ErrPlainHTTP) {
 		return usageError{err}
 	}

@@ -3,17 +3,22 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
 const logFormatFlag = "log-format"
 
 // withServer completes cmd as a subcommand that takes a server's URL. It adds
-// the flags that all of them share, and calls run with the server that the URL
-// and the flags describe. A signal cancels cmd.Context().
-func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) error) *cobra.Command {
+// the flags that all of them share and its own loginFlags, and calls run with the
+// server that the URL and the flags describe. A signal cancels cmd.Context().
+func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) error, loginFlags ...func(*cobra.Command, *upstream.LoginConfig)) *cobra.Command {
 	config := upstream.DefaultConfig()
+	for _, add := range loginFlags {
+		add(cmd, &config.Login)
+	}
 	addConnectionFlags(cmd, &config)
+	addCredentialFlags(cmd, &config.Login)
 	addTransportFlags(cmd, &config)
 	addLogFlags(cmd, &config)
 	cmd.Flags().SortFlags = false
@@ -58,6 +63,6 @@ func addLogFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags.StringVar(&c.Name, "name", "", "the server's `NAME` in logs (default its host)")
 	flags.BoolVarP(&c.Verbose, "verbose", "v", false, "log every request, resend and reconnect, and not only warnings")
 	flags.StringVar((*string)(&c.LogFormat), logFormatFlag, string(c.LogFormat), "the `FORMAT` of the logs on standard error: text or json")
-	formats := []string{string(upstream.LogText), string(upstream.LogJSON)}
+	formats := []string{string(logs.Text), string(logs.JSON)}
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(logFormatFlag, cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
@@ -127,8 +128,8 @@ func newLogoutCommand() *cobra.Command {
 
 // tell says a sentence to the user on standard error, in the format of the logs.
 func tell(cmd *cobra.Command, s *upstream.Server, sentence string) {
-	if s.Config.LogFormat == upstream.LogJSON {
-		upstream.NewLogger(cmd.ErrOrStderr(), upstream.LogJSON, true).Info(sentence)
+	if s.Config.LogFormat == logs.JSON {
+		logs.New(cmd.ErrOrStderr(), logs.JSON, true).Info(sentence)
 		return
 	}
 	cmd.PrintErrln(sentence)

@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
 const (
@@ -98,8 +98,8 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		cmd.PrintErrf("resilientmcp: %s\nRun '%s --help' for usage.\n", message(err), cmd.CommandPath())
 		return exitUsage
 	}
-	if format := cmd.Flag(logFormatFlag); format != nil && format.Value.String() == string(upstream.LogJSON) {
-		upstream.NewLogger(cmd.ErrOrStderr(), upstream.LogJSON, false).Error(message(err))
+	if format := cmd.Flag(logFormatFlag); format != nil && format.Value.String() == string(logs.JSON) {
+		logs.New(cmd.ErrOrStderr(), logs.JSON, false).Error(message(err))
 		return exitFailure
 	}
 	cmd.PrintErrf("resilientmcp: %s\n", message(err))

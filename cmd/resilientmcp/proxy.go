@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/proxy"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
@@ -50,7 +51,7 @@ func (f *proxyFlags) run(cmd *cobra.Command, server *upstream.Server) error {
 			return usageErrorf("--listen %s is not loopback, so anyone who connects could use the proxy's credentials: pass --share-credentials to allow that", f.listen)
 		}
 		// A login that is stored later must not be shared either.
-		client = server.NewClientWithoutLogin()
+		client = relay.NewClientWithoutLogin(server)
 	}
 	defer client.Close()
 

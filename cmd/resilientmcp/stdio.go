@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/bridge"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
@@ -19,7 +20,7 @@ func newStdioCommand() *cobra.Command {
 server at URL. A desktop host starts this in place of a remote server.`,
 		Example: `  resilientmcp stdio https://mcp.example.com/mcp
   resilientmcp stdio --header 'Authorization: Bearer ${API_TOKEN}' https://mcp.example.com/mcp`,
-	}, runStdio)
+	}, runStdio, addStdioLoginFlags)
 }
 
 func runStdio(cmd *cobra.Command, server *upstream.Server) error {
@@ -33,8 +34,8 @@ func runStdio(cmd *cobra.Command, server *upstream.Server) error {
 	return bridge.Run(cmd.Context(), client, cmd.InOrStdin(), cmd.OutOrStdout())
 }
 
-func newClient(server *upstream.Server) (*upstream.Client, error) {
-	client, err := server.NewClient()
+func newClient(server *upstream.Server) (*relay.Client, error) {
+	client, err := relay.NewClient(server)
 	if errors.Is(err, upstream.ErrPlainHTTP) {
 		return nil, usageError{err}
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 )
 
 const (
@@ -30,7 +30,7 @@ var (
 
 // A bridge is one run of the relay. Each of its parts guards its own state.
 type bridge struct {
-	client *upstream.Client
+	client *relay.Client
 	ctx    context.Context // ends every exchange with the server
 	stop   context.CancelCauseFunc
 
@@ -48,7 +48,7 @@ type bridge struct {
 // Run relays between the host's in and out and the server, until in ends, out
 // fails or ctx is done. It then deletes the session. Only a failure of in or out
 // is an error. A Read of in may still be blocked when Run returns.
-func Run(ctx context.Context, client *upstream.Client, in io.Reader, out io.Writer) error {
+func Run(ctx context.Context, client *relay.Client, in io.Reader, out io.Writer) error {
 	b := &bridge{client: client}
 	b.ctx, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 	b.output = output{w: out, failed: make(chan error, 1)}

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -117,7 +117,7 @@ func (b *bridge) relayResponse(m wire.Message, c *call) {
 			b.tools.learn(m.Result)
 		}
 	}
-	b.output.write(upstream.Reword(m))
+	b.output.write(relay.Reword(m))
 	c.done()
 	time.AfterFunc(lingerTime, c.cancel)
 }

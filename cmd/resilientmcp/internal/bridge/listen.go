@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -50,7 +50,7 @@ func (b *bridge) listen(ctx context.Context, who identity, answered func()) {
 			header.Set(mcp.HeaderLastEvent, lastEvent)
 		}
 		start := time.Now()
-		reply := b.client.Send(ctx, upstream.Request{Method: http.MethodGet, Header: header})
+		reply := b.client.Send(ctx, relay.Request{Method: http.MethodGet, Header: header})
 		answered()
 		if reply.OK() {
 			lastEvent = b.relayListening(reply.Response, lastEvent)
@@ -84,7 +84,7 @@ func (b *bridge) relayListening(resp *http.Response, lastEvent string) string {
 	return lastEvent
 }
 
-func (b *bridge) reportNotListening(ctx context.Context, reply *upstream.Reply) {
+func (b *bridge) reportNotListening(ctx context.Context, reply *relay.Reply) {
 	failure := reply.Failure()
 	if ctx.Err() == nil && reply.Status() != http.StatusMethodNotAllowed {
 		b.client.Logger.Warn("resilientmcp: not listening", "error", failure.Message)
@@ -99,7 +99,7 @@ func (b *bridge) deleteSession(who identity) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), deleteTime)
 	defer cancel()
-	reply := b.client.Send(ctx, upstream.Request{Method: http.MethodDelete, Header: who.header()})
+	reply := b.client.Send(ctx, relay.Request{Method: http.MethodDelete, Header: who.header()})
 	if reply.Response != nil {
 		reply.Response.Body.Close()
 	}

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -185,7 +185,7 @@ func (b *bridge) sendOneWay(m wire.Message) {
 }
 
 // post sends m with the headers of its era.
-func (b *bridge) post(ctx context.Context, m wire.Message) *upstream.Reply {
+func (b *bridge) post(ctx context.Context, m wire.Message) *relay.Reply {
 	header := b.session.headerFor(m)
 	header.Set("Content-Type", mcp.JSON)
 	header.Set("Accept", mcp.AcceptBoth)
@@ -193,5 +193,5 @@ func (b *bridge) post(ctx context.Context, m wire.Message) *upstream.Reply {
 		mirrorMessage(header, m)
 		b.tools.mirrorArguments(header, m)
 	}
-	return b.client.Send(ctx, upstream.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method})
+	return b.client.Send(ctx, relay.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method, MayAskUser: m.IsRequest() && m.Method != mcp.Discover})
 }

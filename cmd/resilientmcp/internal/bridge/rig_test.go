@@ -10,11 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -98,7 +99,7 @@ func (r *rig) start(stdout io.Writer) {
 	ctx, signal := context.WithCancel(r.t.Context())
 	in, stdin := io.Pipe()
 	r.stdin, r.signal, r.ended = stdin, signal, make(chan error, 1)
-	go func() { r.ended <- Run(ctx, server.NewClientWithoutLogin(), in, stdout) }()
+	go func() { r.ended <- Run(ctx, relay.NewClientWithoutLogin(server), in, stdout) }()
 	r.t.Cleanup(func() {
 		stdin.Close()
 		r.network.Down()

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -23,7 +23,7 @@ type exchange struct {
 
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	reconnected := req.Method == http.MethodGet && x.proxy.listeners.reconnects(req.Header)
-	reply := x.proxy.client.Send(req.Context(), upstream.Request{
+	reply := x.proxy.client.Send(req.Context(), relay.Request{
 		Method:    req.Method,
 		Header:    req.Header,
 		Body:      x.sent.body,
@@ -53,7 +53,7 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // failure returns the response to a request that failed.
-func (x *exchange) failure(ctx context.Context, reply *upstream.Reply) *http.Response {
+func (x *exchange) failure(ctx context.Context, reply *relay.Reply) *http.Response {
 	failure := reply.Failure()
 	clientLeft := errors.Is(context.Cause(ctx), context.Canceled)
 	if !reply.OK() && !clientLeft {
@@ -80,7 +80,7 @@ func (x *exchange) failure(ctx context.Context, reply *upstream.Reply) *http.Res
 
 // statusOfFailure gives an error status to a handshake, and puts the failure of
 // any other message in band, since an error status ends a Python client's session.
-func (x *exchange) statusOfFailure(reply *upstream.Reply) int {
+func (x *exchange) statusOfFailure(reply *relay.Reply) int {
 	status := reply.Status()
 	inBand := len(x.sent.messages) > 0 && !x.sent.isHandshake()
 	switch {

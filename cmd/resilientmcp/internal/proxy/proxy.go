@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 )
 
 // HealthPath is where the proxy says that it is up. It does not ask the server.
@@ -35,7 +35,7 @@ var errShuttingDown = errors.New("the proxy is shutting down")
 
 // A Proxy relays the requests that come to one listener.
 type Proxy struct {
-	client   *upstream.Client
+	client   *relay.Client
 	listener net.Listener
 	guard    guard
 
@@ -50,7 +50,7 @@ type Proxy struct {
 
 // New returns a Proxy for the requests that come to listener. Their Host may be
 // loopback, one of hosts, or any IP address if listener is not on loopback.
-func New(client *upstream.Client, listener net.Listener, hosts []string) *Proxy {
+func New(client *relay.Client, listener net.Listener, hosts []string) *Proxy {
 	address, hadLogin := addressOf(listener), client.HasLogin()
 	return &Proxy{
 		client:    client,

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -53,7 +54,7 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 // refuse answers a request that is not sent on.
 func (p *Proxy) refuse(w http.ResponseWriter, sent payload, status int, reason string) {
 	p.client.Logger.Warn("resilientmcp: request refused", "error", reason)
-	body := sent.errorResponse(upstream.NewFailure(reason+"; the request was not sent.", upstream.FailureData{}))
+	body := sent.errorResponse(relay.NewFailure(reason+"; the request was not sent.", relay.FailureData{}))
 	w.Header().Set("Content-Type", mcp.JSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)

@@ -12,10 +12,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
@@ -64,7 +65,7 @@ func run(t *testing.T, change func(*setup), test func(*rig)) {
 
 		listener := &pipeListener{address: s.address, conns: make(chan net.Conn), closed: make(chan struct{})}
 		r.client = &http.Transport{DialContext: listener.dial, DisableCompression: true}
-		r.proxy = New(server.NewClientWithoutLogin(), listener, s.hosts)
+		r.proxy = New(relay.NewClientWithoutLogin(server), listener, s.hosts)
 		r.proxy.ownsLogin = func() bool { return s.ownsLogin }
 		ctx, signal := context.WithCancel(t.Context())
 		r.signal = signal

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -32,7 +32,7 @@ func (s stream) Close() error {
 // relayStream returns the events of reply, with comments while there are none.
 // The transport's keepalive events are only for a client that has reconnected:
 // go-sdk ends a session whose streams bring no new id, and Python warns of each.
-func (x *exchange) relayStream(reply *upstream.Reply, reconnected bool) io.ReadCloser {
+func (x *exchange) relayStream(reply *relay.Reply, reconnected bool) io.ReadCloser {
 	source := reply.Response.Body
 	reader, writer := io.Pipe()
 	// A pipe keeps each Write whole, so no comment lands inside an event. A Write

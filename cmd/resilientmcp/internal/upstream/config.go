@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -14,6 +15,7 @@ type Config struct {
 	HeaderFiles []string
 	CAFile      string
 	AllowHTTP   bool // credentials may go over plain HTTP to any host
+	Login       LoginConfig
 
 	// Each of these stands for the library's option of a like name.
 	RetryWindow       time.Duration
@@ -31,12 +33,12 @@ type Config struct {
 	Name              string
 
 	Verbose   bool
-	LogFormat LogFormat
+	LogFormat logs.Format
 }
 
 // DefaultConfig returns the defaults, which are the library's.
 func DefaultConfig() Config {
-	return Config{RetryWindow: 8 * time.Second, MaxMessageSize: 64 << 20, LogFormat: LogText}
+	return Config{RetryWindow: 8 * time.Second, MaxMessageSize: 64 << 20, LogFormat: logs.Text}
 }
 
 func (c Config) validate() error {
@@ -49,7 +51,7 @@ func (c Config) validate() error {
 		return fmt.Errorf("--attempt-timeout %v is negative", c.AttemptTimeout)
 	case c.MaxMessageSize <= 0:
 		return fmt.Errorf("--max-message-size %d is not positive", c.MaxMessageSize)
-	case c.LogFormat != LogText && c.LogFormat != LogJSON:
+	case c.LogFormat != logs.Text && c.LogFormat != logs.JSON:
 		return fmt.Errorf("--log-format %q is neither text nor json", c.LogFormat)
 	case c.ProtocolVersion != "" && !hasInitialize(c.ProtocolVersion):
 		return fmt.Errorf("--protocol-version %q is not a version that has initialize, such as 2025-03-26", c.ProtocolVersion)

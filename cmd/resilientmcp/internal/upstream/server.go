@@ -1,6 +1,6 @@
 // Package upstream owns the way to the MCP server: its URL, the user's headers,
-// the trusted certificates, the library's options, the rule for credentials over
-// plain HTTP, and a logger that keeps those credentials out.
+// the trusted certificates, the library's options, the login, and the rule for
+// credentials over plain HTTP.
 package upstream
 
 import (
@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 )
 
@@ -45,12 +46,13 @@ type Server struct {
 	Logger *slog.Logger
 	Config Config
 
-	hasSecrets bool // there is a credential, a value from the environment or a query
+	// HasSecrets is true if there is a credential, a value from the environment or a query.
+	HasSecrets bool
 }
 
 // New checks rawURL and config, and reads the files that config names. It does
 // not use the network. Any error is a mistake in the call, and holds no secret.
-func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
+func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	err := config.validate()
 	if err != nil {
 		return nil, err
@@ -71,18 +73,18 @@ func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
 		return nil, err
 	}
 	secrets := slices.Concat(headers.secrets, redact.Secrets(endpoint, headers.header))
-	logger := NewLogger(logs, config.LogFormat, config.Verbose, secrets...)
+	logger := logs.New(stderr, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,
 		Header:     headers.header,
 		Base:       base,
-		Options:    append(config.options(), logOptions(logger, config.Verbose)...),
+		Options:    append(config.options(), logs.TransportOptions(logger, config.Verbose)...),
 		Logger:     logger,
 		Config:     config,
 		Secrets:    secrets,
-		hasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
+		HasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
 	}
-	if s.hasSecrets && !s.MaySendCredentials() {
+	if s.HasSecrets && !s.MaySendCredentials() {
 		return nil, fmt.Errorf("a header or the URL may hold a secret, and %w", ErrPlainHTTP)
 	}
 	return s, nil
@@ -92,11 +94,6 @@ func New(rawURL string, config Config, logs io.Writer) (*Server, error) {
 // credentials: it is HTTPS, or loopback, or the user has allowed it.
 func (s *Server) MaySendCredentials() bool {
 	return s.URL.Scheme == "https" || IsLoopback(s.URL.Hostname()) || s.Config.AllowHTTP
-}
-
-// OAuthClient returns a client for the authorization server.
-func (s *Server) OAuthClient() *http.Client {
-	return resilientmcp.NewOAuthClient(s.Base, s.Options...)
 }
 
 // IsLoopback reports whether host, a name or an address without a port, is this machine's loopback.

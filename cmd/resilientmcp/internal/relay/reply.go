@@ -1,4 +1,4 @@
-package upstream
+package relay
 
 import (
 	"bytes"
@@ -17,8 +17,9 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -26,19 +27,13 @@ import (
 // maxErrorBody is how much of a failure's body is read. The library's own errors are smaller.
 const maxErrorBody = 4 << 20
 
-// flagNames turns the Go options that the library's errors advise into the flags for them.
-var flagNames = strings.NewReplacer(
-	"WithTrustedGateways", "--trust-gateways",
-	"WithProtocolFallback", "--protocol-fallback",
-)
-
 // Reword returns m, with flags in place of Go options if it is an error of the library's.
 func Reword(m wire.Message) []byte {
 	e, _ := m.AsError()
 	if e.Code != resilientmcp.CodeTransportFailure {
 		return m.Raw
 	}
-	e.Message = flagNames.Replace(e.Message)
+	e.Message = logs.FlagNames.Replace(e.Message)
 	return e.Response(m.ID)
 }
 
@@ -49,7 +44,7 @@ type Reply struct {
 	Response *http.Response
 
 	ctx     context.Context
-	server  *Server
+	server  *upstream.Server
 	request Request
 	outcome func() resilientmcp.Outcome
 	err     error
@@ -116,12 +111,12 @@ func (r *Reply) Failure() wire.Error {
 	own, found := readError(r.Response.Body)
 	status := r.Response.StatusCode
 	if found && status != http.StatusUnauthorized {
-		own.Message = flagNames.Replace(own.Message)
+		own.Message = logs.FlagNames.Replace(own.Message)
 		return own
 	}
 	text := strings.TrimSpace(fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)))
 	if status == http.StatusUnauthorized {
-		text += ". " + r.loginAdvice()
+		text += ". " + r.server.LoginAdvice(r.request.Header)
 	}
 	return r.FailureOf(errors.New(text))
 }
@@ -135,7 +130,7 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 		cause = urlErr.Err // without the URL
 	}
 	subject := cmp.Or(r.request.RPCMethod, "the request")
-	text := strings.TrimPrefix(flagNames.Replace(redact.URLs(cause.Error())), "resilientmcp: ")
+	text := strings.TrimPrefix(logs.FlagNames.Replace(redact.URLs(cause.Error())), "resilientmcp: ")
 	if !strings.HasPrefix(text, subject+" failed") {
 		text = subject + " failed: " + text
 	}
@@ -169,14 +164,6 @@ type FailureData struct {
 func NewFailure(message string, data FailureData) wire.Error {
 	encoded, _ := json.Marshal(data) // cannot fail
 	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: message, Data: encoded}
-}
-
-// loginAdvice says what helps after a 401. A login does not where a header takes its place.
-func (r *Reply) loginAdvice() string {
-	if r.request.Header.Get("Authorization") != "" {
-		return "It refused the Authorization header that was given."
-	}
-	return login.Hint(r.server.URL)
 }
 
 // readError returns the first JSON-RPC error in body, and closes it.

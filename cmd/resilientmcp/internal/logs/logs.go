@@ -1,26 +1,28 @@
-package upstream
+// Package logs owns what the command writes on standard error, and keeps secrets out of it.
+package logs
 
 import (
 	"context"
 	"io"
 	"log/slog"
+	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 )
 
-// A LogFormat says how a log record is written.
-type LogFormat string
+// A Format says how a log record is written.
+type Format string
 
 // The formats of the logs.
 const (
-	LogText LogFormat = "text"
-	LogJSON LogFormat = "json"
+	Text Format = "text"
+	JSON Format = "json"
 )
 
-// NewLogger returns a logger of warnings, or of everything if verbose. It
+// New returns a logger of warnings, or of everything if verbose. It
 // leaves out secrets, and the query and userinfo of any URL.
-func NewLogger(w io.Writer, format LogFormat, verbose bool, secrets ...string) *slog.Logger {
+func New(w io.Writer, format Format, verbose bool, secrets ...string) *slog.Logger {
 	redactor := redact.New(secrets)
 	options := &slog.HandlerOptions{
 		Level: slog.LevelWarn,
@@ -28,19 +30,20 @@ func NewLogger(w io.Writer, format LogFormat, verbose bool, secrets ...string) *
 			if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
 				return a
 			}
-			return slog.String(a.Key, flagNames.Replace(redactor.Replace(redact.URLs(a.Value.String()))))
+			return slog.String(a.Key, FlagNames.Replace(redactor.Replace(redact.URLs(a.Value.String()))))
 		},
 	}
 	if verbose {
 		options.Level = slog.LevelDebug
 	}
-	if format == LogJSON {
+	if format == JSON {
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
-func logOptions(logger *slog.Logger, verbose bool) []resilientmcp.Option {
+// TransportOptions returns the options that have the library log to logger.
+func TransportOptions(logger *slog.Logger, verbose bool) []resilientmcp.Option {
 	options := []resilientmcp.Option{resilientmcp.WithLogger(logger)}
 	if !verbose {
 		return options
@@ -62,3 +65,9 @@ func logOptions(logger *slog.Logger, verbose bool) []resilientmcp.Option {
 		logger.LogAttrs(ctx, slog.LevelDebug, "resilientmcp: request", attrs...)
 	}))
 }
+
+// FlagNames turns the Go options that the library's errors advise into the flags for them.
+var FlagNames = strings.NewReplacer(
+	"WithTrustedGateways", "--trust-gateways",
+	"WithProtocolFallback", "--protocol-fallback",
+)

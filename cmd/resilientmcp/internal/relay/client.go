@@ -1,10 +1,11 @@
-package upstream
+// Package relay owns one HTTP exchange with the server: it adds the user's headers
+// and credentials, and turns any failure into a JSON-RPC error without secrets.
+package relay
 
 import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -13,7 +14,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -28,43 +29,30 @@ type Client struct {
 	Logger         *slog.Logger
 	MaxMessageSize int
 
-	server *Server
+	server *upstream.Server
 	http   *http.Client
-	login  *login.Transport // nil if no login may be used
+	login  *upstream.Credentials // nil if no login may be used
 }
 
 // NewClient returns a Client that uses the stored login, also one that is stored
 // later. It fails if there is one that cannot be read, or that may not be sent.
-func (s *Server) NewClient() (*Client, error) {
-	stored, err := s.OpenLogin()
+func NewClient(s *upstream.Server) (*Client, error) {
+	credentials, err := s.OpenCredentials()
 	if err != nil {
 		return nil, err
 	}
 	if !s.MaySendCredentials() {
-		return s.NewClientWithoutLogin(), nil
+		return NewClientWithoutLogin(s), nil
 	}
-	c := s.newClient(stored)
-	c.login = stored
+	c := newClient(s, credentials)
+	c.login = credentials
 	return c, nil
 }
 
-// OpenLogin returns a transport that adds the stored login's token, if there is one.
-// It fails if that login cannot be read, or with [ErrPlainHTTP] if it may not be sent.
-func (s *Server) OpenLogin() (*login.Transport, error) {
-	stored, err := login.NewTransport(s.Base, s.URL, s.OAuthClient())
-	if err != nil {
-		return nil, err
-	}
-	if !s.MaySendCredentials() && stored.HasLogin() {
-		return nil, fmt.Errorf("a login is stored for this server, and %w", ErrPlainHTTP)
-	}
-	return stored, nil
-}
-
 // NewClientWithoutLogin returns a Client that never uses a stored login.
-func (s *Server) NewClientWithoutLogin() *Client { return s.newClient(s.Base) }
+func NewClientWithoutLogin(s *upstream.Server) *Client { return newClient(s, s.Base) }
 
-func (s *Server) newClient(base http.RoundTripper) *Client {
+func newClient(s *upstream.Server, base http.RoundTripper) *Client {
 	return &Client{
 		Logger:         s.Logger,
 		MaxMessageSize: s.Config.MaxMessageSize,
@@ -78,14 +66,14 @@ func (c *Client) Path() url.URL {
 	return url.URL{Path: cmp.Or(c.server.URL.Path, "/"), RawPath: c.server.URL.RawPath}
 }
 
-// MaySendCredentials is [Server.MaySendCredentials].
+// MaySendCredentials is [upstream.Server.MaySendCredentials].
 func (c *Client) MaySendCredentials() bool { return c.server.MaySendCredentials() }
 
 // HasLogin reports whether c has a stored login to use now.
 func (c *Client) HasLogin() bool { return c.login != nil && c.login.HasLogin() }
 
 // HoldsCredentials reports whether c may add a secret to a request.
-func (c *Client) HoldsCredentials() bool { return c.server.hasSecrets || c.HasLogin() }
+func (c *Client) HoldsCredentials() bool { return c.server.HasSecrets || c.HasLogin() }
 
 // Close lets a renewal of the login that is under way reach the store.
 func (c *Client) Close() {
@@ -101,6 +89,9 @@ type Request struct {
 	Header    http.Header // the Client adds to it
 	Body      []byte
 	RPCMethod string // of the message in Body, if it has just one
+
+	// MayAskUser is true if a refusal may have the user log in.
+	MayAskUser bool
 }
 
 // Send relays r, and follows redirects within the server's origin. The Reply's
@@ -108,6 +99,9 @@ type Request struct {
 func (c *Client) Send(ctx context.Context, r Request) *Reply {
 	if r.RPCMethod == mcp.Discover {
 		ctx = resilientmcp.ResendUntil(ctx, time.Now().Add(probeResendTime))
+	}
+	if c.login != nil {
+		ctx = c.login.ForRequest(ctx, r.MayAskUser)
 	}
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
 	reply := &Reply{ctx: ctx, server: c.server, request: r, outcome: outcome}
