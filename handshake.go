@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -74,7 +75,7 @@ func (h handshake) probe() (*http.Response, error) {
 	case h.policy.allowsFallback, mayBeLegacyServer(cause):
 		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause})
 	default:
-		cause.Reason += " (no fallback to initialize without WithProtocolFallback)"
+		cause.Reason += " (no fallback to initialize without " + defaults.OptionNamesIn(c.Request.HTTP.Context()).ProtocolFallback + ")"
 		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause, Blocks: true})
 	}
 	if cause.IsUnusableReply() {

@@ -8,6 +8,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/tidwall/gjson"
 )
@@ -67,7 +68,7 @@ func isOAuthForm(form url.Values) bool {
 
 // oauthErrorBody returns OAuth's standard error fields from a body, in the same
 // encoding. It returns nothing if the body has none.
-func oauthErrorBody(body []byte, secrets fault.Secrets) (_ []byte, mediaType string) {
+func oauthErrorBody(body []byte, secrets redact.Secrets) (_ []byte, mediaType string) {
 	fields, mediaType := fault.OAuthError(body)
 	form := url.Values{}
 	for name, value := range fields {

@@ -6,14 +6,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/send"
-)
-
-const (
-	defaultMaxMessageSize = 64 << 20
-	defaultRetryWindow    = 8 * time.Second
 )
 
 // A policy is what the options come to for one URL. It does not change once resolved.
@@ -34,8 +29,8 @@ func newPolicy(opts []Option, u *url.URL) *policy {
 		return req.Context().Value(repeatableKey{}) != nil
 	})
 	p.apply(opts, u)
-	p.MaxMessageSize = min(cmp.Or(max(p.MaxMessageSize, 0), defaultMaxMessageSize), math.MaxInt/2) // Sums with it must not overflow.
-	p.RetryWindow = min(cmp.Or(max(p.RetryWindow, 0), defaultRetryWindow), math.MaxInt64/4)
+	p.MaxMessageSize = min(cmp.Or(max(p.MaxMessageSize, 0), defaults.MaxMessageSize), math.MaxInt/2) // Sums with it must not overflow.
+	p.RetryWindow = min(cmp.Or(max(p.RetryWindow, 0), defaults.RetryWindow), math.MaxInt64/4)
 	return p
 }
 

@@ -208,5 +208,5 @@ func (f *Failure) IsAnswer() bool {
 // IsOutage reports whether a failure says that the whole endpoint is out of reach,
 // and not that one method or one caller is in trouble.
 func (f *Failure) IsOutage() bool {
-	return f.Cause == CauseNetwork || f.Status > http.StatusNotImplemented || f.IsPlainNotFound()
+	return f.Cause == CauseNetwork || IsTroubleStatus(f.Status) || f.IsPlainNotFound()
 }

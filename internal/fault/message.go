@@ -8,6 +8,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // Code is that of the JSON-RPC error which a request gets when it fails for good.
@@ -34,7 +35,8 @@ func (f *Failure) Summary() string {
 	return text
 }
 
-type errorData struct {
+// Data is the data member of an error with [Code].
+type Data struct {
 	Method            string         `json:"method,omitempty"`
 	HTTPStatus        int            `json:"httpStatus,omitempty"`
 	Attempts          int            `json:"attempts"`
@@ -46,7 +48,7 @@ type errorData struct {
 // ErrorMember returns f as the error member of a response. A server's own error
 // stands if it came with a 4xx. With a 5xx it is wrapped, so that mayHaveRun
 // survives and no framework resends the call because of its code.
-func (f *Failure) ErrorMember(secrets Secrets) []byte {
+func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
 	own := secrets.RedactError(f.RPC)
 	if own != nil && (f.Status < 500 || f.Cause == CauseVerdict) {
 		return jsonrpc.Encode(own)
@@ -69,7 +71,7 @@ func (f *Failure) ErrorMember(secrets Secrets) []byte {
 	default:
 		text += "; it did not run."
 	}
-	data := errorData{f.Call.Method, f.Status, f.Call.Attempts, f.RetryAfterSeconds(), f.Call.MayHaveRun, own}
+	data := Data{f.Call.Method, f.Status, f.Call.Attempts, f.RetryAfterSeconds(), f.Call.MayHaveRun, own}
 	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: text, Data: jsonrpc.Encode(data)})
 }
 

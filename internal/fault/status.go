@@ -39,6 +39,9 @@ type Question struct {
 	IsOwnID func(id string) bool
 
 	Gateways Gateways
+
+	// TrustOption names the option that sets Gateways.Trusted.
+	TrustOption string
 }
 
 // Judge says what an answer proves: whether the request ran, whether its session
@@ -71,7 +74,7 @@ func Judge(q Question, a Answer) *Failure {
 	default:
 		f.judgeUnproven(q, marks)
 		if f.RPC == nil && claimsNotForwarded(a) {
-			f.Reason += " (a gateway claims that it forwarded nothing, which is proof only with WithTrustedGateways)"
+			f.Reason += " (a gateway claims that it forwarded nothing, which is proof only with " + q.TrustOption + ")"
 		}
 	}
 	if f.Cause == CauseVerdict {
@@ -115,6 +118,9 @@ func IsPassing4xx(status int) bool {
 	}
 	return false
 }
+
+// IsTroubleStatus reports whether a status is one by which a gateway says that the server is out of reach.
+func IsTroubleStatus(status int) bool { return status >= http.StatusBadGateway }
 
 // StatusText returns the likes of "HTTP 502 Bad Gateway".
 func StatusText(status int) string {

@@ -12,6 +12,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/session"
@@ -402,8 +403,8 @@ func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
 }
 
 // Secrets returns what no error of the call may quote.
-func (c *Call) Secrets() fault.Secrets {
-	secrets := fault.Secrets{c.Tie.ClientID(), c.Tie.ServerID()}.WithRequest(c.Request.HTTP).WithForm(c.Request.Form)
+func (c *Call) Secrets() redact.Secrets {
+	secrets := redact.Secrets{c.Tie.ClientID(), c.Tie.ServerID()}.WithRequest(c.Request.HTTP).WithForm(c.Request.Form)
 	if c.sent != nil && c.sent.URL != nil {
 		secrets = secrets.WithRequest(c.sent)
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -212,6 +213,7 @@ func (x *Exchange) Judge() *fault.Failure {
 		Established: protocol == endpoint.Streamable || c.role != forClient || c.Tie.ClientID() != "",
 		IsOwnID:     c.Request.Pending.Has,
 		Gateways:    c.Policy.Gateways,
+		TrustOption: defaults.OptionNamesIn(x.ctx).TrustedGateways,
 	}, fault.Answer{Status: x.Response.StatusCode, Header: x.Response.Header, Body: body, Truncated: !whole, Received: time.Now()})
 }
 

@@ -1,4 +1,5 @@
-package fault
+// Package redact takes a request's secrets out of text that a server has written.
+package redact
 
 import (
 	"encoding/json"
