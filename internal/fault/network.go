@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -25,6 +26,13 @@ type Trace struct {
 // ErrReplay is how the transport stops net/http from sending a write a second time.
 var ErrReplay = errors.New("resilientmcp: refused to let net/http send the request again")
 
+// A NotSentError is how a base transport of this project says that it has sent nothing,
+// as when it could get no token. Its text reaches the client, and must hold no secret.
+type NotSentError struct{ Err error }
+
+func (e *NotSentError) Error() string { return e.Err.Error() }
+func (e *NotSentError) Unwrap() error { return e.Err }
+
 // net/http exports no type for these errors. Should a text change, such a request
 // fails as one that may have run.
 var (
@@ -42,7 +50,12 @@ var (
 func JudgeError(err error, ended *Failure, trace Trace) *Failure {
 	f := ended
 	reason, outlook := describeNetworkError(err)
+	var unsent *NotSentError
 	switch {
+	case errors.As(err, &unsent):
+		f = cmp.Or(f, &Failure{Cause: CauseLocal, Reason: unsent.Error(), Err: err, Outlook: Final})
+		f.NotRun = true
+		return f
 	case f != nil:
 	case errors.Is(err, netguard.ErrPrivateAddress):
 		f = Aborted(err)
