@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 const (

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode/utf16"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -27,20 +29,43 @@ type Secrets []string
 func (s Secrets) WithRequest(req *http.Request) Secrets {
 	password, _ := req.URL.User.Password()
 	basicUser, basicPassword, _ := req.BasicAuth()
-	s = append(s, req.URL.RawQuery, req.URL.User.String(), password, basicPassword)
+	s = append(s, req.URL.User.String(), password, basicPassword)
 	if password == "" && basicPassword == "" { // Some APIs take their key as the user's name.
 		s = append(s, req.URL.User.Username(), basicUser)
 	}
-	for pair := range strings.SplitSeq(req.URL.RawQuery, "&") {
-		_, sent, _ := strings.Cut(pair, "=")
-		meant, _ := url.QueryUnescape(sent)
-		s = append(s, sent, meant)
-	}
-	isSeparator := func(r rune) bool { return strings.ContainsRune(` ;=,"`, r) }
 	for name, values := range req.Header {
 		if mcp.IsCredential(name) {
-			s = append(s, strings.FieldsFunc(strings.Join(values, " "), isSeparator)...)
+			s = s.WithValues(values...)
 		}
+	}
+	return s.WithQuery(req.URL)
+}
+
+// WithQuery adds u's query, and each value in it, as it is sent and as it is meant.
+func (s Secrets) WithQuery(u *url.URL) Secrets {
+	s = append(s, u.RawQuery)
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		_, sent, _ := strings.Cut(pair, "=")
+		meant, _ := url.QueryUnescape(sent) // empty if it is not escaped well
+		s = append(s, sent, meant, url.QueryEscape(meant))
+	}
+	return s
+}
+
+// WithHeader adds every value in header, whatever its name.
+func (s Secrets) WithHeader(header http.Header) Secrets {
+	for _, values := range header {
+		s = s.WithValues(values...)
+	}
+	return s
+}
+
+// WithValues adds the parts of a header's values that a server may quote alone. It
+// splits them in several ways, since a secret may itself hold a separator.
+func (s Secrets) WithValues(values ...string) Secrets {
+	joined := strings.Join(values, " ")
+	for _, separators := range []string{" \t", " ;=", " \t;,=\""} {
+		s = append(s, strings.FieldsFunc(joined, func(r rune) bool { return strings.ContainsRune(separators, r) })...)
 	}
 	return s
 }
@@ -80,6 +105,20 @@ func escapedForms(secret string) string {
 		pattern.WriteString(")")
 	}
 	return pattern.String()
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// RedactJSON redacts the strings of data. All else keeps its bytes.
+func (s Secrets) RedactJSON(data []byte) []byte {
+	return jsonString.ReplaceAllFunc(data, func(quoted []byte) []byte {
+		text := gjson.ParseBytes(quoted).Str
+		clean := s.Redact(text)
+		if clean == text {
+			return quoted
+		}
+		return jsonrpc.Encode(clean)
+	})
 }
 
 // RedactError returns a copy of e without the secrets.

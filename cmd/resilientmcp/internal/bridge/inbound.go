@@ -8,8 +8,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -117,7 +117,7 @@ func (b *bridge) relayResponse(m wire.Message, c *call) {
 			b.tools.learn(m.Result)
 		}
 	}
-	b.output.write(relay.Reword(m))
+	b.output.write(m.Raw)
 	c.done()
 	time.AfterFunc(lingerTime, c.cancel)
 }
@@ -142,5 +142,5 @@ func (b *bridge) fail(c *call, failure wire.Error) {
 // endOfSubscription returns the result that a server sends when it shuts down in good order.
 func endOfSubscription(id wire.ID) []byte {
 	result := fmt.Appendf(nil, `{"resultType":"complete","_meta":{"io.modelcontextprotocol/subscriptionId":%s}}`, id)
-	return wire.Response(id, "result", result)
+	return jsonrpc.NewResult(string(id), result)
 }

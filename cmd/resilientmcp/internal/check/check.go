@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // A check takes checkTimeout and closeTimeout at most. The other limits keep one
@@ -37,7 +37,7 @@ type Options struct {
 	Header http.Header // goes on every request
 
 	// Secrets are kept out of the report, as are the values in URL's query and in Header.
-	Secrets []string
+	Secrets redact.Secrets
 
 	// Base reaches the network. Authorized does too, and adds the stored login's
 	// token. It is nil if there is no login.
@@ -66,7 +66,7 @@ type checker struct {
 	scattered  bool          // a balancer sends the session's requests to several replicas
 	hasCookies bool          // the server has set one
 	lastID     int
-	secrets    []string
+	secrets    redact.Secrets
 }
 
 // Run checks the server, within about 10 s.
@@ -90,7 +90,7 @@ func Run(ctx context.Context, o Options) *Report {
 
 func newChecker(o Options) *checker {
 	base := cmp.Or(o.Authorized, o.Base)
-	c := &checker{Options: o, tap: &tap{base: base}, secrets: append(redact.Secrets(o.URL, o.Header), o.Secrets...)}
+	c := &checker{Options: o, tap: &tap{base: base}, secrets: slices.Clip(o.Secrets).WithQuery(o.URL).WithHeader(o.Header)}
 	c.report = Report{URL: publicURL(o.URL), Redirects: []string{}, Problems: []Problem{}}
 
 	// A fault on the probe is reported here, so it need not stop the handshake.

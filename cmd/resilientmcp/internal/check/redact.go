@@ -3,10 +3,11 @@ package check
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 const maxQuoted = 300
@@ -14,7 +15,7 @@ const maxQuoted = 300
 // clean makes a server's words fit for the report: one short line, with no
 // control character and nothing that the request held in confidence.
 func (c *checker) clean(text string) string {
-	text = redact.New(append(c.tap.sessions(), c.secrets...)).Replace(redact.URLs(text))
+	text = slices.Concat(c.secrets, c.tap.sessions()).Redact(redact.URLs(text))
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	return fmt.Sprintf("%.*s", maxQuoted, strings.Join(words, " "))
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -77,7 +76,7 @@ func (c *checker) call(ctx context.Context, method string, p params) reply {
 	r := post(c.resilient, c.newMessage(ctx, c.session, method, p))
 	r.attempts = c.tap.take(method)
 	for _, a := range r.attempts {
-		c.secrets = append(c.secrets, redact.Parts(a.authorization)...)
+		c.secrets = c.secrets.WithValues(a.authorization)
 		c.hasCookies = c.hasCookies || a.header.Get("Set-Cookie") != ""
 	}
 	c.noteRedirects(r)

@@ -5,10 +5,9 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // A Format says how a log record is written.
@@ -23,14 +22,13 @@ const (
 // New returns a logger of warnings, or of everything if verbose. It
 // leaves out secrets, and the query and userinfo of any URL.
 func New(w io.Writer, format Format, verbose bool, secrets ...string) *slog.Logger {
-	redactor := redact.New(secrets)
 	options := &slog.HandlerOptions{
 		Level: slog.LevelWarn,
 		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 			if kind := a.Value.Kind(); kind != slog.KindString && kind != slog.KindAny {
 				return a
 			}
-			return slog.String(a.Key, FlagNames.Replace(redactor.Replace(redact.URLs(a.Value.String()))))
+			return slog.String(a.Key, redact.Secrets(secrets).Redact(redact.URLs(a.Value.String())))
 		},
 	}
 	if verbose {
@@ -65,9 +63,3 @@ func TransportOptions(logger *slog.Logger, verbose bool) []resilientmcp.Option {
 		logger.LogAttrs(ctx, slog.LevelDebug, "resilientmcp: request", attrs...)
 	}))
 }
-
-// FlagNames turns the Go options that the library's errors advise into the flags for them.
-var FlagNames = strings.NewReplacer(
-	"WithTrustedGateways", "--trust-gateways",
-	"WithProtocolFallback", "--protocol-fallback",
-)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -54,7 +55,7 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 // refuse answers a request that is not sent on.
 func (p *Proxy) refuse(w http.ResponseWriter, sent payload, status int, reason string) {
 	p.client.Logger.Warn("resilientmcp: request refused", "error", reason)
-	body := sent.errorResponse(relay.NewFailure(reason+"; the request was not sent.", relay.FailureData{}))
+	body := sent.errorResponse(relay.NewFailure(reason+"; the request was not sent.", fault.Data{}))
 	w.Header().Set("Content-Type", mcp.JSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)

@@ -16,12 +16,16 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // probeResendTime is how long server/discover is resent. The command cannot see
 // a client's deadline, and mcp-go takes 5 s of silence for a legacy server.
 const probeResendTime = 4 * time.Second
+
+// flagNames are what the library's errors call the options that they advise.
+var flagNames = defaults.OptionNames{TrustedGateways: "--trust-gateways", ProtocolFallback: "--protocol-fallback"}
 
 // A Client relays requests to a Server, through the library's transport and with
 // the command's own headers and credentials.
@@ -103,6 +107,7 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 	if c.login != nil {
 		ctx = c.login.ForRequest(ctx, r.MayAskUser)
 	}
+	ctx = defaults.WithOptionNames(ctx, flagNames)
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
 	reply := &Reply{ctx: ctx, server: c.server, request: r, outcome: outcome}
 	req, err := http.NewRequestWithContext(ctx, r.Method, c.server.URL.String(), bytes.NewReader(r.Body))

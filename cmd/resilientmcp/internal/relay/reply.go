@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"net/http"
@@ -17,25 +16,16 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // maxErrorBody is how much of a failure's body is read. The library's own errors are smaller.
 const maxErrorBody = 4 << 20
-
-// Reword returns m, with flags in place of Go options if it is an error of the library's.
-func Reword(m wire.Message) []byte {
-	e, _ := m.AsError()
-	if e.Code != resilientmcp.CodeTransportFailure {
-		return m.Raw
-	}
-	e.Message = logs.FlagNames.Replace(e.Message)
-	return e.Response(m.ID)
-}
 
 // A Reply is what became of a Request. It is the one place where a failure
 // that the library did not put in band becomes a JSON-RPC error.
@@ -85,18 +75,17 @@ func (r *Reply) redact() {
 	}
 	secrets := append(slices.Clip(r.server.Secrets), r.request.Header.Get(mcp.HeaderSession))
 	if resp.Request != nil { // it has the stored login's token
-		secrets = slices.Concat(secrets, redact.Parts(resp.Request.Header.Get("Authorization")))
+		secrets = secrets.WithRequest(resp.Request)
 	}
-	redactor := redact.New(secrets)
 	for name, values := range resp.Header {
 		if name == mcp.HeaderSession || name == "Set-Cookie" {
 			continue // The client must send these back as they are.
 		}
 		for i, value := range values {
-			values[i] = redactor.Replace(value)
+			values[i] = secrets.Redact(value)
 		}
 	}
-	body = redactor.ReplaceInJSON(body)
+	body = secrets.RedactJSON(body)
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Del("Content-Encoding")
@@ -111,10 +100,9 @@ func (r *Reply) Failure() wire.Error {
 	own, found := readError(r.Response.Body)
 	status := r.Response.StatusCode
 	if found && status != http.StatusUnauthorized {
-		own.Message = logs.FlagNames.Replace(own.Message)
 		return own
 	}
-	text := strings.TrimSpace(fmt.Sprintf("the server answered HTTP %d %s", status, http.StatusText(status)))
+	text := "the server answered " + fault.StatusText(status)
 	if status == http.StatusUnauthorized {
 		text += ". " + r.server.LoginAdvice(r.request.Header)
 	}
@@ -130,7 +118,7 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 		cause = urlErr.Err // without the URL
 	}
 	subject := cmp.Or(r.request.RPCMethod, "the request")
-	text := strings.TrimPrefix(logs.FlagNames.Replace(redact.URLs(cause.Error())), "resilientmcp: ")
+	text := strings.TrimPrefix(redact.URLs(cause.Error()), "resilientmcp: ")
 	if !strings.HasPrefix(text, subject+" failed") {
 		text = subject + " failed: " + text
 	}
@@ -141,7 +129,7 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 	if r.request.RPCMethod == mcp.CallTool && outcome.MayHaveRun {
 		text += "; it may have run."
 	}
-	data := FailureData{
+	data := fault.Data{
 		Method:            r.request.RPCMethod,
 		HTTPStatus:        r.Status(),
 		Attempts:          outcome.Attempts,
@@ -151,19 +139,9 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 	return NewFailure(text, data)
 }
 
-// FailureData is the data of the library's own errors.
-type FailureData struct {
-	Method            string `json:"method,omitempty"`
-	HTTPStatus        int    `json:"httpStatus,omitempty"`
-	Attempts          int    `json:"attempts"`
-	RetryAfterSeconds int64  `json:"retryAfterSeconds"`
-	MayHaveRun        bool   `json:"mayHaveRun"`
-}
-
 // NewFailure returns an error in the form of the library's own.
-func NewFailure(message string, data FailureData) wire.Error {
-	encoded, _ := json.Marshal(data) // cannot fail
-	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: message, Data: encoded}
+func NewFailure(message string, data fault.Data) wire.Error {
+	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: message, Data: jsonrpc.Encode(data)}
 }
 
 // readError returns the first JSON-RPC error in body, and closes it.

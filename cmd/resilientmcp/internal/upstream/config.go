@@ -6,6 +6,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
+	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -38,7 +39,7 @@ type Config struct {
 
 // DefaultConfig returns the defaults, which are the library's.
 func DefaultConfig() Config {
-	return Config{RetryWindow: 8 * time.Second, MaxMessageSize: 64 << 20, LogFormat: logs.Text}
+	return Config{RetryWindow: defaults.RetryWindow, MaxMessageSize: defaults.MaxMessageSize, LogFormat: logs.Text}
 }
 
 func (c Config) validate() error {
@@ -60,8 +61,7 @@ func (c Config) validate() error {
 }
 
 func hasInitialize(version string) bool {
-	_, err := time.Parse(time.DateOnly, version)
-	return err == nil && version < mcp.FirstStatelessVersion
+	return mcp.IsVersion(version) && version < mcp.FirstStatelessVersion
 }
 
 func (c Config) options() []resilientmcp.Option {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 var (
@@ -26,7 +26,7 @@ var (
 // a secret: a credential's value, and whatever came from the environment.
 type userHeaders struct {
 	header  http.Header
-	secrets []string
+	secrets redact.Secrets
 }
 
 func readHeaders(lines, files []string) (*userHeaders, error) {
@@ -86,7 +86,7 @@ func (h *userHeaders) add(line string) error {
 		return fmt.Errorf("%s: the value holds a line break or another control character", name)
 	}
 	if mcp.IsCredential(name) {
-		h.secrets = append(h.secrets, redact.Parts(value)...)
+		h.secrets = h.secrets.WithValues(value)
 	}
 	h.header.Add(name, value)
 	return nil

@@ -19,7 +19,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // ErrPlainHTTP is the refusal to send credentials where others can read them.
@@ -35,7 +35,7 @@ type Server struct {
 	Header http.Header
 
 	// Secrets holds what may be secret in Header and URL, to keep out of any output.
-	Secrets []string
+	Secrets redact.Secrets
 
 	// Base reaches the network, with the private CA and the environment's proxy.
 	Base *http.Transport
@@ -72,7 +72,7 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets := slices.Concat(headers.secrets, redact.Secrets(endpoint, headers.header))
+	secrets := slices.Clip(headers.secrets.WithQuery(endpoint).WithHeader(headers.header))
 	logger := logs.New(stderr, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,

@@ -1,6 +1,10 @@
 package wire
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+)
 
 // JSON-RPC's codes for a message that cannot be served.
 const (
@@ -9,16 +13,15 @@ const (
 )
 
 // An Error is the error member of a response.
-type Error struct {
-	Code    int64           `json:"code"`
-	Message string          `json:"message"`
-	Data    json.RawMessage `json:"data,omitempty"`
-}
+type Error jsonrpc.Error
 
-// Response returns the response that gives e to the request id.
+// Response returns the response that gives e to the request id. An id that no
+// request may have becomes null.
 func (e Error) Response(id ID) []byte {
-	value, _ := json.Marshal(e) // fails only if Data is not JSON
-	return Response(id, "error", value)
+	if !id.Valid() {
+		id = "null"
+	}
+	return jsonrpc.NewError(string(id), jsonrpc.Encode(e))
 }
 
 // AsError returns the error that m holds, and reports whether it holds one.

@@ -7,11 +7,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -32,8 +32,7 @@ func (id ID) Key() string {
 
 // Valid reports whether a request may have the id: it is a string or a number.
 func (id ID) Valid() bool {
-	kind := gjson.Parse(string(id)).Type
-	return kind == gjson.String || kind == gjson.Number
+	return jsonrpc.ValidID(string(id))
 }
 
 // A Message is one JSON value that should be a JSON-RPC message. The members
@@ -115,13 +114,4 @@ func (m Message) Validate() error {
 		return errors.New("a request's id must be a string or a number")
 	}
 	return nil
-}
-
-// Response returns the response to id that has value, which is JSON, as its
-// member "result" or "error". An id that no request may have becomes null.
-func Response(id ID, member string, value []byte) []byte {
-	if !id.Valid() {
-		id = "null"
-	}
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%q:%s}`, id, member, value)
 }

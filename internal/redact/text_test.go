@@ -24,7 +24,7 @@ func TestURLs(t *testing.T) {
 func TestSecretsAreRedactedHoweverTheyAreQuoted(t *testing.T) {
 	u, err := url.Parse("https://mcp.test/mcp?v=2025-06-18&api_key=one%2ftwo%20three")
 	require.NoError(t, err)
-	r := New(Secrets(u, http.Header{"Authorization": {"Bearer c2VjcmV0LXRva2Vu=="}, "Cookie": {`a=first-secret; b="first-secret-too"`}}))
+	r := Secrets{}.WithQuery(u).WithHeader(http.Header{"Authorization": {"Bearer c2VjcmV0LXRva2Vu=="}, "Cookie": {`a=first-secret; b="first-secret-too"`}})
 
 	for text, want := range map[string]string{
 		"key one%2ftwo%20three":      "key [redacted]",
@@ -35,12 +35,12 @@ func TestSecretsAreRedactedHoweverTheyAreQuoted(t *testing.T) {
 		"cookie first-secret-too":    "cookie [redacted]",
 		"Bearer, version 2025-06-18": "Bearer, version 2025-06-18",
 	} {
-		assert.Equal(t, want, r.Replace(text))
+		assert.Equal(t, want, r.Redact(text))
 	}
 }
 
-func TestReplaceInJSONKeepsAllElse(t *testing.T) {
-	r := New([]string{"top/secret"})
-	got := r.ReplaceInJSON([]byte(`{ "message":"bad top\/s\u0065cret", "other":"caf\u00e9", "n":1.0 }`))
+func TestRedactJSONKeepsAllElse(t *testing.T) {
+	r := Secrets{"top/secret"}
+	got := r.RedactJSON([]byte(`{ "message":"bad top\/s\u0065cret", "other":"caf\u00e9", "n":1.0 }`))
 	assert.Equal(t, `{ "message":"bad [redacted]", "other":"caf\u00e9", "n":1.0 }`, string(got)) //nolint:testifylint // The bytes matter.
 }
