@@ -1,6 +1,5 @@
 // Package bridge owns the stdio subcommand's work: it relays raw JSON-RPC
-// messages between a host's pipes and a Streamable HTTP server, and speaks the
-// HTTP of whichever era each message belongs to.
+// messages between a host's pipes and a connection to the server.
 package bridge
 
 import (
@@ -11,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 )
@@ -31,13 +31,12 @@ var (
 // A bridge is one run of the relay. Each of its parts guards its own state.
 type bridge struct {
 	client *relay.Client
+	server *connection.Conn
 	ctx    context.Context // ends every exchange with the server
 	stop   context.CancelCauseFunc
 
 	output    output
 	order     order
-	session   session
-	tools     toolHeaders
 	calls     calls
 	questions questions
 
@@ -51,6 +50,7 @@ type bridge struct {
 func Run(ctx context.Context, client *relay.Client, in io.Reader, out io.Writer) error {
 	b := &bridge{client: client}
 	b.ctx, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
+	b.server = connection.New(b.ctx, client, b.receive)
 	b.output = output{w: out, failed: make(chan error, 1)}
 
 	drained := make(chan error, 1)
@@ -66,12 +66,11 @@ func Run(ctx context.Context, client *relay.Client, in io.Reader, out io.Writer)
 	case err = <-b.output.failed:
 	case <-ctx.Done():
 	}
-	session := b.session.current()
 	b.stop(errStopped)
 
 	var end sync.WaitGroup
 	end.Go(func() { b.requests.Wait(context.Background(), farewellTime) })
-	end.Go(func() { b.deleteSession(session) })
+	end.Go(b.server.Close)
 	end.Wait()
 	return err
 }

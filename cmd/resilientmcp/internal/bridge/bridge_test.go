@@ -291,7 +291,7 @@ func TestEndOfInput(t *testing.T) {
 			r.Next("tools/call", mcptest.Stream(event("$answer")).Then(mcptest.Hang))
 			r.send(toolCall(1))
 			assert.Len(t, r.stdout.take(), 1)
-			assert.Less(t, r.finish(), lingerTime)
+			assert.Less(t, r.finish(), time.Second)
 		})
 	})
 	t.Run("a subscription is ended in good order", func(t *testing.T) {
@@ -328,7 +328,7 @@ func TestSignalEndsItPromptly(t *testing.T) {
 		start := time.Now()
 		r.signal()
 		require.NoError(t, <-r.ended)
-		assert.LessOrEqual(t, time.Since(start), deleteTime)
+		assert.LessOrEqual(t, time.Since(start), 2*time.Second)
 		assert.Len(t, r.Seen("DELETE"), 1)
 		assert.Contains(t, r.next().Get("error.message").Str, "stopped")
 	})

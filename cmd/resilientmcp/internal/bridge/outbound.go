@@ -3,12 +3,11 @@ package bridge
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 	"unicode/utf8"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -113,35 +112,30 @@ func (b *bridge) acceptRequest(m wire.Message) {
 		answered = b.awaited.Add()
 	}
 	c := &call{request: m, cancel: cancel, done: func() {
-		if m.Method == mcp.Initialize {
-			b.session.setOpening("")
-		}
 		turn.done()
 		answered()
 	}}
 	b.calls.add(c)
-	b.session.noteVersion(m)
+	b.server.Expect(m)
 
 	ended := b.requests.Add()
 	go func() {
 		defer ended()
 		defer cancel()
 		turn.wait(ctx)
-		b.exchange(ctx, c)
+		b.server.Call(ctx, m, func(a connection.Answer) { b.answer(c, a) })
 	}()
 }
 
 // acceptCancellation closes the request's stream. In the stateless era that is
 // the cancellation; in the other the server must get the notification too.
 func (b *bridge) acceptCancellation(m wire.Message) {
-	version := b.session.current().version
 	c := b.calls.find(wire.ID(m.Params.Get("requestId").Raw))
 	if c != nil && b.calls.take(c) {
 		c.cancel()
 		c.done()
-		version = declaredVersion(c.request)
 	}
-	if version < mcp.FirstStatelessVersion {
+	if c == nil || !c.request.IsStateless() {
 		b.acceptNotification(m)
 	}
 }
@@ -153,9 +147,6 @@ func (b *bridge) acceptNotification(m wire.Message) {
 		defer sent()
 		defer turn.done()
 		turn.wait(b.ctx)
-		if m.Method == mcp.Initialized {
-			b.session.awaitListening(b.ctx)
-		}
 		b.sendOneWay(m)
 	}()
 }
@@ -173,25 +164,8 @@ func (b *bridge) sendResponse(id wire.ID, response []byte) {
 func (b *bridge) sendOneWay(m wire.Message) {
 	ctx, cancel := context.WithTimeout(b.ctx, notificationTime)
 	defer cancel()
-	reply := b.post(ctx, m)
-	if reply.OK() {
-		reply.Response.Body.Close()
-		return
+	err := b.server.Send(ctx, m)
+	if err != nil && b.ctx.Err() == nil {
+		b.client.Logger.Warn("resilientmcp: message lost", "error", err)
 	}
-	failure := reply.Failure()
-	if b.ctx.Err() == nil {
-		b.client.Logger.Warn("resilientmcp: message lost", "error", failure.Message)
-	}
-}
-
-// post sends m with the headers of its era.
-func (b *bridge) post(ctx context.Context, m wire.Message) *relay.Reply {
-	header := b.session.headerFor(m)
-	header.Set("Content-Type", mcp.JSON)
-	header.Set("Accept", mcp.AcceptBoth)
-	if mcp.IsStateless(header) {
-		mirrorMessage(header, m)
-		b.tools.mirrorArguments(header, m)
-	}
-	return b.client.Send(ctx, relay.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method, MayAskUser: m.IsRequest() && m.Method != mcp.Discover})
 }

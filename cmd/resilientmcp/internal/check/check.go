@@ -9,6 +9,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -16,6 +17,9 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
@@ -55,15 +59,16 @@ type checker struct {
 	Options
 	report Report
 
-	tap       *tap
-	resilient *http.Client // through the transport and the tap
-	bare      *http.Client // around the transport, with the same cookies
+	tap    *tap
+	server *upstream.Server
+	conn   *connection.Conn // through the transport and the tap
+	bare   *http.Client     // around the transport, with the same cookies
 
 	version    string        // of the protocol, once it is agreed
 	session    string        // the id that the transport gave us
 	readMethod string        // a harmless request that the server answers, or "" if it knows none
 	latency    time.Duration // of that request
-	scattered  bool          // a balancer sends the session's requests to several replicas
+	noAffinity bool          // a balancer sends the session's requests to several replicas
 	hasCookies bool          // the server has set one
 	lastID     int
 	secrets    redact.Secrets
@@ -95,9 +100,11 @@ func newChecker(o Options) *checker {
 
 	// A fault on the probe is reported here, so it need not stop the handshake.
 	options := append(slices.Clip(o.Transport), resilientmcp.WithRetryWindow(retryWindow), resilientmcp.WithProtocolFallback())
-	c.resilient = resilientmcp.NewClient(c.tap, options...)
-	c.resilient.Jar, _ = cookiejar.New(nil) // it never fails
-	c.bare = &http.Client{Transport: base, CheckRedirect: c.resilient.CheckRedirect, Jar: c.resilient.Jar}
+	resilient := resilientmcp.NewClient(c.tap, options...)
+	resilient.Jar, _ = cookiejar.New(nil) // it never fails
+	c.bare = &http.Client{Transport: base, CheckRedirect: resilient.CheckRedirect, Jar: resilient.Jar}
+	c.server = &upstream.Server{URL: o.URL, Header: o.Header, Secrets: slices.Clip(c.secrets), Logger: slog.New(slog.DiscardHandler), Config: upstream.DefaultConfig()}
+	c.conn = connection.New(context.Background(), relay.NewClientOver(c.server, resilient), nil)
 	return c
 }
 
@@ -110,9 +117,6 @@ func (c *checker) endSessions(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	for _, session := range slices.Backward(c.tap.sessions()) {
-		resp, err := c.bare.Do(c.newRequest(ctx, http.MethodDelete, session, nil))
-		if err == nil {
-			resp.Body.Close()
-		}
+		connection.Delete(ctx, relay.NewClientOver(c.server, c.bare), connection.Identity{Session: session, Version: c.version})
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -20,8 +21,6 @@ import (
 // These steps do what a client does, through the transport.
 
 const (
-	codeUnknownMethod = -32601
-
 	maxPages       = 100
 	latencySamples = 5
 )
@@ -42,12 +41,11 @@ func (c *checker) shakeHands(ctx context.Context) bool {
 		return false
 	}
 	version := r.result().Get("protocolVersion").Str
-	_, err := time.Parse(time.DateOnly, version)
-	if err != nil {
+	if !mcp.IsVersion(version) {
 		c.add(notMCP("initialize was answered without a protocol version"))
 		return false
 	}
-	c.version, c.session = version, r.header.Get(mcp.HeaderSession)
+	c.version, c.session = version, c.conn.Identity().Session
 	c.noteServer(r.result(), r.result().Get("serverInfo"))
 	c.noteReply(mcp.Initialize, r)
 	c.noteFaultyProbe(probe)
@@ -143,7 +141,7 @@ func (c *checker) listTools(ctx context.Context) bool {
 		start := time.Now()
 		r := c.call(ctx, c.readMethod, page)
 		switch {
-		case !r.answered() && r.response.Get("error.code").Int() == codeUnknownMethod:
+		case !r.answered() && r.response.Get("error.code").Int() == jsonrpc.CodeMethodNotFound:
 			c.add(serversFault("the server does not know " + c.readMethod + ", which it should answer"))
 			c.readMethod = ""
 			return true

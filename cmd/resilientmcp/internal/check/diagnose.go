@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -131,5 +132,5 @@ func (c *checker) describeError(r reply) string {
 }
 
 func statusText(status int) string {
-	return strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status)))
+	return strings.TrimPrefix(fault.StatusText(status), "HTTP ")
 }

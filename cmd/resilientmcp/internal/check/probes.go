@@ -45,11 +45,9 @@ func (c *checker) probeLogin(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	req := c.newMessage(ctx, c.liveSession(), c.readMethod, nil)
-	req.Header.Del("Authorization")
 	anonymous := *c.bare
-	anonymous.Transport = c.Base
-	r := send(&anonymous, req)
+	anonymous.Transport = rewriter{c.Base, func(req *http.Request) { req.Header.Del("Authorization") }}
+	r := c.readBare(ctx, &anonymous, c.liveSession())
 	switch {
 	case r.answered():
 		c.report.Login = "not needed to connect; " + credential + " was sent"
@@ -67,7 +65,7 @@ func (c *checker) probeUnknownSession(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	r := send(c.bare, c.newMessage(ctx, unknownSession, c.readMethod, nil))
+	r := c.readBare(ctx, c.bare, unknownSession)
 	switch {
 	case r.status == 0:
 		c.report.UnknownSession = "no answer"
@@ -107,7 +105,7 @@ func (c *checker) probeAffinity(ctx context.Context) {
 		c.add(mended("the balancer's affinity needs a cookie, which many clients do not return"))
 		return
 	}
-	c.scattered = true
+	c.noAffinity = true
 	c.report.Affinity = fmt.Sprintf("none: %d of %d requests did not find the session", refused, sent)
 	c.add(Problem{
 		What:   "the balancer sends a session's requests to replicas that do not have it",
@@ -117,14 +115,14 @@ func (c *checker) probeAffinity(ctx context.Context) {
 }
 
 // sampleSession sends reads, each on a connection of its own, and counts those
-// that got a verdict on their session and those that it was against.
+// that showed whether their session was found, and those for which it was not.
 func (c *checker) sampleSession(ctx context.Context, client *http.Client) (refused, sent int) {
 	ctx, cancel := context.WithTimeout(ctx, min(sampleTimeout+4*c.latency, probeTimeout))
 	defer cancel()
+	closing := *client
+	closing.Transport = rewriter{client.Transport, func(req *http.Request) { req.Close = true }}
 	for range affinitySamples {
-		req := c.newMessage(ctx, c.liveSession(), c.readMethod, nil)
-		req.Close = true
-		r := send(client, req)
+		r := c.readBare(ctx, &closing, c.liveSession())
 		switch {
 		case r.answered():
 			sent++
@@ -180,10 +178,9 @@ func (c *checker) probeStream(ctx context.Context) {
 // openStream sends the GET, and again while it may have met the wrong replica.
 func (c *checker) openStream(ctx context.Context) (*http.Response, error) {
 	for sent := 1; ; sent++ {
-		req := c.newRequest(ctx, http.MethodGet, c.liveSession(), nil)
-		req.Header.Set("Accept", mcp.SSE)
-		resp, err := c.bare.Do(req)
-		if err != nil || !c.scattered || !isRefusal(resp.StatusCode) || resp.StatusCode == http.StatusMethodNotAllowed || sent == maxGETs {
+		reply := c.join(c.bare, c.liveSession()).OpenStream(ctx)
+		resp, err := reply.Response, reply.Err()
+		if err != nil || !c.noAffinity || !isRefusal(resp.StatusCode) || resp.StatusCode == http.StatusMethodNotAllowed || sent == maxGETs {
 			return resp, err
 		}
 		resp.Body.Close()
@@ -197,7 +194,7 @@ func (c *checker) probeBlocking(ctx context.Context, wait time.Duration) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	r := send(c.bare, c.newMessage(ctx, c.liveSession(), c.readMethod, nil))
+	r := c.readBare(ctx, c.bare, c.liveSession())
 	if errors.Is(r.err, context.DeadlineExceeded) {
 		c.add(postOnly("requests get no answer while the listening stream is open", "Do without the stream."))
 	}

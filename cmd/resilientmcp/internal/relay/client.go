@@ -57,11 +57,16 @@ func NewClient(s *upstream.Server) (*Client, error) {
 func NewClientWithoutLogin(s *upstream.Server) *Client { return newClient(s, s.Base) }
 
 func newClient(s *upstream.Server, base http.RoundTripper) *Client {
+	return NewClientOver(s, resilientmcp.NewClient(base, s.Options...))
+}
+
+// NewClientOver returns a Client that sends through client, which need not have the library's transport.
+func NewClientOver(s *upstream.Server, client *http.Client) *Client {
 	return &Client{
 		Logger:         s.Logger,
 		MaxMessageSize: s.Config.MaxMessageSize,
 		server:         s,
-		http:           resilientmcp.NewClient(base, s.Options...),
+		http:           client,
 	}
 }
 

@@ -46,6 +46,9 @@ func (r *Reply) OK() bool { return r.Response != nil && r.Response.StatusCode/10
 // Outcome returns what the library knows of the request.
 func (r *Reply) Outcome() resilientmcp.Outcome { return r.outcome() }
 
+// Err returns the Go error that ended the request, if there is no Response.
+func (r *Reply) Err() error { return r.err }
+
 // Status returns the server's last status, or zero if it gave none.
 func (r *Reply) Status() int {
 	var httpErr *resilientmcp.HTTPError

@@ -16,6 +16,11 @@ const (
 	maxIdleBuffer = 64 << 10
 )
 
+// HoldsMessages reports whether the data of event is meant as JSON-RPC.
+func HoldsMessages(event *sse.Event) bool {
+	return len(event.Data) > 0 && (event.Name == "" || event.Name == "message")
+}
+
 // ReadEvents calls handle with each event of stream, and returns nil at its end.
 // An event is valid until handle returns. Its data may have about limit bytes.
 func ReadEvents(stream io.Reader, limit int, handle func(*sse.Event)) error {

@@ -66,6 +66,9 @@ func Parse(data []byte) ([]Message, error) {
 	return batch, nil
 }
 
+// NewMessage returns the one message in raw, which is JSON.
+func NewMessage(raw []byte) Message { return newMessage(raw, gjson.ParseBytes(raw)) }
+
 func newMessage(raw []byte, value gjson.Result) Message {
 	m := Message{Raw: bytes.TrimSpace(raw)}
 	value.ForEach(func(key, member gjson.Result) bool {
@@ -100,6 +103,14 @@ func (m Message) IsResponse() bool {
 func (m Message) IsHandshake() bool {
 	return m.Method == mcp.Initialize || m.Method == mcp.Discover
 }
+
+// DeclaredVersion returns the version in a stateless message, or "".
+func (m Message) DeclaredVersion() string {
+	return m.Params.Get(`_meta.io\.modelcontextprotocol/protocolVersion`).Str
+}
+
+// IsStateless reports whether m declares a version of the stateless era.
+func (m Message) IsStateless() bool { return m.DeclaredVersion() >= mcp.FirstStatelessVersion }
 
 // Validate says what keeps m from being a request, a notification or a response.
 func (m Message) Validate() error {

@@ -1,4 +1,4 @@
-package bridge
+package connection
 
 import (
 	"cmp"
@@ -15,27 +15,27 @@ import (
 // stream, on which a server may send a question as soon as it is initialized.
 const listeningWait = 500 * time.Millisecond
 
-// An identity is what the headers say of a connection to the server.
-type identity struct {
-	id      string // empty if the server has no sessions
-	version string
+// An Identity is what the headers say of a connection to the server.
+type Identity struct {
+	Session string // empty if the server has no sessions
+	Version string
 }
 
-func (i identity) header() http.Header {
+func (i Identity) header() http.Header {
 	header := http.Header{"User-Agent": {"resilientmcp"}}
-	if i.id != "" {
-		header.Set(mcp.HeaderSession, i.id)
+	if i.Session != "" {
+		header.Set(mcp.HeaderSession, i.Session)
 	}
-	if i.version != "" {
-		header.Set(mcp.HeaderVersion, i.version)
+	if i.Version != "" {
+		header.Set(mcp.HeaderVersion, i.Version)
 	}
 	return header
 }
 
-// session holds what the host's handshake has established.
+// session holds what the client's handshake has established.
 type session struct {
 	mu       sync.Mutex
-	identity identity
+	identity Identity
 	opening  string   // the id in the headers of a reply to initialize whose result is still to come
 	listener listener // zero until initialize has succeeded
 }
@@ -46,31 +46,52 @@ type listener struct {
 	answered <-chan struct{} // closed once its first GET is answered
 }
 
-func (s *session) current() identity {
+func (s *session) current() Identity {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.opening != "" {
-		return identity{id: s.opening}
+		return Identity{Session: s.opening}
 	}
 	return s.identity
 }
 
-// setOpening brackets the reply to initialize, in which a server may ask a question.
-func (s *session) setOpening(id string) {
+// beginOpening follows the headers of a reply to initialize, in which a server may ask a question.
+func (s *session) beginOpening(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.opening = id
 }
 
+// abandonOpening follows a reply to initialize that brought no result. It returns that reply's session.
+func (s *session) abandonOpening() Identity {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	abandoned := Identity{Session: s.opening}
+	s.opening = ""
+	return abandoned
+}
+
+// end forgets the session, and returns it.
+func (s *session) end() Identity {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ended := s.identity
+	if s.opening != "" {
+		ended = Identity{Session: s.opening}
+	}
+	s.identity.Session, s.opening = "", ""
+	return ended
+}
+
 // establish follows the result of initialize. It returns the new session, and the one that it replaces.
-func (s *session) establish(version string, l listener) (established, replaced identity) {
+func (s *session) establish(version string, l listener) (established, replaced Identity) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.listener.stop != nil {
 		s.listener.stop()
 	}
 	replaced = s.identity
-	s.identity, s.opening, s.listener = identity{s.opening, version}, "", l
+	s.identity, s.opening, s.listener = Identity{s.opening, version}, "", l
 	return s.identity, replaced
 }
 
@@ -82,20 +103,20 @@ func (s *session) noteVersion(request wire.Message) {
 	switch {
 	case s.listener.stop != nil: // the version is initialize's
 	case request.Method == mcp.Initialize:
-		s.identity.version = "" // the probe before it came to nothing
+		s.identity.Version = "" // the probe before it came to nothing
 	default:
-		s.identity.version = cmp.Or(declaredVersion(request), s.identity.version)
+		s.identity.Version = cmp.Or(request.DeclaredVersion(), s.identity.Version)
 	}
 }
 
 // headerFor returns the session id and the version that m is to be sent with.
 func (s *session) headerFor(m wire.Message) http.Header {
 	if m.Method == mcp.Initialize {
-		return identity{}.header()
+		return Identity{}.header()
 	}
-	version := declaredVersion(m)
+	version := m.DeclaredVersion()
 	if version >= mcp.FirstStatelessVersion {
-		return identity{version: version}.header()
+		return Identity{Version: version}.header()
 	}
 	return s.current().header()
 }
@@ -112,9 +133,4 @@ func (s *session) awaitListening(ctx context.Context) {
 	case <-time.After(listeningWait):
 	case <-ctx.Done():
 	}
-}
-
-// declaredVersion returns the version in a stateless message, or "".
-func declaredVersion(m wire.Message) string {
-	return m.Params.Get(`_meta.io\.modelcontextprotocol/protocolVersion`).Str
 }

@@ -1,4 +1,4 @@
-package bridge
+package connection
 
 import (
 	"encoding/base64"

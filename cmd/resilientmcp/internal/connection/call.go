@@ -1,0 +1,133 @@
+package connection
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/sse"
+)
+
+// lingerTime is how long a stream is read after its response. One that ends by
+// itself leaves its connection fit for the next request.
+const lingerTime = time.Second
+
+var errNoResponse = errors.New("the server's reply ended without the response")
+
+// An Answer is what became of a request.
+type Answer struct {
+	// Response is under the request's id. It is an error of ours if the server gave none.
+	Response wire.Message
+
+	// Failed is true if the reply did not bring Response, which was made from a failure.
+	Failed bool
+
+	// Reply is the HTTP exchange. It is nil if the request was answered in the server's place.
+	Reply *relay.Reply
+}
+
+// Call sends request, and calls answer once, with a Response that is valid until
+// it returns. Call itself returns when the reply has ended, which may be later.
+func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(Answer)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	c.session.noteVersion(request)
+	x := &call{conn: c, request: request, answer: answer, reply: c.post(ctx, request)}
+	if !x.reply.OK() {
+		x.fail(x.reply.Failure())
+		return
+	}
+	defer x.reply.Response.Body.Close()
+	if request.Method == mcp.Initialize {
+		c.session.beginOpening(x.reply.Response.Header.Get(mcp.HeaderSession))
+	}
+
+	err := x.read(cancel)
+	if x.answered {
+		return
+	}
+	var unfinished Identity
+	if request.Method == mcp.Initialize {
+		unfinished = c.session.abandonOpening()
+	}
+	x.fail(x.reply.FailureOf(cmp.Or(err, x.reply.Outcome().Err, errNoResponse)))
+	if ctx.Err() != nil {
+		c.deleteSession(unfinished)
+	}
+}
+
+// Ask is [Conn.Call] for a caller that waits for the Answer, and may keep it.
+func (c *Conn) Ask(ctx context.Context, request wire.Message) Answer {
+	answers := make(chan Answer, 1)
+	go c.Call(ctx, request, func(a Answer) {
+		a.Response.Raw = bytes.Clone(a.Response.Raw)
+		answers <- a
+	})
+	return <-answers
+}
+
+// A call is a request whose reply is being read.
+type call struct {
+	conn     *Conn
+	request  wire.Message
+	reply    *relay.Reply
+	answer   func(Answer)
+	answered bool
+}
+
+// read reads the reply to its end, which it brings about by stop if need be.
+func (x *call) read(stop func()) error {
+	resp := x.reply.Response
+	if !wire.IsStream(resp) {
+		data, err := io.ReadAll(resp.Body) // the transport has held it to the size limit
+		if err == nil {
+			x.conn.dispatch(data, x.handle)
+		}
+		return err
+	}
+	var linger *time.Timer
+	err := wire.ReadEvents(resp.Body, x.conn.client.MaxMessageSize, func(event *sse.Event) {
+		x.conn.dispatchEvent(event, x.handle)
+		if x.answered && linger == nil {
+			linger = time.AfterFunc(lingerTime, stop)
+		}
+	})
+	if linger != nil {
+		linger.Stop()
+	}
+	return err
+}
+
+func (x *call) handle(m wire.Message) {
+	switch {
+	case !x.answered && m.IsResponse() && m.ID.Equal(x.request.ID):
+		x.answered = true
+		x.answer(Answer{Response: x.learn(m), Reply: x.reply})
+	case x.conn.receive != nil:
+		x.conn.receive(m)
+	}
+}
+
+// learn takes from a response what later requests need, before the client can act
+// on it. It returns the response to give the client.
+func (x *call) learn(response wire.Message) wire.Message {
+	switch {
+	case x.request.Method == mcp.Initialize && response.Result.IsObject():
+		x.conn.establishSession(response.Result.Get("protocolVersion").Str)
+	case x.request.Method == mcp.Initialize:
+		x.conn.session.abandonOpening()
+	case x.request.Method == mcp.ListTools && response.Result.IsObject():
+		x.conn.tools.learn(response.Result)
+	}
+	return response
+}
+
+func (x *call) fail(failure wire.Error) {
+	x.answer(Answer{Response: wire.NewMessage(failure.Response(x.request.ID)), Failed: true, Reply: x.reply})
+}
