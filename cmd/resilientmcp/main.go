@@ -55,6 +55,7 @@ func newRootCommand() *cobra.Command {
 		newProxyCommand(),
 		newLoginCommand(),
 		newLogoutCommand(),
+		newLoginsCommand(),
 		newCheckCommand(),
 	)
 	addCompletionCommand(root)

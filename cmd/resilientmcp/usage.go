@@ -11,7 +11,7 @@ import (
 // This file words the mistakes in a call. Hosts keep standard error in their logs,
 // and an argument may hold a secret, so no message quotes more of one than a name.
 
-const commandNames = "stdio, proxy, login, logout or check"
+const commandNames = "stdio, proxy, login, logout, logins or check"
 
 var (
 	plainWord = regexp.MustCompile(`^[\w-]*$`)

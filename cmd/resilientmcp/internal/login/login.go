@@ -2,100 +2,240 @@ package login
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/http"
-	"net/url"
-	"os"
+	"slices"
 	"strings"
 
-	"github.com/resilientmcp/resilientmcp/internal/netguard"
+	"golang.org/x/oauth2"
 )
 
-// Options say how to log in.
-type Options struct {
-	Server *url.URL
-	Header http.Header  // goes to the server alone
-	Client *http.Client // for the server; it adds no token
-	OAuth  *http.Client // for metadata, and for the authorization server
-
-	// ClientID and ClientSecret name a client that is already registered.
-	// Without a ClientID, LogIn registers one.
-	ClientID     string
-	ClientSecret string
-
-	// ClientCredentials logs in as that client itself, with no user.
-	ClientCredentials bool
-
-	// Scopes replace those that the server asks for.
-	Scopes []string
-
-	// CallbackPort is the loopback port that the browser returns to. Zero picks a free one.
-	CallbackPort int
-
-	// ShowPage sends the user to the authorization server's page. It must not wait for them.
-	ShowPage func(pageURL string)
-}
+const (
+	openIDScope  = "openid"
+	offlineScope = "offline_access" // OpenID providers issue a refresh token only with it
+)
 
 // LogIn gets a token for the server and stores it, in place of any earlier
 // login. It does not replace a stored login that it cannot read.
 func LogIn(ctx context.Context, o Options) error {
-	s, err := openStore(o.Server)
+	s, err := openStore(o)
 	if err != nil {
 		return err
 	}
-	// A store that is of no use shows now, and not after the user's work.
-	unlock, _, err := s.lockAndLoad(ctx)
+	f, err := newFlow(ctx, o, s)
 	if err != nil {
 		return err
 	}
-	unlock()
-
-	found, err := discover(ctx, o)
-	// go-sdk keeps only the text of the OAuth client's error.
-	if err != nil && strings.Contains(err.Error(), netguard.ErrPrivateAddress.Error()) {
-		return fmt.Errorf("%w; --private-network allows that", err)
-	}
+	asked, err := askForChallenge(ctx, f.Options)
 	if err != nil {
 		return err
 	}
-	grant := grantByCode
-	if o.ClientCredentials {
-		grant = grantByClientCredentials
+	// Copies of stdio wait for this login. One that already has a page open does not hold it up.
+	turn := newTurn(s, o)
+	if turn.tryTake() {
+		defer turn.release()
 	}
-	login, err := grant(ctx, o, found)
-	if err != nil {
-		return err
-	}
-
-	unlock, _, err = s.lockAndLoad(ctx)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return s.save(login)
+	err = f.run(ctx, asked)
+	turn.conclude(err)
+	return err
 }
 
-// LogOut removes the stored login to server, readable or not, and reports whether
-// there was one. Running processes stop using it with their next request.
-func LogOut(ctx context.Context, server *url.URL) (removed bool, err error) {
-	s, err := openStore(server)
+// A flow is the making of one login.
+type flow struct {
+	Options  // with the remembered settings
+	given    Settings
+	store    *store
+	file     file
+	previous *record // may be nil
+	id       string
+
+	// run sets these.
+	provider *provider
+	scopes   []string
+}
+
+func newFlow(ctx context.Context, o Options, s *store) (*flow, error) {
+	previous, err := s.find()
+	if err != nil && !errors.Is(err, errSeveralLogins) {
+		return nil, err
+	}
+	f := &flow{Options: o.remembering(previous), given: o.Settings, store: s, previous: previous, id: rand.Text()}
+	f.file = s.file(s.owner.fileNameFor(f.Resource))
+
+	// A store that is of no use shows now, and not after the user's work.
+	unlock, _, err := f.file.lockAndLoad(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	// Without the lock, a renewal that is under way would bring the login back.
-	unlock, err := s.lock(ctx)
+	unlock()
+	return f, nil
+}
+
+// run makes and stores the login that asked calls for.
+func (f *flow) run(ctx context.Context, asked challenge) (err error) {
+	f.provider, err = discover(ctx, f.Options, asked)
 	if err != nil {
-		return false, err
+		return err
 	}
-	defer unlock()
-	err = os.Remove(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+	err = f.leaveOtherIssuersClient()
+	if err != nil {
+		return err
+	}
+	f.scopes = f.chooseScopes(asked)
+
+	switch {
+	case f.ClientCredentials:
+		err = f.grantByClientCredentials(ctx)
+	case f.Device:
+		err = f.grantByDevice(ctx)
+	default:
+		err = f.grantByCode(ctx)
+	}
+	if err != nil && f.provider.guessed {
+		return fmt.Errorf("%w. No OAuth metadata was found, so the endpoints were guessed; %s", err, issuerAdvice)
+	}
+	return err
+}
+
+// leaveOtherIssuersClient keeps the previous login's client from a provider that it
+// was not made for. A remembered client is forgotten, and one that was given is an error.
+func (f *flow) leaveOtherIssuersClient() error {
+	old := f.previous
+	switch {
+	case old == nil || f.ClientID != old.ClientID || f.provider.issued(old):
+		return nil
+	case f.ClientSecret != "" && f.ClientSecret != old.ClientSecret:
+		return nil // it is another client of the same name
+	case f.ClientSecret == "" && strings.HasPrefix(f.ClientID, "https://"):
+		return nil // a metadata document's URL is for any provider
+	case f.given.ClientID != "":
+		return fmt.Errorf("the client of --client-id was used with another authorization server than %.200q, which the server now names; if that one knows it too, run `%s` first",
+			f.provider.Issuer, f.logoutCommand())
+	}
+	f.ClientID, f.ClientSecret, f.ClientKey = "", "", ""
+	return nil
+}
+
+func (f *flow) chooseScopes(asked challenge) []string {
+	scopes := f.Scopes
+	if len(scopes) == 0 {
+		scopes = f.provider.serverScopes
+	}
+	if asked.wantsScopes && f.previous != nil {
+		scopes = slices.Concat(f.previous.Scopes, scopes)
+	}
+	if asked.wantsScopes {
+		scopes = slices.Concat(scopes, f.provider.serverScopes)
+	}
+	if !f.ClientCredentials && slices.Contains(f.provider.Scopes, offlineScope) {
+		scopes = slices.Concat(scopes, []string{offlineScope})
+	}
+	scopes = union(scopes)
+	if slices.Equal(scopes, []string{offlineScope}) && len(f.Scopes) == 0 {
+		return nil // alone, it would take the place of the provider's default scopes
+	}
+	return scopes
+}
+
+// givenClient returns the client of --client-id.
+func (f *flow) givenClient() client {
+	if f.ClientKey != "" {
+		return client{id: f.ClientID, authMethods: []string{authKey}}
+	}
+	return newClient(f.ClientID, f.ClientSecret, f.provider.AuthMethods)
+}
+
+// authenticate calls ask with a login that has no token yet, once for each way in which
+// c may have to prove who it is. It returns the login that the provider took.
+func (f *flow) authenticate(c client, grant string, ask func(*record) error) (*record, error) {
+	login := &record{
+		Version:            formatVersion,
+		owner:              f.store.owner,
+		ID:                 f.id,
+		Grant:              grant,
+		ClientID:           c.id,
+		ClientSecret:       c.secret,
+		Issuer:             f.provider.Issuer,
+		TokenEndpoint:      f.provider.TokenEndpoint,
+		RevocationEndpoint: f.provider.RevocationEndpoint,
+		ResourceMetadata:   f.provider.namedAt,
+		Resource:           f.provider.resource,
+		Scopes:             f.scopes,
+		Settings:           f.Settings,
+	}
+	if strings.Contains(login.ResourceMetadata, "?") {
+		login.ResourceMetadata = "" // it may repeat the server's query
+	}
+	var err error
+	for _, login.AuthMethod = range c.authMethods {
+		err = ask(login)
+		if !blamesClient(err) {
+			break
+		}
 	}
 	if err != nil {
-		return false, fmt.Errorf("removing the login: %w", err)
+		return nil, f.explain(err)
 	}
-	return true, nil
+	return login, nil
+}
+
+// explain words the failure of a request for a token.
+func (f *flow) explain(err error) error {
+	text := "no token was issued: " + describe(err)
+	var answer *oauth2.RetrieveError
+	if !errors.As(err, &answer) || !isRefusal(err) {
+		return errors.New(text)
+	}
+	return declinedError{errors.New(text + f.resourceAdvice(answer.ErrorCode, answer.ErrorDescription))}
+}
+
+// resourceAdvice returns what to add to an OAuth error, if that is about the resource.
+func (f *flow) resourceAdvice(code, description string) string {
+	aboutResource := code == "invalid_target" || code != "access_denied" && strings.Contains(strings.ToLower(code+description), "resource")
+	if f.provider.resource == "" || !aboutResource {
+		return ""
+	}
+	return "; if it refuses the resource, --no-resource leaves that out, and --resource sets another"
+}
+
+func (f *flow) grantByClientCredentials(ctx context.Context) error {
+	var issued *record
+	_, err := f.authenticate(f.givenClient(), grantClientCredentials, func(r *record) (err error) {
+		r.RenewalScope = strings.Join(f.scopes, " ")
+		issued, err = nextToken(ctx, f.providerClient(), r)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return f.save(ctx, issued)
+}
+
+// save stores login, even if ctx has ended: the user's work is done by then.
+func (f *flow) save(ctx context.Context, login *record) error {
+	ctx = context.WithoutCancel(ctx)
+	unlock, _, err := f.file.lockAndLoad(ctx)
+	if err != nil {
+		return err
+	}
+	err = f.file.save(login)
+	unlock()
+	if err != nil || f.store.version1 == "" {
+		return err
+	}
+	// Version 1 serves every query, and would go on serving all but this one.
+	old, _ := f.store.version1.load()
+	if old != nil {
+		_, err = f.store.version1.remove(ctx)
+	}
+	return err
+}
+
+const noRefreshToken = "no refresh token came, so you will have to log in again when the token ends"
+
+func (f *flow) warnIfNotRenewable(login *record) {
+	if !login.renewable() {
+		f.Logger.Warn(noRefreshToken)
+	}
 }

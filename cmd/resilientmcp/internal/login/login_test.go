@@ -35,7 +35,7 @@ func TestLogInWithRegistration(t *testing.T) {
 	assert.Contains(t, r.Seen("/register")[0].Body, r.approved.Get("redirect_uri"))
 	assert.Equal(t, "k", r.Seen("initialize")[0].Header.Get("X-Gateway-Key"))
 
-	assert.NotContains(t, readFile(t, r.store().path), querySecret)
+	assert.NotContains(t, readFile(t, r.path()), querySecret)
 	for _, req := range r.Seen(mcptest.Any) {
 		if req.URL.Path != "/mcp" {
 			assert.NotContains(t, req.URL.String()+req.Body, querySecret)
@@ -82,24 +82,24 @@ func TestLogInFindsItsWay(t *testing.T) {
 		"the resource has a slash":   func(r *rig) { r.resource = endpoint + "/" },
 		"metadata at the path's place": func(r *rig) {
 			r.Next("initialize", bareChallenge)
-			r.Next(resourceMetadata+"/mcp", metadata)
+			r.Next(resourcePath+"/mcp", metadata)
 		},
 		"metadata at the root, and a front page elsewhere": func(r *rig) {
 			r.Next("initialize", bareChallenge)
-			r.Next(resourceMetadata+"/mcp", mcptest.ErrorPage(200))
-			r.Next(resourceMetadata, metadata)
+			r.Next(resourcePath+"/mcp", mcptest.ErrorPage(200))
+			r.Next(resourcePath, metadata)
 		},
 		"no metadata at all": func(r *rig) {
 			r.Next("initialize", mcptest.ErrorPage(401))
-			r.Next(issuerMetadata, mcptest.ErrorPage(404))
+			r.Next(issuerPath, mcptest.ErrorPage(404))
 		},
 		"OpenID's metadata, and a front page elsewhere": func(r *rig) {
-			r.Next(issuerMetadata, mcptest.ErrorPage(200))
-			r.Next(openIDMetadata, func(w http.ResponseWriter, _ *mcptest.Request) { answer(w, 200, r.metadata) })
+			r.Next(issuerPath, mcptest.ErrorPage(200))
+			r.Next(openIDPath, func(w http.ResponseWriter, _ *mcptest.Request) { answer(w, 200, r.metadata) })
 		},
 		"only calls need a token": func(r *rig) {
 			r.Next("initialize", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`))
-			r.Next(resourceMetadata, metadata)
+			r.Next(resourcePath, metadata)
 		},
 		"registration issues a secret": func(r *rig) {
 			r.authMethod = authBasic
@@ -122,7 +122,7 @@ func TestFailedLogInNamesItsCauseAndKeepsTheOldOne(t *testing.T) {
 			r.Next("initialize", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`))
 		},
 		"reading the server's OAuth metadata":         func(r *rig, _ *Options) { r.Always("/metadata", mcptest.ErrorPage(503)) },
-		"reading the authorization server's metadata": func(r *rig, _ *Options) { r.Always(issuerMetadata, mcptest.ErrorPage(200)) },
+		"reading the authorization server's metadata": func(r *rig, _ *Options) { r.Always(issuerPath, mcptest.ErrorPage(200)) },
 		"is for the resource":                         func(r *rig, _ *Options) { r.resource = site + "/mc" },
 		"has a query":                                 func(r *rig, _ *Options) { r.resource = r.server.String() },
 		"does not declare PKCE":                       func(r *rig, _ *Options) { delete(r.metadata, "code_challenge_methods_supported") },
@@ -156,12 +156,13 @@ func TestFailedLogInNamesItsCauseAndKeepsTheOldOne(t *testing.T) {
 func TestStrayCallbackDoesNotEndTheLogin(t *testing.T) {
 	r := newRig(t)
 	o := r.options()
-	o.ShowPage = func(page string) {
-		back := mustParse(t, page).Query().Get("redirect_uri")
-		assert.Equal(t, 400, visit(t, back+"?code=stray&state=guess"))
-		assert.Equal(t, 400, visit(t, back+"?error=access_denied"))
-		assert.Equal(t, 404, visit(t, back+"/favicon.ico"))
-		r.browser("code=mine&iss=" + site)(page)
+	o.ShowPage = func(page Page) error {
+		back := mustParse(t, page.URL).Query().Get("redirect_uri")
+		for stray, want := range map[string]int{"?code=stray&state=guess": 400, "?error=access_denied": 400, "/favicon.ico": 404} {
+			resp, _ := browse(back + stray)
+			assert.Equal(t, want, resp.StatusCode)
+		}
+		return r.browser("code=mine&iss=" + site)(page)
 	}
 	require.NoError(t, LogIn(t.Context(), o))
 	assert.Equal(t, "mine", r.form().Get("code"))
@@ -171,7 +172,7 @@ func TestInterruptedLogInStoresNothing(t *testing.T) {
 	r := newRig(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	o := r.options()
-	o.ShowPage = func(string) { cancel() }
+	o.ShowPage = func(Page) error { cancel(); return nil }
 	require.ErrorContains(t, LogIn(ctx, o), "interrupted")
 	assert.Nil(t, r.stored())
 }
@@ -184,7 +185,7 @@ func TestRefusedAddressNamesTheFlag(t *testing.T) {
 	server := httptest.NewServer(r)
 	defer server.Close()
 	r.Always("initialize", mcptest.ErrorPage(401))
-	r.Always(issuerMetadata, mcptest.ErrorPage(302).With("Location", elsewhere.URL))
+	r.Always(issuerPath, mcptest.ErrorPage(302).With("Location", elsewhere.URL))
 
 	o := Options{Server: mustParse(t, server.URL+"/mcp"), Client: server.Client(), OAuth: resilientmcp.NewOAuthClient(nil)}
 	require.ErrorContains(t, LogIn(t.Context(), o), "--private-network")

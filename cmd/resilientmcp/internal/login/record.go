@@ -9,30 +9,34 @@ import (
 	"golang.org/x/oauth2"
 )
 
-// formatVersion is the version of the stored format. A release that changes the
-// meaning of a field raises it, and goes on reading every earlier one.
-const formatVersion = 1
+// formatVersion is the version in which new logins are stored. A release that changes
+// the meaning of a field raises it, and goes on reading every earlier one.
+const formatVersion = 2
 
 // The grants by which a login is made, and the ways in which a client proves
 // who it is. The words are OAuth's.
 const (
 	grantCode              = "authorization_code"
 	grantClientCredentials = "client_credentials"
+	grantDevice            = "urn:ietf:params:oauth:grant-type:device_code"
 	grantRefresh           = "refresh_token"
 
 	authNone  = "none"
 	authPost  = "client_secret_post"
 	authBasic = "client_secret_basic"
+	authKey   = "private_key_jwt"
 )
 
 // maxEarlyRenewal bounds how long before its end an access token is renewed.
 const maxEarlyRenewal = 30 * time.Second
 
-// A record is one server's login, as it is stored. It is never changed once it
-// has been shared.
+var errNewerFormat = errors.New("from a newer resilientmcp")
+
+// A record is one login, as it is stored. It is never changed once it has been
+// shared. A renewal keeps its version, so that older releases can go on using it.
 type record struct {
-	Version int    `json:"version"`
-	Server  string `json:"server"`
+	Version int `json:"version"`
+	owner
 
 	Grant         string `json:"grant_type"`
 	TokenEndpoint string `json:"token_endpoint"`
@@ -40,11 +44,20 @@ type record struct {
 	ClientID      string `json:"client_id"`
 	ClientSecret  string `json:"client_secret,omitempty"`
 	Resource      string `json:"resource"`
-	Scope         string `json:"scope,omitempty"` // only for client credentials, which ask anew each time
+	RenewalScope  string `json:"scope,omitempty"` // for client credentials, and for providers that demand it
 
 	AccessToken  string    `json:"access_token"`
 	RefreshToken string    `json:"refresh_token,omitempty"`
 	RenewAt      time.Time `json:"renew_at,omitzero"`
+
+	// Version 2 added these.
+	ExpiresAt          time.Time `json:"expires_at,omitzero"`
+	ID                 string    `json:"id,omitempty"` // tells a new login from a renewal
+	Issuer             string    `json:"issuer,omitempty"`
+	ResourceMetadata   string    `json:"resource_metadata,omitempty"` // the URL of the document that named Issuer
+	RevocationEndpoint string    `json:"revocation_endpoint,omitempty"`
+	Scopes             []string  `json:"scopes,omitempty"` // that were asked for
+	Settings           Settings  `json:"settings,omitzero"`
 }
 
 // parseRecord reads a stored login. Its errors quote nothing of data.
@@ -57,9 +70,9 @@ func parseRecord(data []byte) (*record, error) {
 	case err != nil:
 		return nil, errors.New("it is not a JSON object with a format version")
 	case header.Version > formatVersion:
-		return nil, fmt.Errorf("it has format version %d, from a newer resilientmcp; this one reads version %d", header.Version, formatVersion)
-	case header.Version != formatVersion:
-		return nil, fmt.Errorf("its format version is missing or unknown; this resilientmcp reads version %d", formatVersion)
+		return nil, fmt.Errorf("it has format version %d, %w; this one reads up to version %d", header.Version, errNewerFormat, formatVersion)
+	case header.Version < 1:
+		return nil, fmt.Errorf("its format version is missing or unknown; this resilientmcp reads up to version %d", formatVersion)
 	}
 
 	var r record
@@ -73,21 +86,18 @@ func parseRecord(data []byte) (*record, error) {
 // withToken returns a copy of r that holds token.
 func (r *record) withToken(token *oauth2.Token) *record {
 	next := *r
-	next.AccessToken, next.RefreshToken, next.RenewAt = token.AccessToken, token.RefreshToken, time.Time{}
-	if !token.Expiry.IsZero() {
-		// A fixed margin would have every request renew a short-lived token.
-		margin := min(time.Until(token.Expiry)/10, maxEarlyRenewal)
-		next.RenewAt = token.Expiry.Add(-margin).UTC()
+	next.AccessToken, next.RefreshToken = token.AccessToken, token.RefreshToken
+	next.RenewAt, next.ExpiresAt = time.Time{}, time.Time{}
+	if token.Expiry.IsZero() {
+		return &next
+	}
+	// A fixed margin would have every request renew a short-lived token.
+	margin := min(time.Until(token.Expiry)/10, maxEarlyRenewal)
+	next.RenewAt = token.Expiry.Add(-margin).UTC()
+	if r.Version > 1 {
+		next.ExpiresAt = token.Expiry.UTC()
 	}
 	return &next
-}
-
-// authStyle returns x/oauth2's name for r's AuthMethod.
-func (r *record) authStyle() oauth2.AuthStyle {
-	if r.AuthMethod == authBasic {
-		return oauth2.AuthStyleInHeader
-	}
-	return oauth2.AuthStyleInParams
 }
 
 // due reports whether the access token has ended, or is about to.
@@ -95,13 +105,26 @@ func (r *record) due() bool {
 	return !r.RenewAt.IsZero() && time.Now().After(r.RenewAt)
 }
 
-// renewable reports whether a new access token can be had without the user.
-func (r *record) renewable() bool {
-	return r.Grant == grantClientCredentials || r.RefreshToken != ""
+// ended reports whether the access token is surely past its end.
+func (r *record) ended() bool {
+	if r.ExpiresAt.IsZero() {
+		return r.due() && time.Since(r.RenewAt) > maxEarlyRenewal
+	}
+	return time.Now().After(r.ExpiresAt)
 }
+
+func (r *record) isMachine() bool { return r.Grant == grantClientCredentials }
+
+// renewable reports whether a new access token can be had without the user.
+func (r *record) renewable() bool { return r.isMachine() || r.RefreshToken != "" }
 
 // sameToken reports whether no renewal or new login lies between r and other.
 // Some servers renew by extending the access token that they have issued.
 func (r *record) sameToken(other *record) bool {
 	return r.AccessToken == other.AccessToken && r.RefreshToken == other.RefreshToken && r.RenewAt.Equal(other.RenewAt)
+}
+
+// follows reports whether r is a login that was made after older. Either may be nil.
+func (r *record) follows(older *record) bool {
+	return r != nil && (older == nil || r.ID != older.ID || r.ClientID != older.ClientID)
 }

@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -38,22 +40,26 @@ type rig struct {
 	mcp     mcptest.Server
 	network *mcptest.Network
 	server  *url.URL
+	log     syncBuffer
+	shown   chan string // the content type and text of each last page of the callback
 
 	// A test may set these before its first request.
 	resource   string
 	metadata   map[string]any
-	authMethod string // the only one that the token endpoint takes
-	lifetime   int    // of an access token, in seconds
+	authMethod string                         // the only one that the token endpoint takes
+	lifetime   int                            // of an access token, in seconds
+	offline    func(approved url.Values) bool // whether a login gets a refresh token; nil means always
 
 	mu       sync.Mutex
 	approved url.Values // the query of the last visit to the login page
-	serial   int        // of the tokens in force
+	rounds   []url.Values
+	serial   int // of the tokens in force
 	expired  bool
 	revoked  bool
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, resource: endpoint, authMethod: authNone, lifetime: 3600, server: mustParse(t, endpoint+"?api_key="+querySecret)}
+	r := &rig{t: t, shown: make(chan string, 8), resource: endpoint, authMethod: authNone, lifetime: 3600, server: mustParse(t, endpoint+"?api_key="+querySecret)}
 	r.metadata = map[string]any{
 		"issuer":                           site,
 		"authorization_endpoint":           site + "/authorize",
@@ -64,7 +70,7 @@ func newRig(t *testing.T) *rig {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/mcp", r.serveMCP)
 	mux.HandleFunc("/token", r.serveToken)
-	mux.HandleFunc(issuerMetadata, func(w http.ResponseWriter, _ *http.Request) { answer(w, 200, r.metadata) })
+	mux.HandleFunc(issuerPath, func(w http.ResponseWriter, _ *http.Request) { answer(w, 200, r.metadata) })
 	mux.HandleFunc("/register", func(w http.ResponseWriter, _ *http.Request) { answer(w, 201, map[string]any{"client_id": "made"}) })
 	mux.HandleFunc("/metadata", func(w http.ResponseWriter, _ *http.Request) {
 		answer(w, 200, map[string]any{"resource": r.resource, "authorization_servers": []string{site}, "scopes_supported": []string{"tools"}})
@@ -116,6 +122,7 @@ func (r *rig) serveToken(w http.ResponseWriter, req *http.Request) {
 		authNone:  !isBasic && req.FormValue("client_id") != "",
 		authPost:  !isBasic && req.FormValue("client_secret") == clientSecret,
 		authBasic: basic == clientSecret,
+		authKey:   req.FormValue("client_assertion_type") == assertionType,
 	}
 	if !known[r.authMethod] {
 		answer(w, 401, map[string]any{"error": "invalid_client"})
@@ -134,7 +141,7 @@ func (r *rig) serveToken(w http.ResponseWriter, req *http.Request) {
 	}
 	r.serial, r.expired = r.serial+1, false
 	token := map[string]any{"access_token": fmt.Sprint("access-token-", r.serial), "token_type": "bearer", "expires_in": r.lifetime}
-	if grant != grantClientCredentials {
+	if grant != grantClientCredentials && (r.offline == nil || r.offline(r.approved)) {
 		token["refresh_token"] = fmt.Sprint("refresh-token-", r.serial)
 	}
 	answer(w, 200, token)
@@ -156,64 +163,116 @@ func (r *rig) revoke() {
 
 // client returns a client that gives up at once.
 func (r *rig) client() *http.Client {
-	return resilientmcp.NewClient(r.network.Transport(), resilientmcp.WithRetryWindow(time.Nanosecond))
+	return NewClient(r.network.Transport(), resilientmcp.WithRetryWindow(time.Nanosecond))
 }
 
 // options returns the options for a login whose user approves.
 func (r *rig) options() Options {
-	return Options{Server: r.server, Client: r.client(), OAuth: r.client(), ShowPage: r.browser("code=c")}
-}
-
-// browser returns a user's browser, which comes back with the state and query.
-func (r *rig) browser(query string) func(string) {
-	return func(page string) {
-		asked := mustParse(r.t, page).Query()
-		r.mu.Lock()
-		r.approved = asked
-		r.mu.Unlock()
-		require.Equal(r.t, http.StatusOK, visit(r.t, asked.Get("redirect_uri")+"?state="+asked.Get("state")+"&"+query))
+	return Options{
+		Server: r.server, Client: r.client(), OAuth: r.client(), ShowPage: r.browser("code=c"),
+		Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
 	}
 }
 
-func visit(t *testing.T, page string) int {
-	resp, err := http.Get(page) //nolint:gosec // It is the login's own callback.
-	require.NoError(t, err)
+// browser returns a user's browser, which comes back with the state and query.
+// It does so again if the callback sends it round once more.
+func (r *rig) browser(query string) func(Page) error {
+	return func(page Page) error {
+		for next := page.URL; next != ""; {
+			asked, _ := url.Parse(next)
+			r.mu.Lock()
+			r.approved = asked.Query()
+			r.rounds = append(r.rounds, asked.Query())
+			r.mu.Unlock()
+			resp, text := browse(asked.Query().Get("redirect_uri") + "?state=" + asked.Query().Get("state") + "&" + query)
+			next = resp.Header.Get("Location")
+			if next == "" {
+				r.shown <- resp.Header.Get("Content-Type") + "\n" + text
+			}
+		}
+		return nil
+	}
+}
+
+// browse follows no redirect. If page cannot be reached, the response is empty.
+func browse(page string) (*http.Response, string) {
+	req, _ := http.NewRequest(http.MethodGet, page, nil)
+	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return new(http.Response), ""
+	}
 	defer resp.Body.Close()
-	return resp.StatusCode
+	text, _ := io.ReadAll(resp.Body)
+	return resp, string(text)
+}
+
+// pages returns the query of each visit to the login page.
+func (r *rig) pages() []url.Values {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.rounds)
 }
 
 func (r *rig) store() *store {
-	s, err := openStore(r.server)
+	s, err := openStore(r.options())
 	require.NoError(r.t, err)
 	return s
 }
 
+func (r *rig) path() string { return string(r.store().exact) }
+
 func (r *rig) stored() *record {
-	login, err := r.store().load()
+	login, err := r.store().find()
 	require.NoError(r.t, err)
 	return login
 }
 
-// seed stores the login that the server has in force. Unlike LogIn it opens no
-// socket, so it works under testing/synctest.
-func (r *rig) seed() {
-	unlock, err := r.store().lock(r.t.Context())
-	require.NoError(r.t, err)
-	defer unlock()
+// seed stores the login that the server has in force, with the given changes. Unlike
+// LogIn it opens no socket, so it works under testing/synctest.
+func (r *rig) seed(changes ...func(*record)) {
+	s := r.store()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.serial, r.expired, r.revoked = r.serial+1, false, false
-	require.NoError(r.t, r.store().save(&record{
+	login := &record{
+		Version: formatVersion, owner: s.owner, ID: fmt.Sprint(r.serial), Issuer: site,
 		Grant: grantCode, TokenEndpoint: site + "/token", AuthMethod: authNone, ClientID: "made", Resource: r.resource,
 		AccessToken: fmt.Sprint("access-token-", r.serial), RefreshToken: fmt.Sprint("refresh-token-", r.serial),
-	}))
+	}
+	for _, change := range changes {
+		change(login)
+	}
+	f := s.file(login.fileName())
+	require.NoError(r.t, f.makeDirectory())
+	require.NoError(r.t, f.save(login))
 }
 
 // transport returns what one more process would have.
-func (r *rig) transport() *Transport {
-	transport, err := NewTransport(r.network.Transport(), r.server, r.client())
+func (r *rig) transport() *Transport { return r.transportWith(r.options()) }
+
+func (r *rig) transportWith(o Options) *Transport {
+	transport, err := NewTransport(r.network.Transport(), o)
 	require.NoError(r.t, err)
+	r.t.Cleanup(transport.Close)
 	return transport
+}
+
+// A syncBuffer is a log that a test can read while it is written.
+type syncBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *syncBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *syncBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
 }
 
 // newCall returns a tool call with no GetBody, as the library sends one.
@@ -226,7 +285,11 @@ func newCall(ctx context.Context, target string) *http.Request {
 
 // status sends a tool call, and returns the status of its answer.
 func (r *rig) status(transport http.RoundTripper) int {
-	resp, err := transport.RoundTrip(newCall(r.t.Context(), ""))
+	return r.statusOf(transport, newCall(r.t.Context(), ""))
+}
+
+func (r *rig) statusOf(transport http.RoundTripper, req *http.Request) int {
+	resp, err := transport.RoundTrip(req)
 	require.NoError(r.t, err)
 	defer resp.Body.Close()
 	return resp.StatusCode

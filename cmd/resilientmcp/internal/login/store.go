@@ -1,11 +1,8 @@
 package login
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,147 +10,157 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
-	"github.com/natefinch/atomic"
+	"sync"
 )
 
-const (
-	lockPoll    = 10 * time.Millisecond
-	lockTimeout = tokenTimeout + 5*time.Second // outlasts another process's renewal
-
-	saveAttempts = 5
-	savePause    = 50 * time.Millisecond
-)
-
-// A store is the file that holds one server's login. Anyone may read it at any
-// time, since it is replaced atomically. Only the holder of its lock changes it.
-type store struct {
-	server string // from serverKey
-	path   string
+// An owner is a URL with its query, and an account. It has one login for each --resource.
+type owner struct {
+	Server  string `json:"server"` // from serverKey
+	Query   string `json:"query_sha256,omitempty"`
+	Account string `json:"account,omitempty"`
 }
 
-func openStore(server *url.URL) (*store, error) {
+func ownerOf(server *url.URL, account string) owner {
+	return owner{Server: serverKey(server), Query: queryDigest(server.RawQuery), Account: account}
+}
+
+// queryDigest is the same for any order and escaping of the parameters.
+func queryDigest(query string) string {
+	values, err := url.ParseQuery(query)
+	if err == nil {
+		query = values.Encode()
+	}
+	if query == "" {
+		return ""
+	}
+	return digest(query, sha256.Size)
+}
+
+// digest returns the first size bytes of text's SHA-256, in hex.
+func digest(text string, size int) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:size])
+}
+
+// prefix starts the name of each of o's files.
+func (o owner) prefix() string { return digest(o.Server+"\n"+o.Query+"\n"+o.Account, 16) + "-" }
+
+func (o owner) fileNameFor(resource string) string { return o.prefix() + digest(resource, 8) + ".json" }
+
+func (o owner) version1FileName() string { return digest(o.Server, 16) + ".json" }
+
+// fileName returns the name of the file in which r belongs.
+func (r *record) fileName() string {
+	if r.Version == 1 {
+		return r.version1FileName()
+	}
+	return r.fileNameFor(r.Settings.Resource)
+}
+
+func storeDirectory() (string, error) {
 	config, err := os.UserConfigDir()
 	if err != nil {
-		return nil, fmt.Errorf("there is no place to store logins: %w", err)
+		return "", fmt.Errorf("there is no place to store logins: %w", err)
 	}
-	key := serverKey(server)
-	sum := sha256.Sum256([]byte(key))
-	name := hex.EncodeToString(sum[:16]) + ".json"
-	return &store{server: key, path: filepath.Join(config, "resilientmcp", "logins", name)}, nil
+	return filepath.Join(config, "resilientmcp", "logins"), nil
 }
 
-// load returns the stored login, or nil if there is none.
-func (s *store) load() (*record, error) {
-	r, err := s.read(s.path)
-	if errors.Is(err, fs.ErrNotExist) {
+// A store finds the login that a command's URL and flags mean, among all that the user has.
+type store struct {
+	dir      string
+	owner    owner
+	resource string // as --resource gives it
+	clientID string // as --client-id gives it
+	logout   string // the command that removes the login
+
+	exact    file // for resource itself
+	version1 file // empty for a named account, since that version had none
+
+	mu       sync.Mutex
+	cached   *record
+	cachedAs fs.FileInfo // of the file that cached was read from
+}
+
+func openStore(o Options) (*store, error) {
+	dir, err := storeDirectory()
+	if err != nil {
+		return nil, err
+	}
+	s := &store{dir: dir, owner: ownerOf(o.Server, o.Account), resource: o.Resource, clientID: o.ClientID, logout: o.logoutCommand()}
+	s.exact = s.file(s.owner.fileNameFor(o.Resource))
+	if o.Account == "" {
+		s.version1 = s.file(s.owner.version1FileName())
+	}
+	return s, nil
+}
+
+func (s *store) file(name string) file { return file(filepath.Join(s.dir, name)) }
+
+// find returns the login that serves, or nil if there is none. It reads a file
+// only when that has changed.
+func (s *store) find() (*record, error) {
+	f, info, err := s.locate()
+	if f == "" {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cached == nil || !unchanged(s.cachedAs, info) {
+		s.cached, err = f.load()
+		s.cachedAs = info
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w (`%s` discards it)", err, s.logout)
+	}
+	if !s.accepts(s.cached) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("the stored login %s cannot be read: %w (`resilientmcp logout %s` discards it)", s.path, err, s.server)
-	}
-	return r, nil
+	return s.cached, nil
 }
 
-func (s *store) read(path string) (*record, error) {
-	data, err := os.ReadFile(path) //nolint:gosec // The name is a hash, in the user's own directory.
-	if err != nil {
-		return nil, err
-	}
-	r, err := parseRecord(data)
-	if err != nil {
-		return nil, err
-	}
-	if r.Server != s.server {
-		return nil, errors.New("it is for another server")
-	}
-	return r, nil
+func unchanged(before, now fs.FileInfo) bool {
+	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
 }
 
-// lock waits until no other process or goroutine holds the store. The system
-// frees the lock of a process that dies.
-func (s *store) lock(ctx context.Context) (unlock func(), err error) {
-	err = os.MkdirAll(filepath.Dir(s.path), 0o700) //nolint:gosec // The user chooses the directory, and the name is a hash.
-	if err != nil {
-		return nil, fmt.Errorf("making the directory for logins: %w", err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
-	defer cancel()
-
-	// The lock file is never removed: two processes could then hold one each.
-	file := flock.New(strings.TrimSuffix(s.path, ".json") + ".lock")
-	_, err = file.TryLockContext(ctx, lockPoll)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("another process holds %s for too long", file.Path())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("locking the stored login: %w", err)
-	}
-	s.finishInterruptedSave()
-	return func() { _ = file.Unlock() }, nil
+// accepts reports whether r, which may be nil, is for the client and the resource that were given.
+func (s *store) accepts(r *record) bool {
+	return r != nil && (s.clientID == "" || s.clientID == r.ClientID) && (s.resource == "" || s.resource == r.Resource)
 }
 
-// lockAndLoad is how every save begins, so that none replaces a login that it
-// could not read. After an error the lock is not held.
-func (s *store) lockAndLoad(ctx context.Context) (unlock func(), stored *record, err error) {
-	unlock, err = s.lock(ctx)
-	if err != nil {
-		return nil, nil, err
+var errSeveralLogins = errors.New("several logins are stored for this URL and account: choose one with --resource (`resilientmcp logins` lists them)")
+
+// locate returns the file that may hold the login, or nothing. A directory that
+// cannot be entered, as in many containers, holds no login.
+func (s *store) locate() (file, fs.FileInfo, error) {
+	info, err := os.Stat(string(s.exact))
+	if err == nil {
+		return s.exact, info, nil
 	}
-	stored, err = s.load()
-	if err != nil {
-		unlock()
-		return nil, nil, err
+	f := s.version1
+	if s.resource == "" {
+		others := listFiles(s.dir, s.owner.prefix())
+		if len(others) > 1 {
+			return "", nil, errSeveralLogins
+		}
+		if len(others) == 1 {
+			f = others[0]
+		}
 	}
-	return unlock, stored, nil
+	info, err = os.Stat(string(f))
+	if err != nil {
+		return "", nil, nil
+	}
+	return f, info, nil
 }
 
-// finishInterruptedSave deals with the temporary file of a process that died
-// while it saved. A whole one has the only refresh token that still works, so it
-// takes the place of the login that it was to replace. Any other is removed.
-func (s *store) finishInterruptedSave() {
-	dir, name := filepath.Split(s.path)
+// listFiles returns the stored logins in dir whose names have that prefix.
+func listFiles(dir, prefix string) []file {
 	entries, _ := os.ReadDir(dir)
+	var files []file
 	for _, entry := range entries {
-		// atomic.WriteFile adds digits to the name. A user's "….json.bak" is not ours.
-		if entry.Name() == name || strings.TrimRight(entry.Name(), "0123456789") != name {
-			continue
-		}
-		temporary := filepath.Join(dir, entry.Name())
-		newer, _ := s.read(temporary)
-		older, _ := s.read(s.path)
-		var err error
-		if newer != nil && older != nil {
-			err = s.save(newer)
-		}
-		if err == nil {
-			_ = os.Remove(temporary) //nolint:gosec // The user chooses the directory, and the name is a hash.
+		if strings.HasPrefix(entry.Name(), prefix) && strings.HasSuffix(entry.Name(), ".json") {
+			files = append(files, file(filepath.Join(dir, entry.Name())))
 		}
 	}
-}
-
-// save replaces the stored login. The caller holds the lock.
-func (s *store) save(r *record) error {
-	stored := *r
-	stored.Version, stored.Server = formatVersion, s.server
-	data, err := json.MarshalIndent(stored, "", "  ") //nolint:gosec // Keeping these secrets is the store's job.
-	if err != nil {
-		return err
-	}
-	data = append(data, '\n')
-
-	// The new file is private, unless it inherits a looser mode from the old one.
-	_ = os.Chmod(s.path, 0o600) //nolint:gosec // The user chooses the directory, and the name is a hash.
-	for attempt := 1; ; attempt++ {
-		err = atomic.WriteFile(s.path, bytes.NewReader(data))
-		if err == nil {
-			return nil
-		}
-		if attempt == saveAttempts {
-			return fmt.Errorf("saving the login: %w", err)
-		}
-		time.Sleep(savePause) // Windows does not replace a file while someone reads it.
-	}
+	return files
 }

@@ -1,6 +1,8 @@
 package login
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -31,20 +33,20 @@ func TestVersion1IsOpenedWhole(t *testing.T) {
 	require.NoError(t, err)
 	writeFile(t, filepath.Join(config, "resilientmcp", "logins", "7a930d27a3f5c4643da88c1794444840.json"), readFile(t, "testdata/version1.json"))
 
-	s, err := openStore(mustParse(t, "https://mcp.example.com/mcp"))
+	s, err := openStore(Options{Server: mustParse(t, "https://mcp.example.com/mcp")})
 	require.NoError(t, err)
-	login, err := s.load()
+	login, err := s.find()
 	require.NoError(t, err)
 	assert.Equal(t, &record{ //nolint:gosec // They are examples.
 		Version:       1,
-		Server:        "https://mcp.example.com/mcp",
+		owner:         owner{Server: "https://mcp.example.com/mcp"},
 		Grant:         grantCode,
 		TokenEndpoint: "https://login.example.com/token",
 		AuthMethod:    authBasic,
 		ClientID:      "example-client",
 		ClientSecret:  "example-client-secret",
 		Resource:      "https://mcp.example.com/",
-		Scope:         "tools files",
+		RenewalScope:  "tools files",
 		AccessToken:   "example-access-token",
 		RefreshToken:  "example-refresh-token",
 		RenewAt:       time.Date(2026, 12, 26, 10, 0, 0, 5e8, time.UTC),
@@ -66,7 +68,7 @@ func TestUnreadableStoreIsReportedAndKept(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
 		"empty":            {"", "not a JSON object"},
 		"cut":              {whole[:len(whole)-20], "not a JSON object"},
-		"newer":            {`{"version":2,"access_token":{"example":1}}`, "format version 2, from a newer resilientmcp"},
+		"newer":            {`{"version":3,"access_token":{"example":1}}`, "format version 3, from a newer resilientmcp"},
 		"no version":       {`{"access_token":"example-token"}`, "version is missing or unknown"},
 		"no token":         {`{"version":1}`, "a field is missing"},
 		"another server's": {whole, "for another server"},
@@ -74,20 +76,20 @@ func TestUnreadableStoreIsReportedAndKept(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			running := r.transport()
-			path := r.store().path
+			path := r.path()
 			writeFile(t, path, test.text)
 
-			_, atStart := NewTransport(nil, r.server, nil)
+			_, atStart := NewTransport(nil, r.options())
 			_, later := running.RoundTrip(newCall(t.Context(), ""))
 			for _, err := range []error{atStart, later, LogIn(t.Context(), r.options())} {
 				require.ErrorContains(t, err, test.want)
 				require.ErrorContains(t, err, path)
-				require.ErrorContains(t, err, "resilientmcp logout "+endpoint+"`")
+				require.ErrorContains(t, err, "resilientmcp logout '"+endpoint+"?QUERY'`")
 				assert.NotContains(t, err.Error(), "example")
 			}
 			assert.Equal(t, test.text, readFile(t, path))
 
-			removed, err := LogOut(t.Context(), r.server)
+			removed, err := LogOut(t.Context(), r.options())
 			require.NoError(t, err)
 			assert.True(t, removed)
 			require.NoError(t, LogIn(t.Context(), r.options()))
@@ -101,7 +103,7 @@ func TestOnlyTheUserCanReadTheStore(t *testing.T) {
 	}
 	r := newRig(t)
 	r.seed()
-	path := r.store().path
+	path := r.path()
 	require.NoError(t, os.Chmod(path, 0o644)) //nolint:gosec // As a careless restore leaves it.
 	r.seed()
 	for name, want := range map[string]os.FileMode{path: 0o600, filepath.Dir(path): 0o700} {
@@ -114,7 +116,7 @@ func TestOnlyTheUserCanReadTheStore(t *testing.T) {
 func TestInterruptedSaveIsFinished(t *testing.T) {
 	r := newRig(t)
 	r.seed()
-	path := r.store().path
+	path := r.path()
 	older := readFile(t, path)
 	r.seed()
 	newer := readFile(t, path)
@@ -133,7 +135,7 @@ func TestInterruptedSaveIsFinished(t *testing.T) {
 func TestRecoveredTokenThatHasEndedIsRefreshed(t *testing.T) {
 	r := newRig(t)
 	r.seed()
-	path := r.store().path
+	path := r.path()
 	older := readFile(t, path)
 	r.seed()
 	require.NoError(t, os.Rename(path, path+"123"))
@@ -146,22 +148,148 @@ func TestRecoveredTokenThatHasEndedIsRefreshed(t *testing.T) {
 
 func TestLogOutWithoutALogin(t *testing.T) {
 	r := newRig(t)
-	removed, err := LogOut(t.Context(), r.server)
+	removed, err := LogOut(t.Context(), r.options())
 	require.NoError(t, err)
 	assert.False(t, removed)
 }
 
-func TestRefreshTokenIsNotSpentIfTheNextCannotBeSaved(t *testing.T) {
-	withLogin(t, func(t *testing.T, r *rig) {
-		// Permissions do not stop root. This name leaves no room for a temporary file's digits.
-		s := r.store()
-		content := readFile(t, s.path)
-		s.path = filepath.Join(filepath.Dir(s.path), strings.Repeat("a", 250)+".json")
-		writeFile(t, s.path, content)
+func asVersion1(r *record) {
+	*r = record{
+		Version: 1, owner: owner{Server: r.Server}, Grant: r.Grant, TokenEndpoint: r.TokenEndpoint, AuthMethod: r.AuthMethod,
+		ClientID: r.ClientID, Resource: r.Resource, AccessToken: r.AccessToken, RefreshToken: r.RefreshToken,
+	}
+}
 
-		_, err := newKeeper(s, r.client()).renew(t.Context(), r.stored())
-		require.ErrorIs(t, err, ErrNotRenewed)
-		require.ErrorContains(t, err, "saving the login")
-		assert.Empty(t, r.Seen("/token"))
+// finds reports whether a command with those changes to its options finds a login.
+func (r *rig) finds(change func(*Options)) bool {
+	o := r.options()
+	change(&o)
+	return r.transportWith(o).HasLogin()
+}
+
+func (r *rig) withQuery(query string) func(*Options) {
+	return func(o *Options) { o.Server = mustParse(r.t, endpoint+query) }
+}
+
+func TestVersion1IsRenewedInPlaceUntilTheNextLogin(t *testing.T) {
+	r := newRig(t)
+	r.seed(asVersion1)
+	old := string(r.store().version1)
+	r.requireWorkingLogin()
+	var fields map[string]any
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, old)), &fields))
+	assert.EqualValues(t, 1, fields["version"])
+	assert.Equal(t, "refresh-token-2", fields["refresh_token"])
+	assert.NotContains(t, fields, "expires_at")
+	assert.True(t, r.finds(r.withQuery("?project=other")))
+	assert.False(t, r.finds(func(o *Options) { o.Account = "work" }))
+
+	work := r.options()
+	work.Account = "work"
+	require.NoError(t, LogIn(t.Context(), work))
+	assert.FileExists(t, old, "it is another account's")
+
+	running := r.transport()
+	require.NoError(t, LogIn(t.Context(), r.options()))
+	assert.NoFileExists(t, old)
+	assert.False(t, r.finds(r.withQuery("?project=other")))
+	assert.Equal(t, 200, r.status(running))
+}
+
+func TestLoginBelongsToItsQueryAccountAndClient(t *testing.T) {
+	r := newRig(t)
+	r.server = mustParse(t, endpoint+"?project=a+b&region=eu")
+	r.seed()
+	assert.True(t, r.finds(r.withQuery("/?region=eu&project=a%20b")))
+	assert.True(t, r.finds(func(o *Options) { o.ClientID = "made" }))
+
+	assert.False(t, r.finds(r.withQuery("?project=c&region=eu")))
+	assert.False(t, r.finds(r.withQuery("")))
+	assert.False(t, r.finds(func(o *Options) { o.Account = "work" }))
+	assert.False(t, r.finds(func(o *Options) { o.ClientID = "other" }))
+	assert.False(t, r.finds(func(o *Options) { o.Resource = "api://other" }))
+}
+
+func TestOnlyLoginServesWithoutResource(t *testing.T) {
+	r := newRig(t)
+	forResource := func(resource string) func(*record) {
+		return func(login *record) { login.Resource, login.Settings.Resource = resource, resource }
+	}
+	r.seed(forResource("api://one"))
+	assert.Equal(t, "api://one", r.stored().Resource)
+
+	r.seed(forResource("api://two"))
+	_, err := NewTransport(nil, r.options())
+	require.ErrorContains(t, err, "--resource")
+	_, err = LogOut(t.Context(), r.options())
+	require.ErrorContains(t, err, "--resource")
+
+	o := r.options()
+	o.Resource = "api://one"
+	removed, err := LogOut(t.Context(), o)
+	require.NoError(t, err)
+	assert.True(t, removed)
+	assert.Equal(t, "api://two", r.stored().Resource)
+}
+
+func TestLogOutRevokes(t *testing.T) {
+	for name, change := range map[string]func(*record){
+		"version 1": asVersion1,
+		"version 2": func(login *record) { login.RevocationEndpoint = site + "/revoke" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.metadata["revocation_endpoint"] = site + "/revoke"
+			r.seed(change)
+			removed, err := LogOut(t.Context(), r.options())
+			require.NoError(t, err, "the provider's 404 does not keep the login")
+			assert.True(t, removed)
+			assert.Nil(t, r.stored())
+			require.NotEmpty(t, r.Seen("/revoke"))
+			assert.Equal(t, "client_id=made&token=refresh-token-1&token_type_hint=refresh_token", r.Seen("/revoke")[0].Body)
+			assert.Contains(t, r.log.String(), "were not revoked")
+		})
+	}
+}
+
+func TestListHasNoSecretsAndNamesWhatItCannotRead(t *testing.T) {
+	r := newRig(t)
+	r.seed(func(login *record) {
+		login.Account, login.ClientID, login.ClientSecret, login.Scopes = "work", "c\x1b[2J", clientSecret, []string{"a", "b"}
+	})
+	writeFile(t, r.path(), `{"version":3}`)
+	logins, _, err := List()
+	require.ErrorContains(t, err, r.path())
+	assert.Equal(t, []Summary{{Server: endpoint + "?...", Account: "work", ClientID: `"c\x1b[2J"`, Issuer: site, Scopes: "a b", State: "renews"}}, logins)
+}
+
+// A stored file is refused with an error of our own words, or else survives being saved again.
+func FuzzStoredLogin(f *testing.F) {
+	fixtures, _ := filepath.Glob("testdata/*.json")
+	for _, fixture := range fixtures {
+		data, err := os.ReadFile(fixture) //nolint:gosec // The test names the file.
+		require.NoError(f, err)
+		f.Add(data)
+		f.Add(data[:len(data)/2])
+	}
+	f.Add([]byte(`{"version":3}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		login, err := parseRecord(data)
+		if err != nil {
+			assert.Regexp(t, `^[\w ,;]+$`, err.Error())
+			return
+		}
+		assert.Regexp(t, `^[0-9a-f-]+\.json$`, login.fileName())
+		listed := fmt.Sprint(login.summary())
+		assert.Equal(t, listed, printable(listed))
+
+		saved, err := json.Marshal(login) //nolint:gosec // As the store does.
+		if err != nil {
+			return // a time that cannot be written again; the file is then left as it is
+		}
+		again, err := parseRecord(saved)
+		require.NoError(t, err)
+		assert.True(t, again.sameToken(login))
+		assert.Equal(t, login.fileName(), again.fileName())
 	})
 }

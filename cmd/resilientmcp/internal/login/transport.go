@@ -1,50 +1,49 @@
 package login
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
-	"net/url"
+	"sync"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
 
-const (
-	// maxSends allows for the token at hand, one that another process has stored
-	// since and that has ended too, and a fresh one.
-	maxSends = 3
+// closeTimeout bounds how long a renewal holds up the end of the process.
+const closeTimeout = 5 * time.Second
 
-	// maxKeptBody bounds the copy of a request that is kept for its resend.
-	maxKeptBody = 64 << 20
-
-	// closeTimeout bounds how long a renewal holds up the end of the process.
-	closeTimeout = 5 * time.Second
-)
-
-// A Transport puts the stored login's token on one server's requests. It belongs
-// beneath the resilientmcp transport, so that the requests which that one makes
-// by itself get the current token too.
+// A Transport puts the header command's headers and the stored login's token on
+// one server's requests. It belongs beneath the resilientmcp transport, so that
+// the requests which that one makes by itself get them too.
 //
 // It follows the store, so another process's login, renewal or logout applies
-// to the next request. A request that has an Authorization header, or goes to
-// another origin, is left alone.
+// to the next request. A request that has an Authorization header gets no token,
+// and one that goes to another origin is left alone.
 type Transport struct {
-	base   http.RoundTripper
-	server *url.URL
-	keeper *keeper // nil if the user has no configuration directory
+	base    http.RoundTripper
+	options Options
+	end     context.CancelFunc
+	closing sync.Once
+
+	command  *headerCommand // nil if there is none
+	keeper   *keeper        // nil if the user has no configuration directory
+	prompter *prompter      // nil if keeper is
 }
 
-// NewTransport returns a Transport that sends through base, and renews tokens
-// through oauth. It fails if server has a stored login that cannot be read.
-func NewTransport(base http.RoundTripper, server *url.URL, oauth *http.Client) (*Transport, error) {
-	t := &Transport{base: base, server: server}
-	s, err := openStore(server)
+// NewTransport returns a Transport that sends through base. It fails if the server
+// has a stored login that cannot be read.
+func NewTransport(base http.RoundTripper, o Options) (*Transport, error) {
+	life, end := context.WithCancel(context.Background())
+	t := &Transport{base: base, options: o, end: end}
+	if o.HeaderCommand != "" {
+		t.command = &headerCommand{line: o.HeaderCommand, life: life}
+	}
+	s, err := openStore(o)
 	if err != nil {
 		return t, nil // a server that needs no login works without a store
 	}
-	t.keeper = newKeeper(s, oauth)
+	t.keeper, t.prompter = newKeeper(life, o, s), newPrompter(life, s)
 	_, err = t.keeper.current()
 	if err != nil {
 		return nil, err
@@ -52,76 +51,108 @@ func NewTransport(base http.RoundTripper, server *url.URL, oauth *http.Client) (
 	return t, nil
 }
 
-// HasLogin reports whether a login to the server is stored now.
-func (t *Transport) HasLogin() bool {
+// HasLogin reports whether t has a credential to add: a stored login, or a header command.
+func (t *Transport) HasLogin() bool { return t.command != nil || t.storedLogin() != nil }
+
+// storedLogin returns nil if there is none that can be used.
+func (t *Transport) storedLogin() *record {
 	if t.keeper == nil {
-		return false
+		return nil
 	}
 	login, _ := t.keeper.current()
-	return login != nil
+	return login
 }
 
-// RoundTrip sends req with the stored token. A 401 with WWW-Authenticate brings
-// one renewal and one resend. If the login is missing or dead, the caller gets
-// that 401. If the renewal fails for a reason that may pass, it gets an error.
+// Secrets returns the values of the headers that the header command has printed.
+func (t *Transport) Secrets() []string {
+	if t.command == nil {
+		return nil
+	}
+	return t.command.values()
+}
+
+// RoundTrip sends req with the credentials, and renews them after a 401. If the login
+// is missing or dead, the caller gets that 401. If no credential can be had for
+// a reason that may pass, it gets an error which says that req did not run.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if t.keeper == nil || req.Header.Get("Authorization") != "" || !sameServer(t.server, req.URL) {
+	if !netguard.IsOneServer(t.options.Server, req.URL) {
 		return t.base.RoundTrip(req)
 	}
-	login, err := t.keeper.current()
+	authorization := req.Header.Get("Authorization")
+	fromProxyClient := authorization != "" && authorization != t.options.Header.Get("Authorization")
+	if t.command == nil || fromProxyClient {
+		return t.sendWithLogin(req)
+	}
+	printed, err := t.command.current(req.Context())
 	if err != nil {
-		closeBody(req)
-		return nil, err
+		return nil, notSent(req, err)
 	}
-	if login == nil {
-		return t.base.RoundTrip(req)
-	}
-	body, bodyAgain, err := keepBody(req)
-	if err != nil {
-		return nil, err
-	}
-
-	var next renewal
-	var renewErr error
-	if login.due() {
-		// If this fails, the server may still take the old token.
-		next, renewErr = t.keeper.renew(req.Context(), login)
-		login = cmp.Or(next.login, login)
-	}
-	for sends := 1; ; sends++ {
-		resp, err := t.send(req, body, login)
-		if err != nil || !isChallenge(resp) || next.fresh || sends == maxSends {
-			return resp, err
-		}
-		if renewErr == nil {
-			next, renewErr = t.keeper.renew(req.Context(), login)
-		}
-		if errors.Is(renewErr, errDead) || renewErr == nil && bodyAgain == nil {
-			return resp, nil
-		}
-		resp.Body.Close()
-		if renewErr != nil {
-			return nil, renewErr
-		}
-		login = next.login
-		body, err = bodyAgain()
-		if err != nil {
-			return nil, err
-		}
-	}
+	return sendAs(printed, req, t.sendWithLogin)
 }
 
-// send sends a copy of req. The response's Request is that copy, by which the
-// transport above learns the token that it must keep out of errors.
-func (t *Transport) send(req *http.Request, body io.ReadCloser, login *record) (*http.Response, error) {
-	authorized := req.Clone(req.Context())
-	authorized.Body = body
-	authorized.Header.Set("Authorization", "Bearer "+login.AccessToken)
-	resp, err := t.base.RoundTrip(authorized)
-	if resp != nil && resp.Request == nil {
-		resp.Request = authorized
+func (t *Transport) sendWithLogin(req *http.Request) (*http.Response, error) {
+	if t.keeper == nil || req.Header.Get("Authorization") != "" {
+		return t.send(req, nil)
 	}
-	return resp, err
+	start, err := t.loginFor(req.Context())
+	if err != nil {
+		return nil, notSent(req, err)
+	}
+	if start.login == nil {
+		return t.send(req, nil)
+	}
+	var inUse *record
+	var credentialOf func(renewal) *credential
+	credentialOf = func(r renewal) *credential {
+		inUse = r.login
+		c := &credential{header: http.Header{"Authorization": {"Bearer " + r.login.AccessToken}}}
+		if r.fresh {
+			return c
+		}
+		c.renew = func(ctx context.Context) (*credential, error) {
+			next, err := t.keeper.renew(ctx, r.login)
+			if err != nil {
+				return nil, err
+			}
+			return credentialOf(next), nil
+		}
+		return c
+	}
+	return sendAs(credentialOf(start), req, func(req *http.Request) (*http.Response, error) { return t.send(req, inUse) })
+}
+
+// loginFor returns the login with which a request starts, if there is one.
+func (t *Transport) loginFor(ctx context.Context) (renewal, error) {
+	login, err := t.keeper.current()
+	if login == nil || !login.due() {
+		return renewal{login: login}, err
+	}
+	if !login.ended() {
+		t.keeper.renewAhead(login)
+		return renewal{login: login}, nil
+	}
+	next, err := t.keeper.renew(ctx, login)
+	if errors.Is(err, errDead) {
+		return renewal{login: login}, nil // the server's refusal says how to log in again
+	}
+	return next, err
+}
+
+// send sends req, which has login's token unless that is nil. The response's Request
+// is req, by which the layers above learn the secrets that they must keep out of errors.
+func (t *Transport) send(req *http.Request, login *record) (*http.Response, error) {
+	resp, err := t.base.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.Request == nil {
+		resp.Request = req
+	}
+	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+		byHeader := login == nil && req.Header.Get("Authorization") != ""
+		noteRefusal(req.Context(), &refusal{readChallenge(resp, req.URL), login, byHeader})
+	}
+	return resp, nil
 }
 
 // CloseIdleConnections closes those of the base transport.
@@ -129,49 +160,17 @@ func (t *Transport) CloseIdleConnections() {
 	(&http.Client{Transport: t.base}).CloseIdleConnections()
 }
 
-// Close waits, for 5 s at most, until a renewal that is under way has reached the
-// store. A process that exits without it may lose a rotated refresh token.
-func (t *Transport) Close() {
+// Close gives up a login that waits for the user. It waits, for 5 s at most, until a renewal that
+// is under way has reached the store. A process that exits without it may lose a rotated refresh token.
+func (t *Transport) Close() { t.closing.Do(t.close) }
+
+func (t *Transport) close() {
+	t.end()
 	if t.keeper == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	t.keeper.wait(ctx)
-}
-
-func isChallenge(resp *http.Response) bool {
-	return resp.StatusCode == http.StatusUnauthorized && resp.Header.Get("WWW-Authenticate") != ""
-}
-
-// keepBody returns the body to send, and a function that returns it again. That
-// is nil if the body is too large to keep. The function must not become a
-// request's GetBody, with which net/http would replay a tool call.
-func keepBody(req *http.Request) (body io.ReadCloser, again func() (io.ReadCloser, error), err error) {
-	if req.Body == nil || req.Body == http.NoBody {
-		return req.Body, func() (io.ReadCloser, error) { return req.Body, nil }, nil
-	}
-	if req.GetBody != nil {
-		return req.Body, req.GetBody, nil
-	}
-	kept, err := io.ReadAll(io.LimitReader(req.Body, maxKeptBody+1))
-	if err != nil {
-		closeBody(req)
-		return nil, nil, err
-	}
-	if len(kept) > maxKeptBody {
-		return struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(kept), req.Body), req.Body}, nil, nil
-	}
-	closeBody(req)
-	again = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(kept)), nil }
-	return io.NopCloser(bytes.NewReader(kept)), again, nil
-}
-
-func closeBody(req *http.Request) {
-	if req.Body != nil {
-		_ = req.Body.Close()
-	}
+	t.keeper.close(ctx)
+	t.prompter.close(ctx)
 }

@@ -12,11 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -54,10 +55,9 @@ func TestSecondChallengePassesUp(t *testing.T) {
 	})
 }
 
-func TestOtherRefusalsBringNoRefresh(t *testing.T) {
+func TestForbiddenBringsNoRefresh(t *testing.T) {
 	withLogin(t, func(t *testing.T, r *rig) {
-		r.Next("tools/call", mcptest.ErrorPage(401), mcptest.ErrorPage(403).With("WWW-Authenticate", `Bearer error="insufficient_scope"`))
-		assert.Equal(t, 401, r.status(r.transport()))
+		r.Next("tools/call", mcptest.ErrorPage(403).With("WWW-Authenticate", `Bearer error="insufficient_scope"`))
 		assert.Equal(t, 403, r.status(r.transport()))
 		assert.Empty(t, r.Seen("/token"))
 	})
@@ -91,11 +91,16 @@ func TestTokenIsRenewedBeforeItEnds(t *testing.T) {
 		assert.Len(t, r.Seen("/token"), 1, "a short-lived token is not renewed for each request")
 
 		time.Sleep(4900 * time.Millisecond)
+		r.Next("/token", mcptest.After(50*time.Millisecond, mcptest.Pass))
+		start := time.Now()
+		assert.Equal(t, 200, r.status(transport))
+		assert.Zero(t, time.Since(start), "the call waited for the renewal")
+		time.Sleep(time.Second)
 		assert.Equal(t, 200, r.status(transport))
 		assert.Len(t, r.Seen("/token"), 2)
-		assert.Len(t, r.Seen("tools/call"), 5, "only the first call met a 401")
+		assert.Len(t, r.Seen("tools/call"), 6, "only the first call met a 401")
 
-		time.Sleep(4900 * time.Millisecond)
+		time.Sleep(3900 * time.Millisecond)
 		r.Always("/token", mcptest.ErrorPage(503))
 		assert.Equal(t, 200, r.status(transport), "the old token serves while no new one can be had")
 	})
@@ -128,10 +133,11 @@ func TestRotatedTokenIsSavedAfterTheCallerLeft(t *testing.T) {
 }
 
 func TestPassingFailureKeepsTheLogin(t *testing.T) {
-	for name, fault := range map[string]mcptest.Fault{
+	for name, failure := range map[string]mcptest.Fault{
 		"503":                     mcptest.ErrorPage(503),
 		"429":                     mcptest.Respond(429, mcptest.JSON, `{"error":"too_many_requests"}`),
 		"a gateway's 403":         mcptest.ErrorPage(403),
+		"408":                     mcptest.Respond(408, mcptest.JSON, `{}`),
 		"a gateway's 404":         mcptest.ErrorPage(404),
 		"a page with 200":         mcptest.ErrorPage(200),
 		"temporarily_unavailable": mcptest.Respond(400, mcptest.JSON, `{"error":"temporarily_unavailable"}`),
@@ -141,10 +147,11 @@ func TestPassingFailureKeepsTheLogin(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withLogin(t, func(t *testing.T, r *rig) {
 				r.expire()
-				r.Always("/token", fault)
+				r.Always("/token", failure)
 				transport := r.transport()
 				_, err := transport.RoundTrip(newCall(t.Context(), ""))
 				require.ErrorContains(t, err, "could not be renewed")
+				require.ErrorAs(t, err, new(*fault.NotSentError))
 				assert.NotContains(t, err.Error(), mcptest.Secret)
 				assert.NotErrorAs(t, err, new(net.Error), "it must not pass for the MCP server's failure")
 
@@ -178,7 +185,7 @@ func TestTransportFollowsTheStore(t *testing.T) {
 	assert.True(t, transport.HasLogin())
 	assert.Equal(t, 200, r.status(transport))
 
-	removed, err := LogOut(t.Context(), r.server)
+	removed, err := LogOut(t.Context(), r.options())
 	require.NoError(t, err)
 	assert.True(t, removed)
 	assert.Equal(t, 401, r.status(transport))
@@ -227,7 +234,7 @@ func TestTokenGoesOnlyToItsServer(t *testing.T) {
 		r.seed()
 		transport, err := NewTransport(roundTripperFunc(func(*http.Request) (*http.Response, error) {
 			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
-		}), r.server, nil)
+		}), r.options())
 		require.NoError(t, err)
 		resp, err := transport.RoundTrip(newCall(t.Context(), test.target))
 		require.NoError(t, err)
@@ -266,18 +273,13 @@ func TestLibraryAboveRedactsTheToken(t *testing.T) {
 	})
 }
 
-func TestHintHoldsNoSecret(t *testing.T) {
-	hint := Hint(mustParse(t, "https://me:password@mcp.example.com/mcp?key=secret#part"))
-	assert.Equal(t, "Run `resilientmcp login https://mcp.example.com/mcp` to log in.", hint)
-}
-
 // The client sees one stream, and never learns that its token ended beneath it.
 func TestHiddenReconnectUsesTheCurrentToken(t *testing.T) {
 	for name, outage := range map[string]time.Duration{"at once": 0, "after an outage of the token endpoint": 20 * time.Second} {
 		t.Run(name, func(t *testing.T) {
 			withLogin(t, func(t *testing.T, r *rig) {
 				client := resilientmcp.NewClient(r.transport())
-				req, err := anonymousRequest(t.Context(), r.options(), http.MethodPost, initialize)
+				req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint, strings.NewReader(initialize))
 				require.NoError(t, err)
 				req.Header.Set("Content-Type", mcptest.JSON)
 				handshake, err := client.Do(req)
@@ -285,7 +287,7 @@ func TestHiddenReconnectUsesTheCurrentToken(t *testing.T) {
 				handshake.Body.Close()
 
 				r.Next("GET", mcptest.Stream(": open\n\n").Then(mcptest.After(time.Minute, mcptest.Drop)))
-				req, err = anonymousRequest(t.Context(), r.options(), http.MethodGet, "")
+				req, err = http.NewRequestWithContext(t.Context(), http.MethodGet, endpoint, nil)
 				require.NoError(t, err)
 				req.Header.Set("Accept", mcptest.SSE)
 				req.Header.Set("Mcp-Session-Id", handshake.Header.Get("Mcp-Session-Id"))

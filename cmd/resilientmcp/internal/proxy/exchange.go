@@ -33,7 +33,7 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch {
 	case resp == nil, resp.StatusCode/100 == 3:
 		return x.failure(req.Context(), reply), nil
-	case resp.StatusCode == http.StatusUnauthorized && !x.clientAuthorized:
+	case !reply.OK() && !x.clientAuthorized && reply.LoginAdvice() != "":
 		return x.failure(req.Context(), reply), nil
 	case !reply.OK() && resp.StatusCode < 500 && resp.StatusCode != http.StatusTooManyRequests:
 		// The client acts on these: it logs in, or tells the server's era.
@@ -84,7 +84,7 @@ func (x *exchange) statusOfFailure(reply *relay.Reply) int {
 	status := reply.Status()
 	inBand := len(x.sent.messages) > 0 && !x.sent.isHandshake()
 	switch {
-	case status == http.StatusUnauthorized && !x.proxy.ownsLogin():
+	case reply.LoginAdvice() != "" && !x.proxy.ownsLogin():
 		return status // the client may have a login of its own
 	case inBand && x.sent.hasRequest():
 		return http.StatusOK

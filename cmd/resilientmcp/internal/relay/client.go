@@ -103,14 +103,10 @@ type Request struct {
 	MayAskUser bool
 }
 
-// Send relays r, and follows redirects within the server's origin. The Reply's
-// body, if it has a Response, is the caller's to close.
-func (c *Client) Send(ctx context.Context, r Request) *Reply {
+// sendOnce is Send without a login.
+func (c *Client) sendOnce(ctx context.Context, r Request) *Reply {
 	if r.RPCMethod == mcp.Discover {
 		ctx = resilientmcp.ResendUntil(ctx, time.Now().Add(probeResendTime))
-	}
-	if c.login != nil {
-		ctx = c.login.ForRequest(ctx, r.MayAskUser)
 	}
 	ctx = defaults.WithOptionNames(ctx, flagNames)
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
@@ -120,7 +116,7 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 		reply.err = err
 		return reply
 	}
-	req.Header = r.Header
+	req.Header = r.Header.Clone()
 	c.addHeaders(req)
 
 	resp, err := c.http.Do(req)

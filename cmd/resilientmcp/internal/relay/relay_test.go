@@ -133,12 +133,12 @@ func TestPrivateCA(t *testing.T) {
 	assert.Equal(t, 2, reply.Response.ProtoMajor)
 }
 
-func TestRefusedHeaderIsNoMissingLogin(t *testing.T) {
+func TestRefusedHeaderIsNamedBesideTheLogin(t *testing.T) {
 	inMemory(t, withHeaders("Authorization: Bearer wrong"), func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
 		gateway.Next("initialize", mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
 		message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
 		assert.Contains(t, message, "Authorization header")
-		assert.NotContains(t, message, "login")
+		assert.Contains(t, message, "`resilientmcp login ")
 	})
 }
 

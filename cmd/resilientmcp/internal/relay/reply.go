@@ -101,13 +101,13 @@ func (r *Reply) Failure() wire.Error {
 		return r.FailureOf(r.err)
 	}
 	own, found := readError(r.Response.Body)
-	status := r.Response.StatusCode
-	if found && status != http.StatusUnauthorized {
+	status, advice := r.Response.StatusCode, r.LoginAdvice()
+	if found && advice == "" {
 		return own
 	}
 	text := "the server answered " + fault.StatusText(status)
-	if status == http.StatusUnauthorized {
-		text += ". " + r.server.LoginAdvice(r.request.Header)
+	if advice != "" {
+		text += ". " + advice
 	}
 	return r.FailureOf(errors.New(text))
 }

@@ -1,9 +1,13 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
@@ -12,47 +16,99 @@ import (
 // This file is the one place where logging in meets the rest of the command.
 
 // A LoginConfig holds the flags that say which credentials to use, and how to get them.
-type LoginConfig struct{}
+type LoginConfig struct {
+	login.Settings
+	Account           string
+	ClientSecret      string
+	ClientCredentials bool
+	HeaderCommand     string
+	NoBrowser         bool
+
+	// WhenAsked is set by a subcommand that logs in when the server asks.
+	WhenAsked bool
+}
 
 // Credentials is a RoundTripper that adds the user's credentials to the server's
 // requests. It belongs beneath the library's transport.
-type Credentials struct {
-	*login.Transport
-}
+type Credentials = login.Transport
 
 // OpenCredentials returns the Credentials for s, which follow a login that is stored later too.
-// It fails if a stored login cannot be read, or with [ErrPlainHTTP] if it may not be sent.
+// It fails if a stored login cannot be read, or with [ErrPlainHTTP] if a credential may not be sent.
 func (s *Server) OpenCredentials() (*Credentials, error) {
-	stored, err := login.NewTransport(s.Base, s.URL, s.OAuthClient())
-	if err != nil {
-		return nil, err
+	options := s.LoginOptions()
+	if s.Config.Login.WhenAsked && !s.Config.Login.NoBrowser {
+		if browser := login.FindBrowser(); browser != nil {
+			options.ShowPage = browser.Open
+		}
 	}
-	if !s.MaySendCredentials() && stored.HasLogin() {
+	credentials, err := login.NewTransport(s.Base, options)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.MaySendCredentials():
+	case options.HeaderCommand != "":
+		return nil, fmt.Errorf("--header-command prints a secret, and %w", ErrPlainHTTP)
+	case credentials.HasLogin():
 		return nil, fmt.Errorf("a login is stored for this server, and %w", ErrPlainHTTP)
 	}
-	return &Credentials{stored}, nil
+	return credentials, nil
 }
 
-// ForRequest returns the context for one request. If mayAskUser is set, a refusal
-// of the request may have the user log in.
-func (c *Credentials) ForRequest(ctx context.Context, _ bool) context.Context { return ctx }
+// LoginOptions returns what the flags say of logging in to s. They show no page.
+func (s *Server) LoginOptions() login.Options {
+	o := s.Config.Login.options()
+	o.Server, o.Header, o.Logger = s.URL, s.Header, s.Logger
+	o.Client, o.OAuth = login.NewClient(s.Base, s.Options...), s.OAuthClient()
+	if s.Config.CAFile != "" {
+		o.ConnectionFlags = append(o.ConnectionFlags, "--ca-file", absolute(s.Config.CAFile))
+	}
+	for _, file := range s.Config.HeaderFiles {
+		o.ConnectionFlags = append(o.ConnectionFlags, "--header-file", absolute(file))
+	}
+	if s.Config.AllowHTTP {
+		o.ConnectionFlags = append(o.ConnectionFlags, "--allow-http")
+	}
+	return o
+}
 
-// CanAskUser reports whether a request that needs a login would have the user give one.
-func (c *Credentials) CanAskUser() bool { return false }
+func (c LoginConfig) validate() error { return c.options().Validate() }
 
-// AwaitsUser reports whether the user is now giving a login, to this process or another.
-func (c *Credentials) AwaitsUser() bool { return false }
+func (c LoginConfig) options() login.Options {
+	o := login.Options{
+		Settings:          c.Settings,
+		Account:           c.Account,
+		ClientSecret:      c.ClientSecret,
+		ClientCredentials: c.ClientCredentials,
+		HeaderCommand:     c.HeaderCommand,
+	}
+	o.Scopes = strings.Fields(strings.Join(c.Scopes, " "))
+	if o.ClientKey != "" {
+		o.ClientKey = absolute(o.ClientKey)
+	} else if o.ClientID != "" {
+		o.ClientSecret = cmp.Or(o.ClientSecret, os.Getenv(login.SecretVariable))
+	}
+	return o
+}
+
+// absolute returns a path that means the same in any working directory.
+func absolute(path string) string {
+	abs, _ := filepath.Abs(path) // empty if there is no working directory
+	return cmp.Or(abs, path)
+}
 
 // Identity returns what tells apart the users of one URL, beside their header flags.
-func (s *Server) Identity() []string { return nil }
+func (s *Server) Identity() []string {
+	c := s.Config.Login
+	return []string{c.Account, c.Resource, c.ClientID, c.HeaderCommand}
+}
 
-// LoginAdvice says what helps after a 401 to a request with that header. A login
-// does not where a header takes its place.
-func (s *Server) LoginAdvice(sent http.Header) string {
-	if sent.Get("Authorization") != "" {
-		return "It refused the Authorization header that was given."
+// LoginAdvice says what helps after the status that ctx's request got, or nothing if no login would.
+func (s *Server) LoginAdvice(ctx context.Context, status int) string {
+	advice := login.AdviceAfter(ctx, status)
+	if advice == "" && status == http.StatusUnauthorized {
+		return s.LoginOptions().AdviceAfter401()
 	}
-	return login.Hint(s.URL)
+	return advice
 }
 
 // OAuthClient returns a client for the authorization server.

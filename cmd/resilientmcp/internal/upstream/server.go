@@ -4,6 +4,7 @@
 package upstream
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ type Server struct {
 // New checks rawURL and config, and reads the files that config names. It does
 // not use the network. Any error is a mistake in the call, and holds no secret.
 func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
-	err := config.validate()
+	err := cmp.Or(config.validate(), config.Login.validate())
 	if err != nil {
 		return nil, err
 	}

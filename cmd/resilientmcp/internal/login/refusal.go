@@ -1,0 +1,174 @@
+package login
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
+
+// This file decides what a refused request leads to: a login, or the advice to make one.
+// That is done above the resilientmcp transport, so its own requests lead to neither,
+// and none of its time limits applies to the user.
+
+// A refusal is a 401 or a 403, and what it was given to.
+type refusal struct {
+	challenge
+	login    *record // whose token was sent, or nil
+	byHeader bool    // the request had an Authorization that is no login's
+}
+
+// key is the same for refusals that one login would mend.
+func (r *refusal) key() string { return fmt.Sprint(r.status, r.scopes) }
+
+// A tracker follows one request through its context.
+type tracker struct {
+	transport  *Transport
+	mayAskUser bool
+	last       atomic.Pointer[refusal]
+
+	// Only the request's own goroutine uses these.
+	attempt *attempt // that it has waited for
+	failure error    // of the login that it called for
+}
+
+type trackerKey struct{}
+
+// ForRequest returns the context for one request, and for its resend. If mayAskUser
+// is set, [Transport.LogInAfter] may have the user log in for it.
+func (t *Transport) ForRequest(ctx context.Context, mayAskUser bool) context.Context {
+	return context.WithValue(ctx, trackerKey{}, &tracker{transport: t, mayAskUser: mayAskUser})
+}
+
+func noteRefusal(ctx context.Context, r *refusal) {
+	if tr, ok := ctx.Value(trackerKey{}).(*tracker); ok {
+		tr.last.Store(r)
+	}
+}
+
+// refusalOf returns the refusal behind the status that ctx's request got, if that is about a login.
+func refusalOf(ctx context.Context, status int) (*tracker, *refusal) {
+	tr, ok := ctx.Value(trackerKey{}).(*tracker)
+	if !ok {
+		return nil, nil
+	}
+	r := tr.last.Load()
+	if r == nil || r.status != status || status == http.StatusForbidden && !r.wantsScopes {
+		return nil, nil
+	}
+	return tr, r
+}
+
+// An Answer is what became of a request.
+type Answer struct {
+	Method     string // JSON-RPC's
+	Status     int
+	MayHaveRun bool
+}
+
+// LogInAfter makes the login that a's request calls for, if it calls for one, and waits
+// up to 60 s for the user. It reports whether to send the request again, which it does once at most.
+// ctx is the request's, from [Transport.ForRequest].
+func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
+	tr, r := refusalOf(ctx, a.Status)
+	if r == nil || t.prompter == nil {
+		return false
+	}
+	if tr.attempt != nil {
+		t.prompter.noteRefusedAgain(tr.attempt, r)
+		return false
+	}
+	o := t.optionsAfter(r)
+	// With no user to ask, a probe may have its login too.
+	mayLogIn := tr.mayAskUser || t.options.ClientCredentials && a.Method == mcp.Discover
+	if !mayLogIn || !t.callsForLogin(r, a) || !t.canLogIn(o, r) {
+		return false
+	}
+	tr.attempt, tr.failure = t.prompter.logIn(ctx, o, r)
+	return tr.failure == nil && !a.MayHaveRun && (r.present || mcp.IsRead(a.Method))
+}
+
+// callsForLogin reports whether a new login may mend r.
+func (t *Transport) callsForLogin(r *refusal, a Answer) bool {
+	switch {
+	case r.byHeader:
+		return false
+	case r.wantsScopes:
+		return true
+	case r.login == nil:
+		return r.bearer
+	}
+	// A request that may have run has not been tried with the renewed token.
+	return t.keeper.isDead(r.login) || r.bearer && !a.MayHaveRun
+}
+
+// optionsAfter returns the options for the login that follows r.
+func (t *Transport) optionsAfter(r *refusal) Options {
+	o := t.options
+	o.ClientCredentials = o.ClientCredentials || r.login != nil && r.login.isMachine()
+	return o
+}
+
+// canLogIn reports whether this process can make the login with o that follows r.
+func (t *Transport) canLogIn(o Options, r *refusal) bool {
+	if !o.ClientCredentials {
+		return o.ShowPage != nil && !o.remembering(r.login).Device
+	}
+	// A machine's dead login has been tried with these very credentials.
+	return r.wantsScopes || r.login == nil || o.ClientSecret != "" && o.ClientSecret != r.login.ClientSecret
+}
+
+// CanAskUser reports whether a request that needs a login would have the user give one.
+func (t *Transport) CanAskUser() bool {
+	r := &refusal{login: t.storedLogin()}
+	o := t.optionsAfter(r)
+	authorized := o.Header.Get("Authorization") != "" || t.command.givesAuthorization()
+	return t.prompter != nil && !authorized && !o.ClientCredentials && t.canLogIn(o, r)
+}
+
+// AwaitsUser reports whether the user is now giving a login, to this process or another.
+func (t *Transport) AwaitsUser() bool { return t.prompter != nil && t.prompter.awaitsUser() }
+
+// Advice returns the sentences that tell the user to log in, with the settings of the stored login.
+func (t *Transport) Advice() string {
+	return t.adviceAfter(&refusal{login: t.storedLogin()})
+}
+
+func (t *Transport) adviceAfter(r *refusal) string {
+	o := t.optionsAfter(r).remembering(r.login)
+	if r.wantsScopes && r.login != nil {
+		o.Scopes = union(r.login.Scopes, o.Scopes)
+	}
+	if r.wantsScopes {
+		o.Scopes = union(o.Scopes, r.scopes)
+	}
+	return o.Advice()
+}
+
+// AdviceAfter says what helps after the status that ctx's request got. It returns
+// nothing if that is no matter of logging in, or ctx is not from [Transport.ForRequest].
+func AdviceAfter(ctx context.Context, status int) string {
+	tr, r := refusalOf(ctx, status)
+	if r == nil {
+		return ""
+	}
+	t := tr.transport
+	advice := t.adviceAfter(r)
+	now := t.storedLogin()
+	switch {
+	case r.byHeader:
+		return headerRefused + advice
+	case errors.Is(tr.failure, errStillWaiting):
+		return "The login is waiting in the browser: finish it there, and try again. If no page is open, log in from a terminal. " + advice
+	case tr.failure != nil:
+		return "The login failed: " + tr.failure.Error() + ". " + advice
+	case now != nil && (r.login == nil || !now.sameToken(r.login)):
+		return "There is a new token since, so the next request may work. If not, log in again. " + advice
+	case r.wantsScopes:
+		return "It wants more scopes than the login has. " + advice
+	}
+	return advice
+}

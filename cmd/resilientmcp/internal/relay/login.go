@@ -1,0 +1,36 @@
+package relay
+
+import (
+	"context"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+)
+
+// Send relays r, and follows redirects within the server's origin. If the server asks
+// for a login, and r may have one, it waits for that and sends r again. The Reply's
+// body, if it has a Response, is the caller's to close.
+func (c *Client) Send(ctx context.Context, r Request) *Reply {
+	if c.login == nil {
+		return c.sendOnce(ctx, r)
+	}
+	ctx = c.login.ForRequest(ctx, r.MayAskUser)
+	for {
+		reply := c.sendOnce(ctx, r)
+		if reply.Response == nil || reply.OK() {
+			return reply
+		}
+		answer := login.Answer{Method: r.RPCMethod, Status: reply.Response.StatusCode, MayHaveRun: reply.Outcome().MayHaveRun}
+		if !c.login.LogInAfter(ctx, answer) {
+			return reply
+		}
+		reply.Response.Body.Close()
+	}
+}
+
+// LoginAdvice says how to log in, or returns nothing if that would not mend the failure.
+func (r *Reply) LoginAdvice() string {
+	if r.Response == nil {
+		return ""
+	}
+	return r.server.LoginAdvice(r.ctx, r.Response.StatusCode)
+}
