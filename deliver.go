@@ -71,7 +71,7 @@ func (d delivery) Adopt(x *send.Exchange) *http.Response {
 		resp, own.Header = &own, own.Header.Clone()
 	}
 	resp.Request = d.origin
-	d.call.Tie.ShowClient(resp.Header)
+	d.call.Binding.ShowClient(resp.Header)
 	if d.call.Request.Kind == request.OAuth || !x.Whole && !x.Framed {
 		return resp
 	}
@@ -100,7 +100,7 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 	case f.Cause == fault.CauseAborted:
 		return nil, f.Err
 	case d.keepsStatus(f):
-		return d.newVerdict(f), nil
+		return d.passStatus(f), nil
 	case r.Kind.Negotiates():
 		return d.asHTTPError(f)
 	case len(r.Pending.All) == 0:
@@ -117,16 +117,16 @@ func (d delivery) keepsStatus(f *fault.Failure) bool {
 	case f.Status/100 == 4 && f.Status != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
 		return true
 	}
-	return f.Cause == fault.CauseVerdict
+	return f.Cause == fault.CauseActionable
 }
 
 func (d delivery) errorResponses(f *fault.Failure) []byte {
 	return jsonrpc.Join(d.call.ErrorResponses(f), d.call.Request.Batch)
 }
 
-// newVerdict returns the server's status and headers, with only as much of its
+// passStatus returns the server's status and headers, with only as much of its
 // body as a client acts on.
-func (d delivery) newVerdict(f *fault.Failure) *http.Response {
+func (d delivery) passStatus(f *fault.Failure) *http.Response {
 	r, secrets := d.call.Request, d.call.Secrets()
 	var body []byte
 	mediaType := mcp.JSON
@@ -153,7 +153,7 @@ func (d delivery) newVerdict(f *fault.Failure) *http.Response {
 	h.Set("Content-Length", strconv.Itoa(len(body)))
 	mcp.SetHeader(h, "Content-Type", mediaType)
 	h.Del("Set-Cookie") // The call has kept them.
-	d.call.Tie.ShowClient(h)
+	d.call.Binding.ShowClient(h)
 	return send.NewResponse(d.origin, f.Status, h, body)
 }
 
@@ -181,7 +181,7 @@ func (d delivery) asHTTPError(f *fault.Failure) (*http.Response, error) {
 // newReply returns a response of the transport's own, with a JSON body or none.
 func (d delivery) newReply(status int, body []byte) *http.Response {
 	h := http.Header{}
-	d.call.Tie.ShowClient(h)
+	d.call.Binding.ShowClient(h)
 	if body != nil {
 		h.Set("Content-Type", mcp.JSON)
 	}

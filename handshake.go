@@ -70,7 +70,7 @@ func (h handshake) probe() (*http.Response, error) {
 	}
 	switch {
 	case cause.IsChallenge(): // A login may change the answer.
-	case cause.Cause == fault.CauseVerdict && !cause.IsBotChallenge():
+	case cause.Cause == fault.CauseActionable && !cause.IsBotChallenge():
 		h.probes.Forget(h.prober())
 	case h.policy.allowsFallback, mayBeLegacyServer(cause):
 		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause})

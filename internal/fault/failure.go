@@ -18,14 +18,14 @@ type Cause uint8
 
 // The causes.
 const (
-	CauseAborted  Cause = iota // The context ended, or the base refused. Err goes back as it is.
-	CauseNetwork               // No response came.
-	CauseStatus                // An error status that the client should not see.
-	CauseVerdict               // An error status that the client acts on.
-	CauseLost                  // The server does not know the session.
-	CauseReply                 // A 2xx without the response.
-	CauseResponse              // A 2xx whose JSON-RPC error may mean a lost session.
-	CauseLocal                 // The transport holds the request back, or cannot recover its session.
+	CauseAborted    Cause = iota // The context ended, or the base refused. Err goes back as it is.
+	CauseNetwork                 // No response came.
+	CauseStatus                  // An error status that the client should not see.
+	CauseActionable              // An error status that the client acts on.
+	CauseLost                    // The server does not know the session.
+	CauseReply                   // A 2xx without the response.
+	CauseResponse                // A 2xx whose JSON-RPC error may mean a lost session.
+	CauseLocal                   // The transport holds the request back, or cannot recover its session.
 )
 
 // A Suspicion is what an answer suggests about the session.
@@ -54,7 +54,7 @@ type Failure struct {
 
 	NotRun    bool // There is proof that the attempt did not run.
 	Suspicion Suspicion
-	Outlook   Outlook
+	Retry     RetryDecision
 
 	Cut         bool // An event stream ended.
 	Superfluous bool // The message is no longer needed, so nothing is lost.
@@ -63,15 +63,15 @@ type Failure struct {
 	Call Call
 }
 
-// An Outlook is how a resend would fare.
-type Outlook uint8
+// A RetryDecision is how a resend would fare.
+type RetryDecision uint8
 
-// The outlooks.
+// The decisions.
 const (
-	AskPolicy Outlook = iota // The retry policy decides.
-	Final                    // A resend would fare no better.
-	Transient                // It may pass, whatever the retry policy says of the status.
-	Immediate                // Its cause is gone, so there is nothing to wait for.
+	AskPolicy RetryDecision = iota // The retry policy decides.
+	Final                          // A resend would fare no better.
+	Transient                      // It may pass, whatever the retry policy says of the status.
+	Immediate                      // Its cause is gone, so there is nothing to wait for.
 )
 
 // A Call is what an error says of the call that failed.
@@ -102,7 +102,7 @@ func (timeoutError) Timeout() bool   { return true }
 
 // Aborted is the failure of an attempt that its context or the base ended.
 func Aborted(err error) *Failure {
-	return &Failure{Cause: CauseAborted, Reason: "the base transport or the context ended it", Err: err, Outlook: Final}
+	return &Failure{Cause: CauseAborted, Reason: "the base transport or the context ended it", Err: err, Retry: Final}
 }
 
 // Interrupted is the failure of a call that err ended while no attempt was under way.
@@ -114,7 +114,7 @@ func Interrupted(err error) *Failure {
 
 // NotSent is the failure of a request that the transport keeps back.
 func NotSent(reason string) *Failure {
-	return &Failure{Cause: CauseLocal, Reason: reason, NotRun: true, Outlook: Final}
+	return &Failure{Cause: CauseLocal, Reason: reason, NotRun: true, Retry: Final}
 }
 
 // Expired is the failure of an exchange whose clock ran out with cause.
@@ -125,19 +125,19 @@ func Expired(cause error) *Failure {
 	return &Failure{Cause: CauseNetwork, Reason: cause.Error(), Err: cause}
 }
 
-// With returns a copy of f that has another outlook, and raises no suspicion.
-func (f *Failure) With(outlook Outlook) *Failure {
+// With returns a copy of f that has another retry decision, and raises no suspicion.
+func (f *Failure) With(retry RetryDecision) *Failure {
 	changed := *f
-	changed.Outlook, changed.Suspicion = outlook, NoSuspicion
+	changed.Retry, changed.Suspicion = retry, NoSuspicion
 	return &changed
 }
 
 // WithoutSuspicion returns a copy of f that does not suggest a lost session.
-func (f *Failure) WithoutSuspicion() *Failure { return f.With(f.Outlook) }
+func (f *Failure) WithoutSuspicion() *Failure { return f.With(f.Retry) }
 
 // AsLoss is [Failure.With] for an answer that has proved to mean a lost session.
-func (f *Failure) AsLoss(outlook Outlook) *Failure {
-	lost := f.With(outlook)
+func (f *Failure) AsLoss(retry RetryDecision) *Failure {
+	lost := f.With(retry)
 	lost.Cause = CauseLost
 	lost.Reason = "the server does not know the session (" + StatusText(f.Status) + ")"
 	return lost
@@ -191,7 +191,7 @@ func (f *Failure) RefusesStream() bool {
 // RefusesResume reports whether a failure leaves no hope for the rest of a reply.
 func (f *Failure) RefusesResume() bool {
 	switch {
-	case f.Outlook == Final, errors.Is(f.Err, ErrAttemptTimeout), errors.Is(f.Err, ErrResumeTimeout):
+	case f.Retry == Final, errors.Is(f.Err, ErrAttemptTimeout), errors.Is(f.Err, ErrResumeTimeout):
 		return true
 	case f.Cause == CauseStatus:
 		// A 500 is Python's word for an unknown event id.

@@ -95,7 +95,7 @@ func TestCompareAndTally(t *testing.T) {
 	}
 	outage := judged(503, "")
 	assert.Equal(t, Answered, Tally(known, []*Failure{nil, outage}))
-	assert.Equal(t, Scattered, Tally(known, []*Failure{known, nil}))
+	assert.Equal(t, NoAffinity, Tally(known, []*Failure{known, nil}))
 	assert.Equal(t, Refused, Tally(known, []*Failure{known, outage}))
 	assert.Equal(t, Unclear, Tally(known, []*Failure{outage}))
 }
@@ -103,14 +103,14 @@ func TestCompareAndTally(t *testing.T) {
 // Whatever else holds, only proof lets a write go again.
 func TestNextNeverResendsAWriteWithoutProof(t *testing.T) {
 	for cause := CauseAborted; cause <= CauseLocal; cause++ {
-		for outlook := AskPolicy; outlook <= Immediate; outlook++ {
+		for retry := AskPolicy; retry <= Immediate; retry++ {
 			for bits := range 1 << 8 {
 				bit := func(n int) bool { return bits>>n&1 == 1 }
-				f := &Failure{Cause: cause, Outlook: outlook}
+				f := &Failure{Cause: cause, Retry: retry}
 				if bit(0) {
 					f.Suspicion = Doubt
 				}
-				step := Next(f, Standing{
+				step := Next(f, CallState{
 					Single: bit(1), MayCheckSession: bit(2), SeeksReplica: bit(3), Resumable: bit(4), Resendable: bit(5), MayResendNow: bit(6),
 					MayHaveRun: bit(7), Repeatable: func() bool { return false },
 				})

@@ -50,7 +50,7 @@ type Data struct {
 // survives and no framework resends the call because of its code.
 func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
 	own := secrets.RedactError(f.RPC)
-	if own != nil && (f.Status < 500 || f.Cause == CauseVerdict) {
+	if own != nil && (f.Status < 500 || f.Cause == CauseActionable) {
 		return jsonrpc.Encode(own)
 	}
 	if f.Call.Method == mcp.Discover || f.Call.Method == mcp.Initialize {

@@ -49,20 +49,20 @@ var (
 // the exchange's clock has ended the attempt, ended is why.
 func JudgeError(err error, ended *Failure, trace Trace) *Failure {
 	f := ended
-	reason, outlook := describeNetworkError(err)
+	reason, retry := describeNetworkError(err)
 	var unsent *NotSentError
 	switch {
 	case errors.As(err, &unsent):
-		f = cmp.Or(f, &Failure{Cause: CauseLocal, Reason: unsent.Error(), Err: err, Outlook: Final})
+		f = cmp.Or(f, &Failure{Cause: CauseLocal, Reason: unsent.Error(), Err: err, Retry: Final})
 		f.NotRun = true
 		return f
 	case f != nil:
 	case errors.Is(err, netguard.ErrPrivateAddress):
 		f = Aborted(err)
 	case trace.Dialed && trace.Writes <= 1 && turnedAway.MatchString(err.Error()):
-		return &Failure{Cause: CauseNetwork, Reason: "the connection was shutting down", Err: err, NotRun: true, Outlook: Immediate}
+		return &Failure{Cause: CauseNetwork, Reason: "the connection was shutting down", Err: err, NotRun: true, Retry: Immediate}
 	case reason != "":
-		f = &Failure{Cause: CauseNetwork, Reason: reason, Err: err, Outlook: outlook}
+		f = &Failure{Cause: CauseNetwork, Reason: reason, Err: err, Retry: retry}
 	case trace.Dialed && (!trace.Heard || fromNetHTTP.MatchString(err.Error())):
 		f = &Failure{Cause: CauseNetwork, Reason: "the connection failed", Err: err}
 	default:
@@ -74,7 +74,7 @@ func JudgeError(err error, ended *Failure, trace Trace) *Failure {
 
 // describeNetworkError names a network failure, or returns "". It uses words of
 // its own, for an error's text may quote a URL or the start of a response.
-func describeNetworkError(err error) (string, Outlook) {
+func describeNetworkError(err error) (string, RetryDecision) {
 	var (
 		cert    *tls.CertificateVerificationError
 		record  tls.RecordHeaderError

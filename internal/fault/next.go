@@ -16,8 +16,8 @@ const (
 	BackOff // Resend after a wait, if the retry policy and the endpoint's queue agree.
 )
 
-// A Standing is what [Next] needs to know of the call that has failed.
-type Standing struct {
+// A CallState is what [Next] needs to know of the call that has failed.
+type CallState struct {
 	// Single is true of a call whose caller decides on any further attempt.
 	Single bool
 
@@ -38,8 +38,8 @@ type Standing struct {
 
 // Next says what follows from a failure. No write is sent again unless it says
 // so, which is what keeps a side effect from happening twice.
-func Next(f *Failure, s Standing) Step {
-	lostUnchecked := f.Cause == CauseLost && f.Outlook == AskPolicy
+func Next(f *Failure, s CallState) Step {
+	lostUnchecked := f.Cause == CauseLost && f.Retry == AskPolicy
 	mayHaveRun := s.MayHaveRun || !f.NotRun
 	switch {
 	case f.Cause == CauseAborted:
@@ -52,11 +52,11 @@ func Next(f *Failure, s Standing) Step {
 		return Resume
 	case f.Suspicion != NoSuspicion && s.MayCheckSession:
 		return CheckSession
-	case f.Outlook == Final, !s.Resendable, lostUnchecked, f.Cause == CauseResponse:
+	case f.Retry == Final, !s.Resendable, lostUnchecked, f.Cause == CauseResponse:
 		return GiveUp
 	case mayHaveRun && !s.Repeatable():
 		return GiveUp
-	case f.Outlook == Immediate && s.MayResendNow:
+	case f.Retry == Immediate && s.MayResendNow:
 		return ResendNow
 	}
 	return BackOff
@@ -69,15 +69,15 @@ func OfRecovery(step *Failure) *Failure {
 	f.RPC, f.NotRun = nil, true
 	f.Reason = "the session was lost and could not be recovered: " + f.Reason
 	switch {
-	case f.Cause == CauseAborted, step.Cause == CauseVerdict && f.IsChallenge():
-		f.Outlook = Final
+	case f.Cause == CauseAborted, step.Cause == CauseActionable && f.IsChallenge():
+		f.Retry = Final
 	case f.Cause == CauseLost, f.Status == http.StatusNotFound:
 		// A proxy's 404 looks like a lost session, and passes.
-		f.Cause, f.Outlook = CauseStatus, Transient
-	case f.Cause == CauseVerdict, f.Cause == CauseResponse:
-		f.Cause, f.Outlook = CauseStatus, Final
-	case step.Outlook != Immediate:
-		f.Outlook = step.Outlook
+		f.Cause, f.Retry = CauseStatus, Transient
+	case f.Cause == CauseActionable, f.Cause == CauseResponse:
+		f.Cause, f.Retry = CauseStatus, Final
+	case step.Retry != Immediate:
+		f.Retry = step.Retry
 	}
 	return f
 }

@@ -62,7 +62,7 @@ const (
 	Answered                    // The session lives.
 	RefusedAlike                // The check got the same answer as the request.
 	Refused                     // The check got another answer that means a lost session.
-	Scattered                   // Some checks were refused and some answered, so replicas disagree.
+	NoAffinity                  // Some checks were refused and some answered, so replicas disagree.
 )
 
 // Compare says what one check shows, given the failure that prompted it. The
@@ -91,7 +91,7 @@ func Tally(prompt *Failure, checks []*Failure) Finding {
 	}
 	switch {
 	case answered && refused:
-		return Scattered
+		return NoAffinity
 	case answered:
 		return Answered
 	case refused:

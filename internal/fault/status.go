@@ -57,9 +57,9 @@ func Judge(q Question, a Answer) *Failure {
 
 	switch {
 	case f.IsChallenge() && f.hasChallengeHeader():
-		f.Cause, f.NotRun = CauseVerdict, !fromHandler
+		f.Cause, f.NotRun = CauseActionable, !fromHandler
 	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && f.saysMethodUnknown():
-		f.Cause = CauseVerdict
+		f.Cause = CauseActionable
 	case a.Status == http.StatusTooManyRequests && fromLimiter:
 		f.NotRun = true
 	case (a.Status == http.StatusMisdirectedRequest || a.Status == http.StatusTooEarly) && !fromHandler:
@@ -67,7 +67,7 @@ func Judge(q Question, a Answer) *Failure {
 	case f.RPC == nil && !fromHandler && q.Gateways.trust(a):
 		f.NotRun = true
 		if a.Status < http.StatusInternalServerError { // No retry policy knows that such a status can pass.
-			f.Outlook = Transient
+			f.Retry = Transient
 		}
 	case q.HasSession && !fromHandler && !a.Truncated && f.isKnownRefusal():
 		f.Cause, f.NotRun, f.Suspicion = CauseLost, true, KnownRefusal
@@ -77,11 +77,11 @@ func Judge(q Question, a Answer) *Failure {
 			f.Reason += " (a gateway claims that it forwarded nothing, which is proof only with " + q.TrustOption + ")"
 		}
 	}
-	if f.Cause == CauseVerdict {
-		f.Outlook = Final
+	if f.Cause == CauseActionable {
+		f.Retry = Final
 	}
 	if q.Method == mcp.Discover && f.IsBotChallenge() {
-		f.Outlook = Transient
+		f.Retry = Transient
 	}
 	return f
 }
@@ -98,15 +98,15 @@ func (f *Failure) judgeUnproven(q Question, marks handlerMarks) {
 	}
 	switch {
 	case unauthorized:
-		f.Cause, f.NotRun = CauseVerdict, !marks.any() && f.Suspicion == NoSuspicion
+		f.Cause, f.NotRun = CauseActionable, !marks.any() && f.Suspicion == NoSuspicion
 	case !refusal, q.HasSession:
 	case q.Negotiates:
-		f.Cause = CauseVerdict
+		f.Cause = CauseActionable
 	case q.Established && f.IsPlainNotFound():
-		f.Outlook = Transient
+		f.Retry = Transient
 	case q.Established:
 	case f.Status == http.StatusBadRequest, f.Status == http.StatusNotFound, f.Status == http.StatusMethodNotAllowed:
-		f.Cause = CauseVerdict // Clients tell a server's protocol version by these.
+		f.Cause = CauseActionable // Clients tell a server's protocol version by these.
 	}
 }
 

@@ -260,7 +260,7 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	}
 	f := r.broken(flaw)
 	if res.rpc != nil { // It answers all that stay unanswered.
-		f.RPC, f.Outlook = res.rpc, fault.Final
+		f.RPC, f.Retry = res.rpc, fault.Final
 		if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
 			f = r.doubt(res.rpc, "")
 		}

@@ -62,7 +62,7 @@ type Hooks interface {
 
 // A Reader reads a 2xx response. One goroutine at a time uses it.
 type Reader struct {
-	Upstream
+	TimedBody
 
 	// Ready has been checked, and is next for the client. It is valid until the next
 	// call of a method.
@@ -86,7 +86,7 @@ type Reader struct {
 	isSSE      bool // The body has proved to be SSE.
 }
 
-// Init readies r for the response whose body its Upstream has. A message may have
+// Init readies r for the response whose body its TimedBody has. A message may have
 // up to limit bytes.
 func (r *Reader) Init(ctx context.Context, resp *http.Response, req *request.Request, limit int, hooks Hooks) {
 	r.ctx, r.resp, r.req, r.limit, r.hooks = ctx, resp, req, limit, hooks
@@ -154,11 +154,11 @@ func (r *Reader) ReadOpaque() *fault.Failure {
 func (r *Reader) Unchecked() io.Reader {
 	r.Limit(0, nil)
 	if r.workspace == nil {
-		return &r.Upstream
+		return &r.TimedBody
 	}
 	ahead := bytes.Clone(r.buf.Bytes())
 	r.dropWorkspace()
-	return io.MultiReader(bytes.NewReader(ahead), &r.Upstream)
+	return io.MultiReader(bytes.NewReader(ahead), &r.TimedBody)
 }
 
 // Release ends the exchange and gives back its memory. It invalidates Ready.
@@ -194,9 +194,9 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 
 	switch {
 	case errors.Is(flaw, sse.ErrTooLarge), errors.Is(expired, sse.ErrTooLarge):
-		f.Flaw, f.Outlook = fmt.Errorf("a message past the size limit of %d bytes", r.limit), fault.Final
+		f.Flaw, f.Retry = fmt.Errorf("a message past the size limit of %d bytes", r.limit), fault.Final
 	case errors.Is(flaw, jsonrpc.ErrTooDeep):
-		f.Outlook = fault.Final
+		f.Retry = fault.Final
 	case errors.Is(r.err, gzip.ErrHeader), errors.As(r.err, &corrupt):
 		f.Flaw = errNotGzip
 	case errors.Is(flaw, errText) && mcp.HasCoding(r.resp.Header, "Content-Encoding") && codingName.MatchString(coding):

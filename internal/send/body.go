@@ -71,7 +71,6 @@ type streamBody struct {
 }
 
 func (b *streamBody) Read(p []byte) (int, error) {
-	growStack(0)
 	defer b.release()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -181,15 +180,4 @@ func (b *streamBody) release() bool {
 	b.unread = nil
 	b.finish(http.ErrBodyReadAfterClose)
 	return true
-}
-
-// growStack makes sure of some room on the stack. The SDKs read each stream on a new
-// goroutine, whose first stack is too small to scan or decode a message. Growing it
-// costs time for each frame, so it is done here, before there are many. That saves
-// over 1% of a call on loopback. The index keeps the compiler from dropping the array.
-//
-//go:noinline
-func growStack(index int) byte {
-	var room [4 << 10]byte
-	return room[index]
 }

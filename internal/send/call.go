@@ -26,7 +26,7 @@ const maxImmediate = 64
 type Call struct {
 	Path
 	Request *request.Request
-	Tie     session.Tie
+	Binding session.Binding
 	Record  Record
 
 	// Stream is set by the owner of a call that outlives its connections.
@@ -63,7 +63,7 @@ type answer struct {
 // New returns the call for a client's request, whose session s may be nil. End must follow.
 func New(path Path, req *request.Request, s *session.Session) *Call {
 	c := newCall(path, req, forClient)
-	c.Tie.Bind(path.Sessions, s, req)
+	c.Binding.Bind(path.Sessions, s, req)
 	c.Record.follow()
 	c.Endpoint.Acquire()
 	return c
@@ -88,7 +88,7 @@ func (c *Call) End() {
 	if c.resumer != nil {
 		silence = c.resumer.silence()
 	}
-	c.Tie.Release(silence)
+	c.Binding.Release(silence)
 	if c.role == forClient {
 		c.Endpoint.Release()
 	}
@@ -125,7 +125,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 				return x, nil
 			}
 		}
-		step := fault.Next(f, c.standing(mode, immediate))
+		step := fault.Next(f, c.state(mode, immediate))
 		if step == fault.CheckSession {
 			f = c.resolveSuspicion(ctx, f)
 			continue
@@ -161,9 +161,9 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 	}
 }
 
-func (c *Call) standing(mode mode, immediate int) fault.Standing {
-	seeks := c.role == forRestore || c.role != forTally && c.Tie.Session.IsScattered()
-	return fault.Standing{
+func (c *Call) state(mode mode, immediate int) fault.CallState {
+	seeks := c.role == forRestore || c.role != forTally && c.Binding.Session.LacksAffinity()
+	return fault.CallState{
 		Single:          mode == once,
 		MayCheckSession: c.role.checksSession() && c.Request.Kind == request.Message,
 		SeeksReplica:    seeks && c.loss.maySeekReplica(),
@@ -180,26 +180,26 @@ func (c *Call) noteFailure(f *fault.Failure) {
 	c.Record.Add(f)
 	if f.Cause != fault.CauseAborted {
 		c.Record.failed(f)
-		c.Tie.EnterLedger()
+		c.Binding.EnterLedger()
 	}
 }
 
 // resolveSuspicion returns what a failure that suggests a lost session proves to be.
 func (c *Call) resolveSuspicion(ctx context.Context, f *fault.Failure) *fault.Failure {
-	c.Tie.EnterLedger()
+	c.Binding.EnterLedger()
 	q := inquiry{
-		loss: &c.loss, agent: c.newAgent(), tie: &c.Tie, req: c.Request, record: &c.Record,
-		motive: c.role.motive(), isRepeatable: c.isRepeatable, retries: c.retries,
+		loss: &c.loss, agent: c.newAgent(), binding: &c.Binding, req: c.Request, record: &c.Record,
+		trigger: c.role.trigger(), isRepeatable: c.isRepeatable, retries: c.retries,
 	}
 	return q.resolve(ctx, f)
 }
 
 // awaitResume returns nil when it is time to resume after f, or else the failure that is left.
 func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
-	left := c.resumer.prepare(ctx, f, c.Tie.Cursor().ID)
+	left := c.resumer.prepare(ctx, f, c.Binding.Cursor().ID)
 	if left != nil && left.Cause != fault.CauseAborted {
 		c.cancelRunning()
-		c.Tie.DropCursor()
+		c.Binding.DropCursor()
 	}
 	return left
 }
@@ -211,10 +211,10 @@ func (c *Call) cancelRunning() {
 	c.running = runningAttempt{}
 	switch {
 	case !attempt.running, !c.isLegacyMessage():
-	case c.Tie.Session != nil && c.Tie.Session.Current().N != attempt.generation:
+	case c.Binding.Session != nil && c.Binding.Session.Current().N != attempt.generation:
 	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
 	default:
-		go c.newAgent().cancel(c.Tie.Generation(), req.Pending.OpenWireIDs())
+		go c.newAgent().cancel(c.Binding.Generation(), req.Pending.OpenWireIDs())
 	}
 }
 
@@ -246,27 +246,27 @@ func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
 // enterSession picks the generation for the next attempt, once any recovery is over.
 // If that has failed, the old generation is worth another try.
 func (c *Call) enterSession(ctx context.Context) *fault.Failure {
-	tie, kind := &c.Tie, c.Request.Kind
-	if tie.Session == nil || !c.role.checksSession() || kind == request.GETStream || kind == request.Delete {
+	binding, kind := &c.Binding, c.Request.Kind
+	if binding.Session == nil || !c.role.checksSession() || kind == request.GETStream || kind == request.Delete {
 		return nil
 	}
-	if recovery := tie.Pick(); recovery != nil {
+	if recovery := binding.Pick(); recovery != nil {
 		select {
 		case <-recovery.Done:
 		case <-ctx.Done():
 			return fault.Interrupted(ctx.Err())
 		}
-		tie.Use(tie.Session.Current())
+		binding.Use(binding.Session.Current())
 	}
 
 	switch resumable := c.isResumable(); {
-	case resumable && tie.Cursor().Generation != tie.GenerationNumber():
+	case resumable && binding.Cursor().Generation != binding.GenerationNumber():
 		return fault.NotSent("the server has lost the session")
 	case resumable:
-	case tie.IsCancelled():
+	case binding.IsCancelled():
 		return fault.NotSent("the client cancelled it")
-	case c.Policy.StatefulTools && c.Request.Pending.Open() > 0 && tie.MissedLoss() && !c.isRepeatable():
-		tie.ReportLoss()
+	case c.Policy.StatefulTools && c.Request.Pending.Open() > 0 && binding.MissedLoss() && !c.isRepeatable():
+		binding.ReportLoss()
 		f := fault.NotSent(fault.ErrStateLost.Error())
 		f.Err = fault.ErrStateLost
 		return f
@@ -276,7 +276,7 @@ func (c *Call) enterSession(ctx context.Context) *fault.Failure {
 
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
 func (c *Call) isResumable() bool {
-	return c.Tie.Cursor().ID != "" && c.isLegacyMessage() && !c.Policy.POSTOnly
+	return c.Binding.Cursor().ID != "" && c.isLegacyMessage() && !c.Policy.POSTOnly
 }
 
 // isLegacyMessage reports whether the call is a client's message in the protocol in
@@ -335,7 +335,7 @@ func (c *Call) isRepeatable() bool {
 				return true
 			}
 		}
-		return c.Policy.TrustHints && c.Tie.IsHinted(tool)
+		return c.Policy.TrustHints && c.Binding.IsHinted(tool)
 	})
 }
 
@@ -362,25 +362,25 @@ func (c *Call) HandshakeResult() []byte { return c.answer.result }
 
 // IsRecoverable reports whether the transport, and not the client, deals with the
 // loss of the call's session.
-func (c *Call) IsRecoverable() bool { return c.Policy.recovers(c.Tie.Session) }
+func (c *Call) IsRecoverable() bool { return c.Policy.recovers(c.Binding.Session) }
 
 // RecoverIfLost asks the session of a listening stream whether it lives, and has it
 // recovered if not. It reports whether the session has answered as it is.
 func (c *Call) RecoverIfLost(ctx context.Context) (lives bool) {
-	return recoverIfLost(ctx, c.newAgent(), c.Tie.Generation())
+	return recoverIfLost(ctx, c.newAgent(), c.Binding.Generation())
 }
 
 // EndSession serves the client's DELETE. It returns the server's answer if that is
 // a 2xx or a redirect, and else nil. The answer's body is of no use.
 func (c *Call) EndSession() *Exchange {
-	if s := c.Tie.Session; s != nil {
-		c.Tie.Use(c.Sessions.Close(s))
+	if s := c.Binding.Session; s != nil {
+		c.Binding.Use(c.Sessions.Close(s))
 	}
 	return c.sendDelete()
 }
 
 func (c *Call) sendDelete() *Exchange {
-	if c.Tie.ServerID() == "" || c.Policy.POSTOnly {
+	if c.Binding.ServerID() == "" || c.Policy.POSTOnly {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.Request.HTTP.Context(), bestEffortTimeout)
@@ -404,7 +404,7 @@ func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
 
 // Secrets returns what no error of the call may quote.
 func (c *Call) Secrets() redact.Secrets {
-	secrets := redact.Secrets{c.Tie.ClientID(), c.Tie.ServerID()}.WithRequest(c.Request.HTTP).WithForm(c.Request.Form)
+	secrets := redact.Secrets{c.Binding.ClientID(), c.Binding.ServerID()}.WithRequest(c.Request.HTTP).WithForm(c.Request.Form)
 	if c.sent != nil && c.sent.URL != nil {
 		secrets = secrets.WithRequest(c.sent)
 	}
@@ -414,19 +414,19 @@ func (c *Call) Secrets() redact.Secrets {
 // ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
 // go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
 func (c *Call) ResumeAbandoned() io.ReadCloser {
-	silence, found := c.Tie.AdoptAbandoned()
+	silence, found := c.Binding.AdoptAbandoned()
 	if !found {
 		return nil
 	}
 	c.Record.adopt()
-	c.running = runningAttempt{running: true, generation: c.Tie.Cursor().Generation}
+	c.running = runningAttempt{running: true, generation: c.Binding.Cursor().Generation}
 	c.expectResume()
 	c.resumer.inherit(silence)
 	c.StartStreaming()
 	return &streamBody{
 		call: c,
 		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
-		unread:  reply.KeepAlive(c.Tie.Cursor().EventID()),
+		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
 		failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true},
 	}
 }
@@ -447,5 +447,5 @@ func (c *Call) run() *fault.Failure {
 
 func (c *Call) newAgent() *agent {
 	template := c.Request.Template()
-	return &agent{c.Path, c.Tie.Session, c.Tie.Began(), template, context.WithoutCancel(template.Context())}
+	return &agent{c.Path, c.Binding.Session, c.Binding.Began(), template, context.WithoutCancel(template.Context())}
 }

@@ -64,7 +64,7 @@ func recoverIfLost(ctx context.Context, a *agent, g *session.Generation) (lives 
 	// Ping is the cheapest question, but some servers answer it without a session.
 	for _, method := range slices.Compact([]string{mcp.Ping, a.session.Handshake.CheckMethod}) {
 		own := a.newCall(ctx, forListener, nil, method, "")
-		if own.run() != nil || own.Tie.Generation() != g {
+		if own.run() != nil || own.Binding.Generation() != g {
 			return false
 		}
 	}

@@ -55,7 +55,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	}
 	c.Record.sending(x.resumed)
 	if !x.resumed {
-		c.running = runningAttempt{running: true, generation: c.Tie.GenerationNumber()}
+		c.running = runningAttempt{running: true, generation: c.Binding.GenerationNumber()}
 	}
 	f = x.roundTrip(req)
 	if f != nil {
@@ -66,7 +66,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c.sent = resp.Request
 	c.Record.received(resp)
 	c.Endpoint.NoteResponse(resp)
-	c.Tie.KeepCookies(resp.Header)
+	c.Binding.KeepCookies(resp.Header)
 	switch {
 	case resp.StatusCode/100 == 2:
 		if x.resumed {
@@ -101,7 +101,7 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 
 	req := c.Request.HTTP.WithContext(ctx)
 	x.translateHeader(req)
-	body, f := c.Tie.OutboundBody()
+	body, f := c.Binding.OutboundBody()
 	if f != nil {
 		return nil, f
 	}
@@ -133,7 +133,7 @@ func (x *Exchange) translateHeader(req *http.Request) {
 		}
 		mcp.SetHeader(req.Header, name, value)
 	}
-	x.call.Tie.OutboundHeader(req.Method, set)
+	x.call.Binding.OutboundHeader(req.Method, set)
 
 	// The reply must be read. Without this header net/http asks for gzip, and undoes it.
 	x.decodes = mcp.HasCoding(req.Header, "Accept-Encoding")
@@ -209,8 +209,8 @@ func (x *Exchange) Judge() *fault.Failure {
 		Method:      c.Request.Method(),
 		IsOAuth:     kind == request.OAuth,
 		Negotiates:  negotiates,
-		HasSession:  !negotiates && c.Tie.ServerID() != "" && (c.Tie.Session != nil || protocol != endpoint.Redirects),
-		Established: protocol == endpoint.Streamable || c.role != forClient || c.Tie.ClientID() != "",
+		HasSession:  !negotiates && c.Binding.ServerID() != "" && (c.Binding.Session != nil || protocol != endpoint.Redirects),
+		Established: protocol == endpoint.Streamable || c.role != forClient || c.Binding.ClientID() != "",
 		IsOwnID:     c.Request.Pending.Has,
 		Gateways:    c.Policy.Gateways,
 		TrustOption: defaults.OptionNamesIn(x.ctx).TrustedGateways,
@@ -305,10 +305,10 @@ func (x *Exchange) noteAnswered() {
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
 func (x *Exchange) fail(f *fault.Failure) {
 	c := x.call
-	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Outlook == fault.Final
+	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Retry == fault.Final
 	x.Release()
 	if x.Response != nil {
-		c.Tie.HideCookies(x.Response.Header)
+		c.Binding.HideCookies(x.Response.Header)
 	}
 	timedOutAfterSend := errors.Is(f.Err, fault.ErrAttemptTimeout) && c.Request.Kind != request.GETStream && !f.NotRun
 	if timedOutAfterSend || f.Status == http.StatusMisdirectedRequest {

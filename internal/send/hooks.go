@@ -24,18 +24,18 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	x.asked = x.asked || m.ID != ""
 	c.resumer.noteMessage(!mcp.ConcernsSession(m.Method))
 	h.awaitNext()
-	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == forClient || c.Tie.Session != nil) {
-		c.Tie.ForgetHints()
+	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == forClient || c.Binding.Session != nil) {
+		c.Binding.ForgetHints()
 	}
 
-	msg := c.Tie.InboundMessage(m, data)
+	msg := c.Binding.InboundMessage(m, data)
 	switch {
 	case c.Stream != nil:
 		return c.Stream.Message(h.EventID(), m.Method, msg)
 	case c.role != forClient:
 		// Only the client can answer a question, and it hears the listening stream.
-		if m.ID != "" && c.Tie.Session != nil && c.Request.Kind != request.Handshake {
-			c.Tie.Session.Listening.Post(bytes.Clone(msg))
+		if m.ID != "" && c.Binding.Session != nil && c.Request.Kind != request.Handshake {
+			c.Binding.Session.Listening.Post(bytes.Clone(msg))
 		}
 		return nil
 	case m.Method == mcp.Progress:
@@ -56,7 +56,7 @@ func (h *hooks) awaitNext() {
 
 func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
 	c := h.call
-	if h.resumed || c.Request.Kind != request.Message || c.Tie.ServerID() == "" {
+	if h.resumed || c.Request.Kind != request.Message || c.Binding.ServerID() == "" {
 		return nil
 	}
 	if !c.role.checksSession() {
@@ -70,7 +70,7 @@ func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
 	if f.Cause == fault.CauseResponse {
 		return nil
 	}
-	c.Tie.DropCursor() // The reply is over, so there is nothing to resume.
+	c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
 	return f
 }
 
@@ -101,7 +101,7 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	c := h.call
 	if c.Stream != nil {
-		c.Stream.Position(ev.Retry, ev.HasID && ev.ID != c.Tie.Cursor().ID)
+		c.Stream.Position(ev.Retry, ev.HasID && ev.ID != c.Binding.Cursor().ID)
 	} else {
 		c.expectResume()
 		c.resumer.notePosition(ev)
@@ -109,14 +109,14 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	if c.Request.Kind == request.GETStream {
 		h.Limit(0, nil) // The stream is not silent.
 	}
-	return ev.HasID && c.Tie.InboundEvent(ev)
+	return ev.HasID && c.Binding.InboundEvent(ev)
 }
 
 func (h *hooks) Repaired(what string) { h.call.Record.emitRepair(what) }
 
 // learn takes from the answer to a client's request what later calls need.
 func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) {
-	c, s := h.call, h.call.Tie.Session
+	c, s := h.call, h.call.Binding.Session
 	if s != nil && !fault.SpeaksOfSession(rpc) {
 		s.Answered()
 	}
@@ -130,7 +130,7 @@ func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Er
 			h.completeHandshake(value, h.Response.Header)
 		}
 	case method == mcp.ListTools && c.Policy.TrustHints && rpc == nil:
-		c.Tie.LearnHints(value, param("cursor").Type == gjson.Null)
+		c.Binding.LearnHints(value, param("cursor").Type == gjson.Null)
 	case s == nil:
 	case method == mcp.UnsubscribeResource: // Even if that is refused, the client no longer wants it.
 		s.SetSubscribed(param("uri").Str, false)
@@ -164,6 +164,6 @@ func (h *hooks) completeHandshake(result []byte, header http.Header) {
 		Version:     gjson.GetBytes(result, "protocolVersion").Str,
 		CheckMethod: mcp.CheckMethod(result),
 	}
-	first := session.NewGeneration(0, serverID, c.Tie.Cookies())
+	first := session.NewGeneration(0, serverID, c.Binding.Cookies())
 	c.Sessions.Add(c.EndpointKey, clientID, session.New(c.Endpoint, handshake, first))
 }

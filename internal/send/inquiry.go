@@ -13,12 +13,12 @@ import (
 
 // An inquiry finds out, for one call, what an answer that suggests a lost session means.
 type inquiry struct {
-	agent  *agent
-	motive session.Motive
+	agent   *agent
+	trigger session.Trigger
 
 	// These are the call's.
 	req          *request.Request
-	tie          *session.Tie
+	binding      *session.Binding
 	loss         *loss
 	record       *Record
 	isRepeatable func() bool
@@ -45,7 +45,7 @@ func (q *inquiry) resolve(ctx context.Context, f *fault.Failure) *fault.Failure 
 
 // resolveRefusal is for a request that is known not to have run.
 func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.Failure, error) {
-	s, g := q.tie.Session, q.tie.Generation()
+	s, g := q.binding.Session, q.binding.Generation()
 	if !q.isRecoverable() {
 		return f.AsLoss(fault.Final), nil
 	}
@@ -68,8 +68,8 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 	}
 
 	switch {
-	case finding == fault.Scattered, finding == fault.Answered && s.IsScattered():
-		markScattered(s, q.record, f)
+	case finding == fault.NoAffinity, finding == fault.Answered && s.LacksAffinity():
+		markNoAffinity(s, q.record, f)
 		q.loss.replicaTries = 1
 		return f.AsLoss(spend(&q.loss.searches)), nil
 	case finding == fault.Answered, finding == fault.Unclear && q.loss.liveResends == 0:
@@ -100,14 +100,14 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Failure, error) {
 	requestFailure := f.WithoutSuspicion()
 	if f.IsPlainNotFound() {
-		requestFailure.Outlook = fault.Transient
+		requestFailure.Retry = fault.Transient
 	}
 	if !q.req.OutlivesSession() || !q.isRecoverable() && f.Cause == fault.CauseResponse {
 		return requestFailure, nil
 	}
-	g := q.tie.Generation()
+	g := q.binding.Generation()
 	if g == nil {
-		g = session.NewGeneration(0, q.tie.ClientID(), q.tie.Cookies())
+		g = session.NewGeneration(0, q.binding.ClientID(), q.binding.Cookies())
 	}
 
 	refusedAlike, routerWasDown, outOfRetries := false, false, false
@@ -161,7 +161,7 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 
 // afterRecovery returns what a doubtful failure means, now that there is a new session.
 func (q *inquiry) afterRecovery(ctx context.Context, f *fault.Failure, refusedAlike bool) (*fault.Failure, error) {
-	g := q.tie.Session.Current()
+	g := q.binding.Session.Current()
 	if refusedAlike && !g.CheckAnswered.Load() {
 		_, err := check(ctx, q.agent, g, fault.Doubt)
 		if err != nil {
@@ -191,8 +191,8 @@ const (
 // that the new one is to be put to, or nil. An error is the context's.
 func (q *inquiry) awaitRecovery(ctx context.Context, refusal *fault.Failure) (recovered, *fault.Failure, error) {
 	began, credentials := time.Now(), endpoint.Credentials(q.req.HTTP.Header)
-	mine := &recovery{agent: q.agent, lost: q.tie.Generation(), refusal: refusal}
-	shared, turn := mine.join(q.motive, credentials)
+	mine := &recovery{agent: q.agent, lost: q.binding.Generation(), refusal: refusal}
+	shared, turn := mine.join(q.trigger, credentials)
 	if turn == session.Braked {
 		return recoveryFailed, fault.OfRecovery(fault.NotSent(session.BrakeReason)), nil
 	}
@@ -216,19 +216,19 @@ func (q *inquiry) awaitRecovery(ctx context.Context, refusal *fault.Failure) (re
 	return recoveryFailed, shared.Failure.WithoutSuspicion(), nil
 }
 
-func (q *inquiry) isRecoverable() bool { return q.agent.Policy.recovers(q.tie.Session) }
+func (q *inquiry) isRecoverable() bool { return q.agent.Policy.recovers(q.binding.Session) }
 
-// markScattered notes that the replicas disagree about s, and reports that the first time.
-func markScattered(s *session.Session, record *Record, f *fault.Failure) {
-	if s.MarkScattered() {
+// markNoAffinity notes that the replicas disagree about s, and reports that the first time.
+func markNoAffinity(s *session.Session, record *Record, f *fault.Failure) {
+	if s.MarkNoAffinity() {
 		reported := record.Add(f.AsLoss(fault.Final))
 		reported.Reason += ", but another replica does: the load balancer has no session affinity"
 		record.Emit(EventNoAffinity, reported, 0)
 	}
 }
 
-func notRun(f *fault.Failure, outlook fault.Outlook) *fault.Failure {
-	lost := f.AsLoss(outlook)
+func notRun(f *fault.Failure, retry fault.RetryDecision) *fault.Failure {
+	lost := f.AsLoss(retry)
 	lost.NotRun = true
 	return lost
 }

@@ -34,7 +34,7 @@ func (l *loss) noteResend(f *fault.Failure) {
 }
 
 // spend counts one more resend, and returns Final if that is one too many.
-func spend(count *int) fault.Outlook {
+func spend(count *int) fault.RetryDecision {
 	*count++
 	if *count > maxRounds {
 		return fault.Final

@@ -29,8 +29,8 @@ const (
 // checksSession reports whether the call picks its generation, and may have it replaced.
 func (r role) checksSession() bool { return r == forClient || r == forListener }
 
-// motive returns the reason for which the call would start a recovery.
-func (r role) motive() session.Motive {
+// trigger returns the reason for which the call would start a recovery.
+func (r role) trigger() session.Trigger {
 	if r == forListener {
 		return session.ForListening
 	}
@@ -42,7 +42,7 @@ func (r role) motive() session.Motive {
 type agent struct {
 	Path
 	session  *session.Session // session may be nil.
-	began    session.Moment
+	began    session.CookieVersion
 	template *http.Request
 	ctx      context.Context // ctx has the values of the call's, and never ends.
 }
@@ -54,7 +54,7 @@ func (a *agent) newCall(ctx context.Context, role role, g *session.Generation, m
 
 func (a *agent) bind(req *request.Request, role role, g *session.Generation) *Call {
 	c := newCall(a.Path, req, role)
-	c.Tie.BindOwn(a.session, g, req, a.began)
+	c.Binding.BindOwn(a.session, g, req, a.began)
 	return c
 }
 

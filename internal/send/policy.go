@@ -61,8 +61,8 @@ type Policy struct {
 func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Failure) bool {
 	check := p.CheckRetry
 	switch {
-	case f.Outlook != fault.AskPolicy:
-		return f.Outlook != fault.Final
+	case f.Retry != fault.AskPolicy:
+		return f.Retry != fault.Final
 	case check != nil:
 	case fault.IsPassing4xx(f.Status):
 		return true

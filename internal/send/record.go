@@ -70,8 +70,8 @@ func (r *Record) emitRepair(what string) {
 // GiveUp tells the caller and the observers that the call has failed for good.
 func (r *Record) GiveUp(f *fault.Failure) {
 	r.Conclude(f)
-	// A verdict is part of the protocol, and an abort is the client's own doing.
-	if f.Cause != fault.CauseAborted && f.Cause != fault.CauseVerdict && !f.Superfluous {
+	// An actionable status is part of the protocol, and an abort is the client's own doing.
+	if f.Cause != fault.CauseAborted && f.Cause != fault.CauseActionable && !f.Superfluous {
 		r.emitLoss(f)
 	}
 }

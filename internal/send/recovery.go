@@ -22,7 +22,7 @@ const (
 	restoreWorkers  = 8
 
 	// listenerWait bounds the wait for the listening stream to move. A buffering proxy
-	// dropsGetBody its headers.
+	// withholds its headers.
 	listenerWait = 500 * time.Millisecond
 )
 
@@ -40,9 +40,9 @@ type recovery struct {
 }
 
 // join returns the recovery of the lost generation, which is r unless one is under way.
-func (r *recovery) join(motive session.Motive, credentials endpoint.Digest) (*session.Recovery, session.Turn) {
+func (r *recovery) join(trigger session.Trigger, credentials endpoint.Digest) (*session.Recovery, session.Turn) {
 	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
-	mine := session.NewRecovery(motive, credentials, cancel)
+	mine := session.NewRecovery(trigger, credentials, cancel)
 	shared, turn := r.session.Lose(r.lost, mine)
 	if turn != session.Leads {
 		cancel()
@@ -143,7 +143,7 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 	c := r.newCall(ctx, forRestore, r.next, method, params)
 	f := c.run()
 	if f == nil && c.loss.replicaTries > 0 {
-		markScattered(r.session, &c.Record, c.Record.LastFault())
+		markNoAffinity(r.session, &c.Record, c.Record.LastFault())
 	}
 	if f == nil && c.answer.isError {
 		f = c.Record.Add(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})

@@ -228,7 +228,7 @@ func (r *resumer) stop(f *fault.Failure) *fault.Failure {
 	}
 	broken := f.With(fault.AskPolicy)
 	if f.Cause == fault.CauseReply {
-		broken.Outlook = f.Outlook
+		broken.Retry = f.Retry
 	}
 	broken.Cause, broken.RPC, broken.NotRun = fault.CauseReply, nil, false
 	broken.Reason = "its reply was cut and could not be resumed: " + f.Reason

@@ -21,17 +21,17 @@ const (
 // balancer's affinity needs. It is never changed in place, so it can be shared.
 type Jar []cookie
 
-// A Moment says whether a cookie was set before or after a request began. A clock
+// A CookieVersion says whether a cookie was set before or after a request began. A clock
 // may show the same time for both.
-type Moment uint64
+type CookieVersion uint64
 
 // cookiesSet counts the cookies that servers have set.
 var cookiesSet atomic.Uint64
 
-func now() Moment { return Moment(cookiesSet.Load()) }
+func cookieVersion() CookieVersion { return CookieVersion(cookiesSet.Load()) }
 
 type cookie struct {
-	setAt        Moment
+	setAt        CookieVersion
 	line         string // line is the Set-Cookie header.
 	name         string
 	domain, path string    // These and the name tell one cookie from another.
@@ -51,7 +51,7 @@ func parseCookies(client *http.Request, lines []string, hidden bool) (jar Jar) {
 		if err != nil || len(line) > maxCookieSize {
 			continue
 		}
-		kept := cookie{setAt: Moment(cookiesSet.Add(1)), line: line, name: c.Name, expires: c.Expires, hidden: hidden}
+		kept := cookie{setAt: CookieVersion(cookiesSet.Add(1)), line: line, name: c.Name, expires: c.Expires, hidden: hidden}
 		kept.domain = strings.ToLower(cmp.Or(strings.TrimPrefix(c.Domain, "."), client.URL.Hostname()))
 		kept.path = cmp.Or(c.Path, path.Dir(cmp.Or(client.URL.Path, "/")))
 		if c.MaxAge != 0 {
@@ -96,7 +96,7 @@ func (j Jar) with(newer Jar) Jar {
 }
 
 // header returns the Cookie header for a request in which the client sent h, when it began.
-func (j Jar) header(h http.Header, began Moment) string {
+func (j Jar) header(h http.Header, began CookieVersion) string {
 	sent, pairs := sentPairs(h), sentPairs(h)
 	longestPathFirst := func(a, b cookie) int { return len(b.path) - len(a.path) }
 	for _, c := range slices.SortedStableFunc(slices.Values(j), longestPathFirst) {

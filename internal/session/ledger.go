@@ -26,7 +26,7 @@ type ledger struct {
 	abandoned []sentRequest
 
 	// asking has the calls in progress on whose streams the server has put a question.
-	asking map[*Tie]*Generation
+	asking map[*Binding]*Generation
 
 	hints map[string]struct{} // hints has the tools that the server calls safe to repeat.
 }
@@ -69,10 +69,10 @@ func (l *ledger) record(requests []request.PendingRequest, method string, genera
 }
 
 // settle keeps of an ended call what the client may yet ask about.
-func (l *ledger) settle(t *Tie, requests []request.PendingRequest, at Cursor, silence Silence) {
+func (l *ledger) settle(b *Binding, requests []request.PendingRequest, at Cursor, silence Silence) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.asking, t)
+	delete(l.asking, b)
 	for _, req := range requests {
 		sent := l.open[req.ID]
 		delete(l.open, req.ID)
@@ -107,14 +107,14 @@ func (l *ledger) isCancelled(id string) bool {
 	return l.open[id].cancelled
 }
 
-// noteQuestion records that g awaits the client's answer before it ends t's call.
-func (l *ledger) noteQuestion(t *Tie, g *Generation) {
+// noteQuestion records that g awaits the client's answer before it ends b's call.
+func (l *ledger) noteQuestion(b *Binding, g *Generation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.asking == nil {
-		l.asking = map[*Tie]*Generation{}
+		l.asking = map[*Binding]*Generation{}
 	}
-	l.asking[t] = g
+	l.asking[b] = g
 }
 
 // asker returns generation n if a call in progress has had a question from it.

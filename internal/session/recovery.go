@@ -19,24 +19,24 @@ type Recovery struct {
 	Failure *fault.Failure
 	Done    chan struct{}
 
-	motive Motive
-	cancel context.CancelFunc
-	staged *Generation // The Session's lock guards it.
+	trigger Trigger
+	cancel  context.CancelFunc
+	staged  *Generation // The Session's lock guards it.
 }
 
-// A Motive is why a session is recovered.
-type Motive uint8
+// A Trigger is why a session is recovered.
+type Trigger uint8
 
-// The motives. Each has a brake of its own, so that an idle client's listening
+// The triggers. Each has a brake of its own, so that an idle client's listening
 // stream cannot use up the recoveries that its next request needs.
 const (
-	ForRequest Motive = iota
+	ForRequest Trigger = iota
 	ForListening
 )
 
 // NewRecovery returns a Recovery whose work cancel ends.
-func NewRecovery(motive Motive, credentials endpoint.Digest, cancel context.CancelFunc) *Recovery {
-	return &Recovery{Credentials: credentials, Done: make(chan struct{}), motive: motive, cancel: cancel}
+func NewRecovery(trigger Trigger, credentials endpoint.Digest, cancel context.CancelFunc) *Recovery {
+	return &Recovery{Credentials: credentials, Done: make(chan struct{}), trigger: trigger, cancel: cancel}
 }
 
 // A brake keeps recoveries that help no request from filling a server with sessions.
@@ -74,7 +74,7 @@ func (s *Session) Lose(g *Generation, r *Recovery) (*Recovery, Turn) {
 		return nil, AlreadyReplaced
 	case s.recovery != nil:
 		return s.recovery, Follows
-	case time.Now().Before(s.brakes[r.motive].until):
+	case time.Now().Before(s.brakes[r.trigger].until):
 		return nil, Braked
 	}
 	s.recovery = r
@@ -86,7 +86,7 @@ func (s *Session) NoteOpened() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.braking.Store(true)
-	b := &s.brakes[s.recovery.motive]
+	b := &s.brakes[s.recovery.trigger]
 	b.fruitless++
 	if b.fruitless >= maxFruitless {
 		b.until = time.Now().Add(brakeTime)

@@ -25,10 +25,10 @@ import (
 
 // A Session is one client's session. It is safe for concurrent use.
 type Session struct {
-	Endpoint  *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
-	calls     atomic.Int32       // calls counts those in progress, listening streams included.
-	scattered atomic.Bool
-	braking   atomic.Bool // braking is true while the brakes have anything to release.
+	Endpoint   *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
+	calls      atomic.Int32       // calls counts those in progress, listening streams included.
+	noAffinity atomic.Bool
+	braking    atomic.Bool // braking is true while the brakes have anything to release.
 
 	// reported is the latest generation of whose loss of state a call has been told.
 	reported atomic.Int64
@@ -37,7 +37,7 @@ type Session struct {
 	current  *Generation
 	recovery *Recovery // recovery is not nil while recovering.
 	opened   int       // opened counts the generations, those that were never used too.
-	brakes   [2]brake  // There is one for each Motive.
+	brakes   [2]brake  // There is one for each Trigger.
 	closed   bool
 
 	// Recovery restores these.
@@ -74,13 +74,13 @@ func (s *Session) IsClosed() bool {
 	return s.closed
 }
 
-// IsScattered reports whether a balancer spreads the session's requests over
+// LacksAffinity reports whether a balancer spreads the session's requests over
 // replicas, of which only one knows it. It may be called on a nil Session.
-func (s *Session) IsScattered() bool { return s != nil && s.scattered.Load() }
+func (s *Session) LacksAffinity() bool { return s != nil && s.noAffinity.Load() }
 
-// MarkScattered notes that the session is scattered, and reports whether that is news.
-func (s *Session) MarkScattered() bool {
-	if s.scattered.Swap(true) {
+// MarkNoAffinity notes that its balancer lacks affinity, and reports whether that is news.
+func (s *Session) MarkNoAffinity() bool {
+	if s.noAffinity.Swap(true) {
 		return false
 	}
 	// The wrong replica may have refused the listening stream.

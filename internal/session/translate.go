@@ -18,45 +18,45 @@ import (
 
 // OutboundHeader calls set with each header that the server must get for an
 // attempt. An empty value means none.
-func (t *Tie) OutboundHeader(method string, set func(name, value string)) {
-	if t.ServerID() != t.clientID {
-		set(mcp.HeaderSession, t.ServerID())
+func (b *Binding) OutboundHeader(method string, set func(name, value string)) {
+	if b.ServerID() != b.clientID {
+		set(mcp.HeaderSession, b.ServerID())
 	}
-	if method != http.MethodPost && t.req.Kind != request.OAuth {
-		set(mcp.HeaderLastEvent, t.cursor.ID)
+	if method != http.MethodPost && b.req.Kind != request.OAuth {
+		set(mcp.HeaderLastEvent, b.cursor.ID)
 	}
-	if jar := t.Cookies(); len(jar) > 0 {
-		set("Cookie", jar.header(t.req.HTTP.Header, t.began))
+	if jar := b.Cookies(); len(jar) > 0 {
+		set("Cookie", jar.header(b.req.HTTP.Header, b.began))
 	}
 }
 
 // OutboundBody returns the body for the server, or nil if the client's will do.
-func (t *Tie) OutboundBody() ([]byte, *fault.Failure) {
-	if t.req.Pending.Renamed() || t.GenerationNumber() > 0 {
-		t.EnterLedger()
+func (b *Binding) OutboundBody() ([]byte, *fault.Failure) {
+	if b.req.Pending.Renamed() || b.GenerationNumber() > 0 {
+		b.EnterLedger()
 	}
-	onlyRequests := len(t.req.Pending.All) == len(t.req.Messages)
-	if !t.req.Pending.Renamed() && (t.own || onlyRequests || !slices.ContainsFunc(t.req.Messages, t.refersToSession)) {
+	onlyRequests := len(b.req.Pending.All) == len(b.req.Messages)
+	if !b.req.Pending.Renamed() && (b.own || onlyRequests || !slices.ContainsFunc(b.req.Messages, b.refersToSession)) {
 		return nil, nil
 	}
-	return t.translateBody()
+	return b.translateBody()
 }
 
-func (t *Tie) translateBody() ([]byte, *fault.Failure) {
-	body, ok := t.req.Load()
+func (b *Binding) translateBody() ([]byte, *fault.Failure) {
+	body, ok := b.req.Load()
 	if !ok {
 		return nil, fault.NotSent("its ids must change, and its body cannot be read again")
 	}
 
 	var out [][]byte
-	changed, requests := false, t.req.Pending.All
-	for i := range t.req.Messages {
-		m := &t.req.Messages[i]
+	changed, requests := false, b.req.Pending.All
+	for i := range b.req.Messages {
+		m := &b.req.Messages[i]
 		var msg []byte
 		if len(requests) > 0 && requests[0].Message == i {
 			msg, requests = m.WithID(body, requests[0].WireID), requests[1:]
 		} else {
-			msg = t.outboundMessage(i, body)
+			msg = b.outboundMessage(i, body)
 		}
 		changed = changed || !slices.Equal(msg, m.In(body))
 		if msg != nil {
@@ -66,19 +66,19 @@ func (t *Tie) translateBody() ([]byte, *fault.Failure) {
 	switch {
 	case len(out) == 0:
 		f := fault.NotSent("it was meant for a session that the server has lost")
-		f.Superfluous = !slices.ContainsFunc(t.req.Messages, func(m jsonrpc.Message) bool { return !m.HasMethod })
+		f.Superfluous = !slices.ContainsFunc(b.req.Messages, func(m jsonrpc.Message) bool { return !m.HasMethod })
 		return nil, f
 	case !changed:
 		return nil, nil
-	case t.req.IsSigned():
+	case b.req.IsSigned():
 		return nil, fault.NotSent("its ids must change, and a header signs its body")
 	}
-	return jsonrpc.Join(out, t.req.Batch), nil
+	return jsonrpc.Join(out, b.req.Batch), nil
 }
 
 // refersToSession reports whether m may mean something else to the server than to the client.
-func (t *Tie) refersToSession(m jsonrpc.Message) bool {
-	isRecovered := t.GenerationNumber() > 0
+func (b *Binding) refersToSession(m jsonrpc.Message) bool {
+	isRecovered := b.GenerationNumber() > 0
 	switch {
 	case !m.HasMethod:
 		return isRecovered || strings.HasPrefix(m.ID, `"`+tagPrefix)
@@ -90,23 +90,23 @@ func (t *Tie) refersToSession(m jsonrpc.Message) bool {
 
 // outboundMessage translates a notification or a response. It returns nil for one
 // that the request's generation must not get.
-func (t *Tie) outboundMessage(i int, body []byte) []byte {
-	m := &t.req.Messages[i]
+func (b *Binding) outboundMessage(i int, body []byte) []byte {
+	m := &b.req.Messages[i]
 	switch {
 	case m.Method == mcp.Cancelled:
-		id := t.req.Param(i, "requestId")
-		sent, known := t.ledger().cancel(id.Raw)
-		if sent.generation != t.GenerationNumber() {
+		id := b.req.Param(i, "requestId")
+		sent, known := b.ledger().cancel(id.Raw)
+		if sent.generation != b.GenerationNumber() {
 			return nil
 		}
 		if known {
 			return jsonrpc.Replace(m.In(body), id, sent.wireID)
 		}
-	case m.Method == mcp.Initialized && t.GenerationNumber() > 0:
+	case m.Method == mcp.Initialized && b.GenerationNumber() > 0:
 		return nil // Recovery has sent it.
 	case !m.HasMethod:
 		generation, id := untagRequestID(m.ID)
-		if generation != t.GenerationNumber() {
+		if generation != b.GenerationNumber() {
 			return nil
 		}
 		if generation > 0 {
@@ -117,29 +117,29 @@ func (t *Tie) outboundMessage(i int, body []byte) []byte {
 }
 
 // InboundMessage returns a server's request or notification as the client must see it.
-func (t *Tie) InboundMessage(m *jsonrpc.Message, data []byte) []byte {
-	if m.ID != "" && t.Session != nil && !t.own && t.req.Pending.Open() > 0 {
-		t.EnterLedger()
-		t.ledger().noteQuestion(t, t.generation)
+func (b *Binding) InboundMessage(m *jsonrpc.Message, data []byte) []byte {
+	if m.ID != "" && b.Session != nil && !b.own && b.req.Pending.Open() > 0 {
+		b.EnterLedger()
+		b.ledger().noteQuestion(b, b.generation)
 	}
 	msg := m.In(data)
 	switch {
-	case t.GenerationNumber() == 0:
+	case b.GenerationNumber() == 0:
 	case m.ID != "":
-		return m.WithID(data, tagRequestID(t.GenerationNumber(), m.ID))
+		return m.WithID(data, tagRequestID(b.GenerationNumber(), m.ID))
 	case m.Method == mcp.Cancelled:
 		id := gjson.GetBytes(msg, "params.requestId")
-		return jsonrpc.Replace(msg, id, tagRequestID(t.GenerationNumber(), id.Raw))
+		return jsonrpc.Replace(msg, id, tagRequestID(b.GenerationNumber(), id.Raw))
 	}
 	return msg
 }
 
 // InboundEvent moves the cursor to an event that has an id, and gives the event the
 // id that the client must see. It reports whether that is another.
-func (t *Tie) InboundEvent(ev *sse.Event) (changed bool) {
-	t.cursor = Cursor{ev.ID, t.GenerationNumber()}
-	if t.GenerationNumber() > 0 {
-		ev.ID = t.cursor.EventID()
+func (b *Binding) InboundEvent(ev *sse.Event) (changed bool) {
+	b.cursor = Cursor{ev.ID, b.GenerationNumber()}
+	if b.GenerationNumber() > 0 {
+		ev.ID = b.cursor.EventID()
 	}
-	return t.GenerationNumber() > 0
+	return b.GenerationNumber() > 0
 }

@@ -51,15 +51,15 @@ type listener struct {
 
 // Listen serves a GET for the listening stream.
 func Listen(c *send.Call, d Delivery) (*http.Response, error) {
-	l := &listener{loop: newLoop(c, d), session: c.Tie.Session, release: func() {}, seen: c.Tie.Cursor()}
+	l := &listener{loop: newLoop(c, d), session: c.Binding.Session, release: func() {}, seen: c.Binding.Cursor()}
 	if l.session == nil {
 		l.session = session.New(c.Endpoint, session.Handshake{}, session.NewGeneration(0, "", nil))
 	}
 	l.memory, l.reconnecting = l.session.Listening.Recall()
 	l.reconnecting = l.reconnecting || mcp.Header(c.Request.HTTP.Header, mcp.HeaderLastEvent) != ""
-	l.memory.Worked = l.memory.Worked || c.Tie.Cursor().ID != ""
+	l.memory.Worked = l.memory.Worked || c.Binding.Cursor().ID != ""
 	hadListener := c.Endpoint.NoteListener()
-	mayBeReconnecting := hadListener && c.Tie.Session == nil
+	mayBeReconnecting := hadListener && c.Binding.Session == nil
 
 	return l.start(l, func() {
 		detach := l.session.Listening.Attach(l.writeOutbox)
@@ -108,21 +108,21 @@ func (l *listener) prepare() (context.Context, error) {
 
 // moveTo makes g the generation to listen to.
 func (l *listener) moveTo(g *session.Generation) {
-	tie := &l.call.Tie
+	binding := &l.call.Binding
 	if l.generation != nil && l.generation != g {
 		l.memory = session.StreamMemory{Worked: l.memory.Worked}
 		l.remember()
 	}
 	l.generation = g
-	if tie.Session != nil {
-		tie.Use(g)
+	if binding.Session != nil {
+		binding.Use(g)
 	}
-	if tie.Cursor().Generation != g.N {
+	if binding.Cursor().Generation != g.N {
 		next := session.Cursor{Generation: g.N}
 		if l.parked.Generation == g.N {
 			next = l.parked
 		}
-		l.parked = tie.SwapCursor(next)
+		l.parked = binding.SwapCursor(next)
 	}
 }
 
@@ -146,7 +146,7 @@ func (l *listener) triesPlain() bool {
 // SilenceLimit implements [send.Stream]. A server that has asked to be polled has
 // shown that it can resume.
 func (l *listener) SilenceLimit() time.Duration {
-	if l.call.Tie.Cursor().ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
+	if l.call.Binding.Cursor().ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
 		return 0
 	}
 	return replayWait
@@ -172,16 +172,16 @@ func (l *listener) Message(eventID, method string, msg []byte) []byte {
 func (l *listener) Response(value []byte, _ bool) []byte { return value }
 
 func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
-	c, tie := l.call, &l.call.Tie
+	c, binding := l.call, &l.call.Binding
 	l.session.Listening.Tried(l.generation)
-	s := situation{worked: l.memory.Worked, resumed: tie.Cursor().ID != "", triedPlain: l.triesPlain()}
+	s := situation{worked: l.memory.Worked, resumed: binding.Cursor().ID != "", triedPlain: l.triesPlain()}
 	if s.resumed {
 		s.cursorIsUseless = l.judgeCursor(f)
 	}
 	reaction := react(f, s)
 	if s.triedPlain && (f.RefusesStream() || l.memory.CursorRefusals > 0) {
 		// A plain GET fares no better, so the cursor may yet bring what was missed.
-		tie.SwapCursor(l.parked)
+		binding.SwapCursor(l.parked)
 		l.parked = session.Cursor{}
 	}
 	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) {
@@ -197,13 +197,13 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		l.handBack(ctx, f)
 		return stepEnd
 	case tryPlain:
-		l.parked = tie.DropCursor()
+		l.parked = binding.DropCursor()
 		return stepReconnectNow // The server may be healthy, and nothing will replay the gap.
 	case backToCursor:
 		l.memory.NeedsCursor = true
 		return stepReconnectNow
 	case dropCursor:
-		tie.DropCursor()
+		binding.DropCursor()
 		l.memory.NeedsCursor = false
 		l.write(nil)
 	case checkSession:
@@ -275,7 +275,7 @@ func (l *listener) awaitSession(ctx context.Context, f *fault.Failure) bool {
 		return !l.call.RecoverIfLost(ctx) || l.memory.Worked
 	}
 	// Other words may be a router's, in a redeploy that the session outlives.
-	if l.memory.Worked && l.call.Tie.Session != nil && f.MentionsSession() {
+	if l.memory.Worked && l.call.Binding.Session != nil && f.MentionsSession() {
 		select {
 		case <-l.answered:
 		case <-ctx.Done():
@@ -291,7 +291,7 @@ func (l *listener) write(events []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.feed.write(events)
-	l.seen = l.call.Tie.Cursor()
+	l.seen = l.call.Binding.Cursor()
 }
 
 func (l *listener) writeOutbox() {

@@ -42,7 +42,7 @@ func react(f *fault.Failure, s situation) reaction {
 	case badRequest && s.triedPlain:
 		return backToCursor
 	case s.resumed && (badRequest || f.Status == http.StatusInternalServerError),
-		f.Cause == fault.CauseReply && f.Outlook == fault.Final: // A replay would fail in the same way.
+		f.Cause == fault.CauseReply && f.Retry == fault.Final: // A replay would fail in the same way.
 		return dropCursor
 	case s.cursorIsUseless:
 		return tryPlain

@@ -71,7 +71,7 @@ func (s *subscription) acknowledge(msg []byte) (first bool) {
 		s.owed = reply.AsEvents(s.gapNotifications()...)
 	}
 	if !first && s.call.Policy.TrustHints {
-		s.call.Tie.ForgetHints() // The tools may have changed in the gap.
+		s.call.Binding.ForgetHints() // The tools may have changed in the gap.
 	}
 	s.acknowledged, s.connections = true, 0
 	return first
@@ -157,7 +157,7 @@ func (s *subscription) fail(f *fault.Failure) {
 	if s.offer(resp, err) {
 		return
 	}
-	if f.Cause == fault.CauseVerdict { // It is too late for the client to act on it.
+	if f.Cause == fault.CauseActionable { // It is too late for the client to act on it.
 		c.Record.Emit(send.EventFailure, f, 0)
 	}
 	c.Request.Pending.Reopen()

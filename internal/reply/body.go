@@ -27,12 +27,12 @@ const (
 
 var errGraceOver = errors.New("the body did not end")
 
-// An Upstream is the server's side of one exchange, with the clock that bounds it.
+// A TimedBody is the server's side of one exchange, with the clock that bounds it.
 // The clock runs only while the transport waits for the server, and so never counts
 // the time that the client takes between reads.
 //
 // Any goroutine may call Close. All else is for the one that works on the exchange.
-type Upstream struct {
+type TimedBody struct {
 	err error // err is the body's first error, which sticks.
 
 	mu     sync.Mutex
@@ -50,81 +50,81 @@ type Upstream struct {
 }
 
 // OnClose has Close, and so the clock, call cancel.
-func (u *Upstream) OnClose(cancel func()) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.cancel = cancel
+func (b *TimedBody) OnClose(cancel func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.cancel = cancel
 }
 
 // Limit gives the server d of waiting from now on, in place of any earlier limit.
 // After that the exchange ends with cause. A nil cause lifts the limit.
-func (u *Upstream) Limit(d time.Duration, cause error) { u.left, u.cause = d, cause }
+func (b *TimedBody) Limit(d time.Duration, cause error) { b.left, b.cause = d, cause }
 
 // Expired returns the cause with which the clock has ended the exchange, or nil.
-func (u *Upstream) Expired() error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.expired
+func (b *TimedBody) Expired() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.expired
 }
 
 // Await runs the clock while roundTrip gets the response's body.
-func (u *Upstream) Await(roundTrip func() io.ReadCloser) {
-	timed := u.startClock(nil)
+func (b *TimedBody) Await(roundTrip func() io.ReadCloser) {
+	timed := b.startClock(nil)
 	body := roundTrip()
 	if timed {
-		u.stopClock()
+		b.stopClock()
 	}
 
-	u.mu.Lock()
-	u.body = body
-	closed := u.closed
-	u.mu.Unlock()
+	b.mu.Lock()
+	b.body = body
+	closed := b.closed
+	b.mu.Unlock()
 	if closed && body != nil {
 		_ = body.Close()
 	}
 }
 
 // Read reads the response's body.
-func (u *Upstream) Read(p []byte) (int, error) { return u.readUnlessComplete(p, nil) }
+func (b *TimedBody) Read(p []byte) (int, error) { return b.readUnlessComplete(p, nil) }
 
 // readUnlessComplete is Read for when the bytes so far may be all that will come.
 // If the read is still waiting after EndGrace and complete reports true, the body ends.
-func (u *Upstream) readUnlessComplete(p []byte, complete func() bool) (n int, _ error) {
-	if u.err != nil {
-		return 0, u.err
+func (b *TimedBody) readUnlessComplete(p []byte, complete func() bool) (n int, _ error) {
+	if b.err != nil {
+		return 0, b.err
 	}
-	timed := u.startClock(complete)
-	n, u.err = u.body.Read(p)
+	timed := b.startClock(complete)
+	n, b.err = b.body.Read(p)
 	if timed {
-		u.stopClock()
+		b.stopClock()
 	}
-	return n, u.err
+	return n, b.err
 }
 
 // ReadBriefly returns as much of the body as comes within the bounds for errors,
 // and whether that is all.
-func (u *Upstream) ReadBriefly() (body []byte, whole bool) {
-	u.Limit(errorBodyTime, errGraceOver)
-	body, _ = io.ReadAll(io.LimitReader(u, errorBodySize))
-	return bytes.TrimPrefix(body, []byte(sse.BOM)), errors.Is(u.err, io.EOF)
+func (b *TimedBody) ReadBriefly() (body []byte, whole bool) {
+	b.Limit(errorBodyTime, errGraceOver)
+	body, _ = io.ReadAll(io.LimitReader(b, errorBodySize))
+	return bytes.TrimPrefix(body, []byte(sse.BOM)), errors.Is(b.err, io.EOF)
 }
 
 // Drain discards the rest of the body, if that comes at once, so that the
 // connection can serve another request.
-func (u *Upstream) Drain() {
-	u.Limit(EndGrace, errGraceOver)
-	_, _ = io.Copy(io.Discard, io.LimitReader(u, errorBodySize))
+func (b *TimedBody) Drain() {
+	b.Limit(EndGrace, errGraceOver)
+	_, _ = io.Copy(io.Discard, io.LimitReader(b, errorBodySize))
 }
 
 // Ended reports whether the body has no more to read.
-func (u *Upstream) Ended() bool { return u.err != nil }
+func (b *TimedBody) Ended() bool { return b.err != nil }
 
 // Close ends the exchange, and any Read of its body.
-func (u *Upstream) Close() {
-	u.mu.Lock()
-	closed, cancel, body := u.closed, u.cancel, u.body
-	u.closed = true
-	u.mu.Unlock()
+func (b *TimedBody) Close() {
+	b.mu.Lock()
+	closed, cancel, body := b.closed, b.cancel, b.body
+	b.closed = true
+	b.mu.Unlock()
 	if closed {
 		return
 	}
@@ -137,66 +137,66 @@ func (u *Upstream) Close() {
 }
 
 // startClock begins a wait, and reports whether it has any bound.
-func (u *Upstream) startClock(complete func() bool) bool {
-	if u.cause == nil && complete == nil {
+func (b *TimedBody) startClock(complete func() bool) bool {
+	if b.cause == nil && complete == nil {
 		return false
 	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.since, u.complete = time.Now(), complete
-	u.setTimer(0)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.since, b.complete = time.Now(), complete
+	b.setTimer(0)
 	return true
 }
 
-func (u *Upstream) stopClock() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.timer.Stop()
-	u.left -= time.Since(u.since)
-	u.since = time.Time{}
+func (b *TimedBody) stopClock() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.timer.Stop()
+	b.left -= time.Since(b.since)
+	b.since = time.Time{}
 }
 
 // setTimer has tick called at the next bound of a wait that has lasted so long.
-func (u *Upstream) setTimer(waited time.Duration) {
-	bound := u.left
-	if u.complete != nil && (u.cause == nil || EndGrace < bound) {
+func (b *TimedBody) setTimer(waited time.Duration) {
+	bound := b.left
+	if b.complete != nil && (b.cause == nil || EndGrace < bound) {
 		bound = EndGrace
 	}
-	if u.timer == nil {
-		u.timer = time.AfterFunc(bound-waited, u.tick)
+	if b.timer == nil {
+		b.timer = time.AfterFunc(bound-waited, b.tick)
 	} else {
-		u.timer.Reset(bound - waited)
+		b.timer.Reset(bound - waited)
 	}
 }
 
-func (u *Upstream) tick() {
-	if u.expire() {
-		u.Close()
+func (b *TimedBody) tick() {
+	if b.expire() {
+		b.Close()
 	}
 }
 
 // expire reports whether the current wait has reached a bound. While it holds the
 // lock, the reading goroutine cannot return from its read.
-func (u *Upstream) expire() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.since.IsZero() {
+func (b *TimedBody) expire() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.since.IsZero() {
 		return false
 	}
-	waited := time.Since(u.since)
-	if u.cause != nil && waited >= u.left {
-		u.expired = u.cause
+	waited := time.Since(b.since)
+	if b.cause != nil && waited >= b.left {
+		b.expired = b.cause
 		return true
 	}
-	if u.complete != nil && waited >= EndGrace {
-		if u.complete() {
-			u.expired = errGraceOver
+	if b.complete != nil && waited >= EndGrace {
+		if b.complete() {
+			b.expired = errGraceOver
 			return true
 		}
-		u.complete = nil
+		b.complete = nil
 	}
-	if u.cause != nil || u.complete != nil {
-		u.setTimer(waited)
+	if b.cause != nil || b.complete != nil {
+		b.setTimer(waited)
 	}
 	return false
 }

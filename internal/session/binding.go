@@ -1,0 +1,225 @@
+package session
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+)
+
+// A Binding ties one request to its session, if it has one: it knows which generation
+// the request goes to, and where its reply has got to. One goroutine at a time uses
+// it, and it must not be copied once bound.
+type Binding struct {
+	Session *Session // Session is nil if there is none, or it is unknown.
+
+	generation *Generation
+	cursor     Cursor
+
+	store    *Store
+	began    CookieVersion // began is when the client wrote the request's headers.
+	clientID string
+	req      *request.Request
+	own      bool    // The request is the transport's, so no client will ask about it.
+	entered  *ledger // entered is set once a ledger knows the request.
+	cookies  Jar     // cookies has those that this request's own exchanges have set.
+	reported int     // reported is the session's last reported loss when the request began.
+}
+
+// Bind ties a client's request to s, which may be nil. Release must follow.
+func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
+	*b = Binding{Session: s, store: store, began: cookieVersion(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+	if req.Kind == request.GETStream {
+		b.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
+	}
+	if s != nil {
+		s.calls.Add(1)
+		b.reported = int(s.reported.Load())
+	}
+}
+
+// BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
+// The request has the headers of a client's that began at the given version of the cookies.
+func (b *Binding) BindOwn(s *Session, g *Generation, req *request.Request, began CookieVersion) {
+	*b = Binding{Session: s, generation: g, began: began, req: req, own: true, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+}
+
+// Release keeps of the ended request what the client may yet ask about.
+func (b *Binding) Release(silence Silence) {
+	if b.cursor.ID != "" {
+		b.EnterLedger()
+	}
+	if b.entered != nil {
+		b.entered.settle(b, b.req.Pending.All, b.cursor, silence)
+	}
+	if b.Session != nil && !b.own {
+		b.Session.calls.Add(-1)
+	}
+}
+
+// Generation returns the one that the request goes to, or nil if none has been picked.
+func (b *Binding) Generation() *Generation { return b.generation }
+
+// Use sends the request to g from now on.
+func (b *Binding) Use(g *Generation) { b.generation = g }
+
+// Cursor returns how far the reply has got.
+func (b *Binding) Cursor() Cursor { return b.cursor }
+
+// SwapCursor goes on from another cursor, and returns the old one.
+func (b *Binding) SwapCursor(at Cursor) (old Cursor) {
+	old, b.cursor = b.cursor, at
+	return old
+}
+
+// DropCursor forgets the last event id, and returns the old cursor.
+func (b *Binding) DropCursor() (old Cursor) {
+	return b.SwapCursor(Cursor{Generation: b.cursor.Generation})
+}
+
+// Began returns the version of the cookies at which the client wrote the request.
+func (b *Binding) Began() CookieVersion { return b.began }
+
+// ClientID returns the session id that the client sent.
+func (b *Binding) ClientID() string { return b.clientID }
+
+// ServerID returns the session id that the server is sent.
+func (b *Binding) ServerID() string {
+	if b.generation != nil {
+		return b.generation.ID
+	}
+	return b.ClientID()
+}
+
+// GenerationNumber returns the number of the request's generation.
+func (b *Binding) GenerationNumber() int {
+	if b.generation == nil {
+		return 0
+	}
+	return b.generation.N
+}
+
+// Pick chooses the generation for the next attempt. If that is being replaced, it
+// returns the recovery, which is worth waiting for.
+func (b *Binding) Pick() *Recovery {
+	current, staged, recovery := b.Session.state()
+	b.generation = current
+	if b.req.IsResponse() {
+		// A session that is not, or not yet, the current one may wait for this answer.
+		n, _ := untagRequestID(b.req.Messages[0].ID)
+		asker := b.Session.ledger.asker(n)
+		if staged != nil && staged.N == n {
+			asker = staged
+		}
+		if asker != nil {
+			b.generation = asker
+			return nil
+		}
+	}
+	if recovery != nil {
+		if b.req.Method() == mcp.Cancelled { // It is in time to stop its request's resend.
+			b.Session.ledger.cancel(b.req.Param(0, "requestId").Raw)
+		}
+		b.EnterLedger()
+	}
+	return recovery
+}
+
+// MissedLoss reports whether the request began before any call was told that the
+// session's state had been lost.
+func (b *Binding) MissedLoss() bool { return b.GenerationNumber() > b.reported }
+
+// ReportLoss notes that the request's caller is being told of that loss.
+func (b *Binding) ReportLoss() { b.Session.reportLoss(b.generation) }
+
+func (b *Binding) ledger() *ledger {
+	switch {
+	case b.entered != nil:
+		return b.entered
+	case b.Session != nil:
+		return &b.Session.ledger
+	}
+	return b.store.ledgers.Ensure(endpoint.CallerOf(b.req.HTTP))
+}
+
+// EnterLedger enters the request in the ledger, so that a cancellation can find it.
+func (b *Binding) EnterLedger() {
+	if b.own || b.req.Pending.Open() == 0 || b.req.Kind == request.Handshake {
+		return
+	}
+	b.entered = b.ledger()
+	b.entered.record(b.req.Pending.All, b.req.Method(), b.GenerationNumber())
+}
+
+// IsCancelled reports whether the client has cancelled its only request. Without a
+// session, the cancellation may have been another client's.
+func (b *Binding) IsCancelled() bool {
+	requests := b.req.Pending.All
+	return b.entered != nil && b.Session != nil && len(requests) == 1 && b.entered.isCancelled(requests[0].ID)
+}
+
+// AdoptAbandoned makes a GET the continuation of the reply that the client left at
+// its cursor, and reports whether there is one.
+func (b *Binding) AdoptAbandoned() (silence Silence, found bool) {
+	if b.cursor.ID == "" {
+		return Silence{}, false
+	}
+	left := b.ledger().takeAbandoned(b.cursor)
+	for _, sent := range left {
+		b.req.Continue(sent.method, sent.id, sent.wireID)
+		silence = sent.silence
+	}
+	return silence, len(left) > 0
+}
+
+// LearnHints reads which tools one page of a tools/list result calls safe to repeat.
+func (b *Binding) LearnHints(result []byte, firstPage bool) { b.ledger().learnHints(result, firstPage) }
+
+// ForgetHints drops the hints, as a change of the server's tools requires.
+func (b *Binding) ForgetHints() { b.ledger().forgetHints() }
+
+// IsHinted reports whether the server has called a tool safe to repeat.
+func (b *Binding) IsHinted(tool string) bool { return b.ledger().isHinted(tool) }
+
+// KeepCookies takes the cookies of a response.
+func (b *Binding) KeepCookies(h http.Header) { b.keepCookies(h, b.own) }
+
+// HideCookies notes that the client will not see a response whose cookies were kept.
+func (b *Binding) HideCookies(h http.Header) { b.keepCookies(h, true) }
+
+func (b *Binding) keepCookies(h http.Header, hidden bool) {
+	lines := h["Set-Cookie"]
+	if len(lines) == 0 {
+		return
+	}
+	set := parseCookies(b.req.HTTP, lines, hidden)
+	b.cookies = b.cookies.with(set)
+	if b.generation != nil {
+		b.generation.keepCookies(set)
+	}
+}
+
+// Cookies returns those that go with the next attempt.
+func (b *Binding) Cookies() Jar {
+	if b.generation != nil {
+		return b.generation.Cookies()
+	}
+	return b.cookies
+}
+
+// ShowClient gives the header of a response the client's own session id, and the
+// cookies that were set behind its back.
+func (b *Binding) ShowClient(h http.Header) {
+	if b.ServerID() != b.ClientID() && mcp.Header(h, mcp.HeaderSession) != "" {
+		h.Set(mcp.HeaderSession, b.ClientID())
+	}
+	jar := b.Cookies()
+	if len(jar) == 0 {
+		return
+	}
+	if unseen := jar.unseen(b.req.HTTP.Header); len(unseen) > 0 {
+		h["Set-Cookie"] = slices.Concat(unseen, h["Set-Cookie"])
+	}
+}
