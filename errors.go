@@ -41,7 +41,7 @@ type HTTPError struct {
 	RequestID  string        // the gateway's, from X-Request-Id or the like
 
 	text   string
-	hidden *func() ([]byte, error) // fmt and encoders cannot see into a func
+	hidden func() ([]byte, error) // fmt and encoders cannot see into a func
 }
 
 // Error says what failed, after how many attempts, and with which status.
@@ -55,7 +55,7 @@ func (e *HTTPError) BodyPrefix() []byte {
 	if e.hidden == nil {
 		return nil
 	}
-	body, _ := (*e.hidden)()
+	body, _ := e.hidden()
 	return bytes.Clone(body)
 }
 
@@ -64,7 +64,7 @@ func (e *HTTPError) Unwrap() error {
 	if e.hidden == nil {
 		return nil
 	}
-	_, err := (*e.hidden)()
+	_, err := e.hidden()
 	return err
 }
 
@@ -108,6 +108,6 @@ func asPrintableError(f *fault.Failure) error {
 	hidden := func() ([]byte, error) { return body, cause }
 	return &HTTPError{
 		StatusCode: f.Status, Method: f.Call.Method, Attempts: f.Call.Attempts, RetryAfter: f.RetryAfter,
-		RequestID: fault.RequestID(f.Header), text: text, hidden: &hidden,
+		RequestID: fault.RequestID(f.Header), text: text, hidden: hidden,
 	}
 }

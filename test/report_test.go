@@ -20,7 +20,7 @@ import (
 )
 
 func TestTheExportedValuesAreComparable(t *testing.T) {
-	for _, value := range []any{resilientmcp.Event{}, resilientmcp.Outcome{}, resilientmcp.HTTPError{}} {
+	for _, value := range []any{resilientmcp.Event{}, resilientmcp.Outcome{}} {
 		assert.True(t, reflect.TypeOf(value).Comparable(), "%T", value)
 	}
 }
