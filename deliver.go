@@ -96,9 +96,10 @@ func (d delivery) Adopt(x *send.Exchange) *http.Response {
 // Fail gives each kind of request the failure that its client handles well.
 func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 	r := d.call.Request
+	f = d.call.Record.Describe(f)
 	switch {
-	case f.Cause == fault.CauseAborted:
-		return nil, f.Err
+	case f.Cause() == fault.CauseAborted:
+		return nil, f.Err()
 	case d.keepsStatus(f):
 		return d.passStatus(f), nil
 	case r.Kind.Negotiates():
@@ -112,12 +113,12 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 // keepsStatus reports whether the client acts on the status of f.
 func (d delivery) keepsStatus(f *fault.Failure) bool {
 	switch {
-	case f.Cause == fault.CauseLost:
+	case f.Cause() == fault.CauseLost:
 		return !d.call.IsRecoverable()
-	case f.Status/100 == 4 && f.Status != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
+	case f.Status()/100 == 4 && f.Status() != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
 		return true
 	}
-	return f.Cause == fault.CauseActionable
+	return f.Cause() == fault.CauseActionable
 }
 
 func (d delivery) errorResponses(f *fault.Failure) []byte {
@@ -136,16 +137,16 @@ func (d delivery) passStatus(f *fault.Failure) *http.Response {
 		body = d.errorResponses(f)
 	case f.IsChallenge() && r.Kind == request.Message:
 		body = jsonrpc.NewError(`"notification"`, f.ErrorMember(secrets)) // go-sdk needs some id.
-	case f.RPC != nil && r.Kind != request.OAuth:
-		id := f.RPCID
+	case f.RPC() != nil && r.Kind != request.OAuth:
+		id := f.RPCID()
 		if req := r.Pending.Find(id); req != nil {
 			id = req.ID
 		}
-		body = jsonrpc.NewError(id, jsonrpc.Encode(secrets.RedactError(f.RPC)))
+		body = jsonrpc.NewError(id, jsonrpc.Encode(secrets.RedactError(f.RPC())))
 	default:
-		body, mediaType = oauthErrorBody(f.Body, secrets)
+		body, mediaType = oauthErrorBody(f.Body(), secrets)
 	}
-	h := f.Header.Clone()
+	h := f.Header().Clone()
 	if h == nil {
 		h = http.Header{}
 	}
@@ -154,25 +155,25 @@ func (d delivery) passStatus(f *fault.Failure) *http.Response {
 	mcp.SetHeader(h, "Content-Type", mediaType)
 	h.Del("Set-Cookie") // The call has kept them.
 	d.call.Binding.ShowClient(h)
-	return send.NewResponse(d.origin, f.Status, h, body)
+	return send.NewResponse(d.origin, f.Status(), h, body)
 }
 
 // asHTTPError fails a handshake or an OAuth request. http.Client puts the URL
 // around every error, so a URL that may hold secrets gets a response instead.
 func (d delivery) asHTTPError(f *fault.Failure) (*http.Response, error) {
 	r := d.call.Request
-	if u := r.HTTP.URL; f.Status == 0 || u.RawQuery == "" && u.User == nil {
+	if u := r.HTTP.URL; f.Status() == 0 || u.RawQuery == "" && u.User == nil {
 		return nil, asError(f)
 	}
-	status, body := f.Status, oauthFailureBody(f)
+	status, body := f.Status(), oauthFailureBody(f)
 	if r.Kind == request.Handshake {
 		body = d.errorResponses(f)
-	} else if f.Cause == fault.CauseReply {
+	} else if f.Cause() == fault.CauseReply {
 		status = http.StatusBadGateway
 	}
 	// It has no cookies: they could make the initialize after a probe look like another user's.
 	h := http.Header{"Content-Type": {mcp.JSON}}
-	if f.RetryAfter > 0 {
+	if f.RetryAfter() > 0 {
 		h.Set("Retry-After", strconv.FormatInt(f.RetryAfterSeconds(), 10))
 	}
 	return send.NewResponse(d.origin, status, h, body), nil

@@ -63,20 +63,24 @@ func (h handshake) probe() (*http.Response, error) {
 	cause, earlier := f, c.Record.LastFault()
 	switch {
 	case earlier == nil:
-	case errors.Is(f.Err, fault.ErrResendsOver):
+	case errors.Is(f.Err(), fault.ErrResendsOver):
 		f, cause = earlier, earlier
 	case f.IsDeadline():
 		cause = earlier
 	}
 	switch {
 	case cause.IsChallenge(): // A login may change the answer.
-	case cause.Cause == fault.CauseActionable && !cause.IsBotChallenge():
+	case cause.Cause() == fault.CauseActionable && !cause.IsBotChallenge():
 		h.probes.Forget(h.prober())
 	case h.policy.allowsFallback, mayBeLegacyServer(cause):
-		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause})
+		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: c.Record.Describe(cause)})
 	default:
-		cause.Reason += " (no fallback to initialize without " + defaults.OptionNamesIn(c.Request.HTTP.Context()).ProtocolFallback + ")"
-		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: *cause, Blocks: true})
+		explained := cause.Because(cause.Reason() + " (no fallback to initialize without " + defaults.OptionNamesIn(c.Request.HTTP.Context()).ProtocolFallback + ")")
+		if f == cause {
+			f = explained
+		}
+		cause = explained
+		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: c.Record.Describe(cause), Blocks: true})
 	}
 	if cause.IsUnusableReply() {
 		// An error in band lets the client fall back.
@@ -90,7 +94,7 @@ func (h handshake) probe() (*http.Response, error) {
 // mayBeLegacyServer reports whether some servers fail every probe so: with a 2xx
 // that has no response, a firewall's 403, or no answer at all.
 func mayBeLegacyServer(f *fault.Failure) bool {
-	return f.IsUnusableReply() || f.IsBotChallenge() || f.Cause == fault.CauseAborted || errors.Is(f.Err, fault.ErrAttemptTimeout)
+	return f.IsUnusableReply() || f.IsBotChallenge() || f.Cause() == fault.CauseAborted || errors.Is(f.Err(), fault.ErrAttemptTimeout)
 }
 
 func (h handshake) initialize() (*http.Response, error) {
@@ -98,11 +102,11 @@ func (h handshake) initialize() (*http.Response, error) {
 	probe, failed := h.takeFailedProbe()
 	if failed && probe.Blocks {
 		defer c.End()
-		c.Record.Conclude(&probe.Failure) // The observers have heard of it.
-		return h.Fail(&probe.Failure)
+		c.Record.Conclude(probe.Failure) // The observers have heard of it.
+		return h.Fail(probe.Failure)
 	}
 	if failed {
-		c.Record.Emit(send.EventFallback, &probe.Failure, 0)
+		c.Record.Emit(send.EventFallback, probe.Failure, 0)
 	}
 
 	offered := r.Param(0, "protocolVersion")

@@ -54,8 +54,8 @@ func (p *reporter) Progress(r *request.Request, s send.Status) {
 	}
 	outcome := Outcome{StatusCode: s.Code, Attempts: s.Attempts, MayHaveRun: true, RequestID: fault.RequestID(s.Header)}
 	if f := s.Failure; f != nil {
-		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status, f.Call.Attempts, f.RetryAfter
-		outcome.MayHaveRun, outcome.Err = f.Call.MayHaveRun, asError(f)
+		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status(), f.Call().Attempts, f.RetryAfter()
+		outcome.MayHaveRun, outcome.Err = f.Call().MayHaveRun, asError(f)
 	}
 	tracker.record(outcome)
 }

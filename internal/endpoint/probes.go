@@ -26,7 +26,7 @@ type Prober struct {
 
 // A FailedProbe is a probe that says nothing of the server's protocol version.
 type FailedProbe struct {
-	Failure fault.Failure
+	Failure *fault.Failure
 	Blocks  bool // The initialize that follows is to fail unsent.
 }
 
@@ -48,8 +48,7 @@ func (p *failedProbes) awaited() bool { return p.count > 0 && !time.Now().After(
 
 // Remember keeps a probe for one initialize.
 func (ps *Probes) Remember(who Prober, probe FailedProbe) {
-	f := &probe.Failure
-	f.Header, f.RPC, f.Body = fault.RequestIDHeader(f.Header), nil, fault.BodyPrefix(f.Body)
+	probe.Failure = probe.Failure.Trimmed()
 
 	p := ps.failed.Ensure(who)
 	p.mu.Lock()

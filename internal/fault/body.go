@@ -20,33 +20,39 @@ type handlerMarks struct {
 
 func (m handlerMarks) any() bool { return m.message || m.ownID }
 
-// findResponse notes the first sound JSON-RPC error in the body, which may be JSON
-// or SSE, and returns the signs that a handler wrote it.
-func (f *Failure) findResponse(q Question, a Answer) (marks handlerMarks) {
+// An errorBody is what the body of an error response holds.
+type errorBody struct {
+	handlerMarks
+	rpc   *jsonrpc.Error // rpc is its first sound JSON-RPC error.
+	rpcID string
+}
+
+// readErrorBody reads a body that may be JSON or SSE.
+func readErrorBody(isOwnID func(id string) bool, a Answer) (found errorBody) {
 	label := mcp.MediaType(a.Header)
 	unfinished := a.Truncated && (label == mcp.JSON || label == mcp.SSE)
 	for v := range values(a.Body) {
 		unfinished = unfinished && !v.whole
 		for _, m := range v.msgs {
-			hasOwnID, hasError := q.IsOwnID(m.ID), m.Error.Exists()
+			hasOwnID, hasError := isOwnID(m.ID), m.Error.Exists()
 			isRPC := m.IsRPC || hasOwnID
 			isResult := m.Result.Exists() && !hasError
 			isServerMessage := m.IsRPC && m.HasMethod && !hasError && !hasOwnID
 			mayBeCutResult := a.Truncated && !v.whole && (isRPC || isResult)
 			if isServerMessage || isRPC && isResult || mayBeCutResult {
-				marks.message = true
+				found.message = true
 			}
 			if hasError && hasOwnID {
-				marks.ownID = true
+				found.ownID = true
 			}
-			if v.whole && m.IsRPC && hasError && f.RPC == nil {
-				f.RPC, f.RPCID = jsonrpc.ParseError(m.Error.In(v.data)), string(m.IDAt.In(v.data))
+			if v.whole && m.IsRPC && hasError && found.rpc == nil {
+				found.rpc, found.rpcID = jsonrpc.ParseError(m.Error.In(v.data)), string(m.IDAt.In(v.data))
 			}
 		}
 	}
 	// A body that was cut before its first whole value may have held the request's id.
-	marks.ownID = marks.ownID || unfinished
-	return marks
+	found.ownID = found.ownID || unfinished
+	return found
 }
 
 // A value is what could be made out of one JSON value, which lies in data.

@@ -38,30 +38,73 @@ const (
 	KnownRefusal           // An SDK or a router turned the request away.
 )
 
-// A Failure is an attempt that went wrong.
+// A Failure is an attempt that went wrong. It never changes once it has left this package.
 type Failure struct {
-	Cause  Cause
-	Reason string // Reason says what happened, as a clause that holds no secret.
-	Err    error  // Err comes from the context, the base transport or a clock.
-	Flaw   error  // Flaw names what a 2xx brought in place of the response.
+	cause  Cause
+	reason string
+	err    error
+	flaw   error
 
-	Status     int
-	Header     http.Header
-	Body       []byte
-	RPC        *jsonrpc.Error // RPC is the server's own error, if the body is one.
-	RPCID      string
-	RetryAfter time.Duration
+	status     int
+	header     http.Header
+	body       []byte
+	rpc        *jsonrpc.Error
+	rpcID      string
+	retryAfter time.Duration
 
-	NotRun    bool // There is proof that the attempt did not run.
-	Suspicion Suspicion
-	Retry     RetryDecision
+	notRun    bool // Only proof.go sets it.
+	suspicion Suspicion
+	retry     RetryDecision
 
-	Cut         bool // An event stream ended.
-	Superfluous bool // The message is no longer needed, so nothing is lost.
-
-	// Call is set once the failure is known to the call that it belongs to.
-	Call Call
+	cut         bool
+	superfluous bool
+	call        Call
 }
+
+// Cause returns the class of the failure.
+func (f *Failure) Cause() Cause { return f.cause }
+
+// Reason says what happened, as a clause that holds no secret.
+func (f *Failure) Reason() string { return f.reason }
+
+// Err returns the error of the context, the base transport or a clock, if one is the cause.
+func (f *Failure) Err() error { return f.err }
+
+// Flaw names what a 2xx brought in place of the response.
+func (f *Failure) Flaw() error { return f.flaw }
+
+// Status returns that of the response, or zero if none came.
+func (f *Failure) Status() int { return f.status }
+
+// Header returns the response's, which must not be modified.
+func (f *Failure) Header() http.Header { return f.header }
+
+// Body returns the start of the response's, which must not be modified.
+func (f *Failure) Body() []byte { return f.body }
+
+// RPC returns the server's own error, if the body is one.
+func (f *Failure) RPC() *jsonrpc.Error { return f.rpc }
+
+// RPCID returns the id under which that error came.
+func (f *Failure) RPCID() string { return f.rpcID }
+
+// RetryAfter returns the wait that the server has asked for, or zero.
+func (f *Failure) RetryAfter() time.Duration { return f.retryAfter }
+
+// Suspicion returns what the answer suggests about the session.
+func (f *Failure) Suspicion() Suspicion { return f.suspicion }
+
+// Retry returns how a resend would fare.
+func (f *Failure) Retry() RetryDecision { return f.retry }
+
+// IsCut reports whether an event stream has ended.
+func (f *Failure) IsCut() bool { return f.cut }
+
+// IsSuperfluous reports whether the message is no longer needed, so that nothing is lost.
+func (f *Failure) IsSuperfluous() bool { return f.superfluous }
+
+// Call returns what [Failure.In] has added.
+func (f *Failure) Call() Call { return f.call }
 
 // A RetryDecision is how a resend would fare.
 type RetryDecision uint8
@@ -100,113 +143,70 @@ type timeoutError string
 func (e timeoutError) Error() string { return string(e) }
 func (timeoutError) Timeout() bool   { return true }
 
-// Aborted is the failure of an attempt that its context or the base ended.
-func Aborted(err error) *Failure {
-	return &Failure{Cause: CauseAborted, Reason: "the base transport or the context ended it", Err: err, Retry: Final}
-}
-
-// Interrupted is the failure of a call that err ended while no attempt was under way.
-func Interrupted(err error) *Failure {
-	f := Aborted(err)
-	f.NotRun = true
-	return f
-}
-
-// NotSent is the failure of a request that the transport keeps back.
-func NotSent(reason string) *Failure {
-	return &Failure{Cause: CauseLocal, Reason: reason, NotRun: true, Retry: Final}
-}
-
-// Expired is the failure of an exchange whose clock ran out with cause.
-func Expired(cause error) *Failure {
-	if errors.Is(cause, ErrSilent) {
-		return &Failure{Cause: CauseReply, Reason: "the server sent " + cause.Error(), Flaw: cause, Cut: true}
-	}
-	return &Failure{Cause: CauseNetwork, Reason: cause.Error(), Err: cause}
-}
-
-// With returns a copy of f that has another retry decision, and raises no suspicion.
-func (f *Failure) With(retry RetryDecision) *Failure {
-	changed := *f
-	changed.Retry, changed.Suspicion = retry, NoSuspicion
-	return &changed
-}
-
-// WithoutSuspicion returns a copy of f that does not suggest a lost session.
-func (f *Failure) WithoutSuspicion() *Failure { return f.With(f.Retry) }
-
-// AsLoss is [Failure.With] for an answer that has proved to mean a lost session.
-func (f *Failure) AsLoss(retry RetryDecision) *Failure {
-	lost := f.With(retry)
-	lost.Cause = CauseLost
-	lost.Reason = "the server does not know the session (" + StatusText(f.Status) + ")"
-	return lost
-}
-
 // IsDeadline reports whether the context's deadline has ended the attempt.
 func (f *Failure) IsDeadline() bool {
-	return f.Cause == CauseAborted && errors.Is(f.Err, context.DeadlineExceeded)
+	return f.cause == CauseAborted && errors.Is(f.err, context.DeadlineExceeded)
 }
 
 // IsChallenge reports whether the answer asks the client to log in.
 func (f *Failure) IsChallenge() bool {
-	return f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden && f.hasChallengeHeader()
+	return f.status == http.StatusUnauthorized || f.status == http.StatusForbidden && f.hasChallengeHeader()
 }
 
-func (f *Failure) hasChallengeHeader() bool { return f.Header.Get("WWW-Authenticate") != "" }
+func (f *Failure) hasChallengeHeader() bool { return f.header.Get("WWW-Authenticate") != "" }
 
 // IsBotChallenge reports whether the answer is a 403 such as a CDN gives, and not the server.
 func (f *Failure) IsBotChallenge() bool {
-	return f.Status == http.StatusForbidden && f.RPC == nil && !f.hasChallengeHeader()
+	return f.status == http.StatusForbidden && f.rpc == nil && !f.hasChallengeHeader()
 }
 
 // IsUnusableReply reports whether a 2xx came whole, and without the response.
-func (f *Failure) IsUnusableReply() bool { return f.Cause == CauseReply && f.Err == nil }
+func (f *Failure) IsUnusableReply() bool { return f.cause == CauseReply && f.err == nil }
 
 // IsPlainNotFound reports whether the answer is a 404 such as a proxy gives during a redeploy.
-func (f *Failure) IsPlainNotFound() bool { return f.Status == http.StatusNotFound && f.RPC == nil }
+func (f *Failure) IsPlainNotFound() bool { return f.status == http.StatusNotFound && f.rpc == nil }
 
 // IsOrderlyEnd reports whether the server itself ended an event stream.
-func (f *Failure) IsOrderlyEnd() bool { return f.Cut && f.Err == nil }
+func (f *Failure) IsOrderlyEnd() bool { return f.cut && f.err == nil }
 
 // IsIdleCut reports whether a connection that lasted so long was ended by a
 // gateway's idle timer, and not by a fault.
 func (f *Failure) IsIdleCut(lasted time.Duration) bool {
-	cut := f.Cut || f.Cause == CauseNetwork && !f.NotRun ||
-		f.Status == http.StatusBadGateway || f.Status == http.StatusGatewayTimeout
+	cut := f.cut || f.cause == CauseNetwork && !f.notRun ||
+		f.status == http.StatusBadGateway || f.status == http.StatusGatewayTimeout
 	return cut && lasted >= 2*time.Second
 }
 
 // isBusy reports whether the status asks a stream to come back later. A 409 means
 // that the server has yet to notice the end of the last one.
 func (f *Failure) isBusy() bool {
-	return IsPassing4xx(f.Status) || f.Status == http.StatusConflict
+	return IsPassing4xx(f.status) || f.status == http.StatusConflict
 }
 
 // RefusesStream reports whether the status refuses a stream, and is not about a passing state.
 func (f *Failure) RefusesStream() bool {
-	return f.Status/100 == 4 && !f.isBusy() || f.Status == http.StatusNotImplemented
+	return f.status/100 == 4 && !f.isBusy() || f.status == http.StatusNotImplemented
 }
 
 // RefusesResume reports whether a failure leaves no hope for the rest of a reply.
 func (f *Failure) RefusesResume() bool {
 	switch {
-	case f.Retry == Final, errors.Is(f.Err, ErrAttemptTimeout), errors.Is(f.Err, ErrResumeTimeout):
+	case f.retry == Final, errors.Is(f.err, ErrAttemptTimeout), errors.Is(f.err, ErrResumeTimeout):
 		return true
-	case f.Cause == CauseStatus:
+	case f.cause == CauseStatus:
 		// A 500 is Python's word for an unknown event id.
-		return f.Status <= http.StatusNotImplemented && !f.isBusy()
+		return f.status <= http.StatusNotImplemented && !f.isBusy()
 	}
-	return !f.Cut && f.Cause != CauseNetwork
+	return !f.cut && f.cause != CauseNetwork
 }
 
 // IsAnswer reports whether the server has dealt with the request, if only to reject it.
 func (f *Failure) IsAnswer() bool {
-	return f.Status/100 == 4 && !IsPassing4xx(f.Status) && !f.IsPlainNotFound()
+	return f.status/100 == 4 && !IsPassing4xx(f.status) && !f.IsPlainNotFound()
 }
 
 // IsOutage reports whether a failure says that the whole endpoint is out of reach,
 // and not that one method or one caller is in trouble.
 func (f *Failure) IsOutage() bool {
-	return f.Cause == CauseNetwork || IsTroubleStatus(f.Status) || f.IsPlainNotFound()
+	return f.cause == CauseNetwork || IsTroubleStatus(f.status) || f.IsPlainNotFound()
 }

@@ -63,8 +63,8 @@ func TestWhatAnAnswerProves(t *testing.T) {
 		"a gateway that is unheard": {answer(503, "no healthy upstream"), false, NoSuspicion},
 	} {
 		f := Judge(toolCall, tc.answer)
-		assert.Equal(t, tc.notRun, f.NotRun, name)
-		assert.Equal(t, tc.suspicion, f.Suspicion, name)
+		assert.Equal(t, tc.notRun, f.notRun, name)
+		assert.Equal(t, tc.suspicion, f.suspicion, name)
 	}
 }
 
@@ -106,9 +106,9 @@ func TestNextNeverResendsAWriteWithoutProof(t *testing.T) {
 		for retry := AskPolicy; retry <= Immediate; retry++ {
 			for bits := range 1 << 8 {
 				bit := func(n int) bool { return bits>>n&1 == 1 }
-				f := &Failure{Cause: cause, Retry: retry}
+				f := &Failure{cause: cause, retry: retry}
 				if bit(0) {
-					f.Suspicion = Doubt
+					f.suspicion = Doubt
 				}
 				step := Next(f, CallState{
 					Single: bit(1), MayCheckSession: bit(2), SeeksReplica: bit(3), Resumable: bit(4), Resendable: bit(5), MayResendNow: bit(6),
@@ -139,8 +139,8 @@ func TestWhatAnErrorProves(t *testing.T) {
 		"the context's":          {goAway, Aborted(context.Canceled), Trace{Dialed: true}, CauseAborted, false},
 	} {
 		f := JudgeError(tc.err, tc.ended, tc.trace)
-		assert.Equal(t, tc.cause, f.Cause, name)
-		assert.Equal(t, tc.notRun, f.NotRun, name)
+		assert.Equal(t, tc.cause, f.cause, name)
+		assert.Equal(t, tc.notRun, f.notRun, name)
 	}
 }
 

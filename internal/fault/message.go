@@ -24,12 +24,12 @@ func BodyPrefix(body []byte) []byte { return bytes.Clone(body[:min(len(body), bo
 
 // Summary is the start of every error's sentence.
 func (f *Failure) Summary() string {
-	text := f.Call.Subject + " failed"
-	if f.Call.Attempts > 1 {
-		text += fmt.Sprintf(" after %d attempts", f.Call.Attempts)
+	text := f.call.Subject + " failed"
+	if f.call.Attempts > 1 {
+		text += fmt.Sprintf(" after %d attempts", f.call.Attempts)
 	}
-	text += ": " + f.Reason
-	if f.RetryAfter > 0 {
+	text += ": " + f.reason
+	if f.retryAfter > 0 {
 		text += fmt.Sprintf(", and asked to retry after %d s", f.RetryAfterSeconds())
 	}
 	return text
@@ -49,11 +49,11 @@ type Data struct {
 // stands if it came with a 4xx. With a 5xx it is wrapped, so that mayHaveRun
 // survives and no framework resends the call because of its code.
 func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
-	own := secrets.RedactError(f.RPC)
-	if own != nil && (f.Status < 500 || f.Cause == CauseActionable) {
+	own := secrets.RedactError(f.rpc)
+	if own != nil && (f.status < 500 || f.cause == CauseActionable) {
 		return jsonrpc.Encode(own)
 	}
-	if f.Call.Method == mcp.Discover || f.Call.Method == mcp.Initialize {
+	if f.call.Method == mcp.Discover || f.call.Method == mcp.Initialize {
 		own = nil
 	}
 
@@ -63,17 +63,17 @@ func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
 		text += fmt.Sprintf(" (%.*s)", maxQuotedMessage, strings.Join(strings.Fields(own.Message), " "))
 	}
 	switch {
-	case f.Call.IsRead:
+	case f.call.IsRead:
 		// Frameworks list tools after a call, and pass this message off as the call's.
 		text += "."
-	case f.Call.MayHaveRun:
+	case f.call.MayHaveRun:
 		text += "; it may have run."
 	default:
 		text += "; it did not run."
 	}
-	data := Data{f.Call.Method, f.Status, f.Call.Attempts, f.RetryAfterSeconds(), f.Call.MayHaveRun, own}
+	data := Data{f.call.Method, f.status, f.call.Attempts, f.RetryAfterSeconds(), f.call.MayHaveRun, own}
 	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: text, Data: jsonrpc.Encode(data)})
 }
 
 // RetryAfterSeconds rounds RetryAfter up.
-func (f *Failure) RetryAfterSeconds() int64 { return int64(math.Ceil(f.RetryAfter.Seconds())) }
+func (f *Failure) RetryAfterSeconds() int64 { return int64(math.Ceil(f.retryAfter.Seconds())) }

@@ -1,7 +1,6 @@
 package fault
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -33,42 +32,31 @@ type NotSentError struct{ Err error }
 func (e *NotSentError) Error() string { return e.Err.Error() }
 func (e *NotSentError) Unwrap() error { return e.Err }
 
-// net/http exports no type for these errors. Should a text change, such a request
-// fails as one that may have run.
-var (
-	fromNetHTTP = regexp.MustCompile(`net/http: |http2: |http: server closed|stream error: |connection error: `)
-
-	// turnedAway matches what an HTTP/2 connection that is winding down says of a
-	// request that it did not take. REFUSED_STREAM is not among them: HAProxy sends
-	// that after it has forwarded the request.
-	turnedAway = regexp.MustCompile(`graceful shutdown GOAWAY|cannot rewind body after connection loss` +
-		`|http2: client conn (not usable|could not be established)`)
-)
+// fromNetHTTP matches the errors for which net/http exports no type.
+var fromNetHTTP = regexp.MustCompile(`net/http: |http2: |http: server closed|stream error: |connection error: `)
 
 // JudgeError says what an error from the base transport proves. If the context or
 // the exchange's clock has ended the attempt, ended is why.
 func JudgeError(err error, ended *Failure, trace Trace) *Failure {
-	f := ended
-	reason, retry := describeNetworkError(err)
+	f := &Failure{cause: CauseNetwork, err: err}
+	f.reason, f.retry = describeNetworkError(err)
 	var unsent *NotSentError
 	switch {
+	case ended != nil:
+		*f = *ended
 	case errors.As(err, &unsent):
-		f = cmp.Or(f, &Failure{Cause: CauseLocal, Reason: unsent.Error(), Err: err, Retry: Final})
-		f.NotRun = true
-		return f
-	case f != nil:
+		f.cause, f.reason, f.retry = CauseLocal, unsent.Error(), Final
 	case errors.Is(err, netguard.ErrPrivateAddress):
 		f = Aborted(err)
-	case trace.Dialed && trace.Writes <= 1 && turnedAway.MatchString(err.Error()):
-		return &Failure{Cause: CauseNetwork, Reason: "the connection was shutting down", Err: err, NotRun: true, Retry: Immediate}
-	case reason != "":
-		f = &Failure{Cause: CauseNetwork, Reason: reason, Err: err, Retry: retry}
+	case wasTurnedAway(err, trace):
+		f.reason, f.retry = "the connection was shutting down", Immediate
+	case f.reason != "":
 	case trace.Dialed && (!trace.Heard || fromNetHTTP.MatchString(err.Error())):
-		f = &Failure{Cause: CauseNetwork, Reason: "the connection failed", Err: err}
+		f.reason = "the connection failed"
 	default:
 		f = Aborted(err)
 	}
-	f.NotRun = trace.Unconnected
+	f.proveByConnection(err, trace)
 	return f
 }
 

@@ -1,9 +1,5 @@
 package fault
 
-import (
-	"net/http"
-)
-
 // A Step is what a call does after a failure.
 type Step uint8
 
@@ -39,45 +35,25 @@ type CallState struct {
 // Next says what follows from a failure. No write is sent again unless it says
 // so, which is what keeps a side effect from happening twice.
 func Next(f *Failure, s CallState) Step {
-	lostUnchecked := f.Cause == CauseLost && f.Retry == AskPolicy
-	mayHaveRun := s.MayHaveRun || !f.NotRun
+	lostUnchecked := f.cause == CauseLost && f.retry == AskPolicy
+	mayHaveRun := s.MayHaveRun || !f.notRun
 	switch {
-	case f.Cause == CauseAborted:
+	case f.cause == CauseAborted:
 		return GiveUp
-	case f.Suspicion == KnownRefusal && s.SeeksReplica && s.Resendable:
+	case f.suspicion == KnownRefusal && s.SeeksReplica && s.Resendable:
 		return ResendNow
 	case s.Single:
 		return GiveUp
 	case s.Resumable:
 		return Resume
-	case f.Suspicion != NoSuspicion && s.MayCheckSession:
+	case f.suspicion != NoSuspicion && s.MayCheckSession:
 		return CheckSession
-	case f.Retry == Final, !s.Resendable, lostUnchecked, f.Cause == CauseResponse:
+	case f.retry == Final, !s.Resendable, lostUnchecked, f.cause == CauseResponse:
 		return GiveUp
 	case mayHaveRun && !s.Repeatable():
 		return GiveUp
-	case f.Retry == Immediate && s.MayResendNow:
+	case f.retry == Immediate && s.MayResendNow:
 		return ResendNow
 	}
 	return BackOff
-}
-
-// OfRecovery returns what the failure of a step of recovery means for a request
-// that waited for it.
-func OfRecovery(step *Failure) *Failure {
-	f := step.With(AskPolicy)
-	f.RPC, f.NotRun = nil, true
-	f.Reason = "the session was lost and could not be recovered: " + f.Reason
-	switch {
-	case f.Cause == CauseAborted, step.Cause == CauseActionable && f.IsChallenge():
-		f.Retry = Final
-	case f.Cause == CauseLost, f.Status == http.StatusNotFound:
-		// A proxy's 404 looks like a lost session, and passes.
-		f.Cause, f.Retry = CauseStatus, Transient
-	case f.Cause == CauseActionable, f.Cause == CauseResponse:
-		f.Cause, f.Retry = CauseStatus, Final
-	case step.Retry != Immediate:
-		f.Retry = step.Retry
-	}
-	return f
 }

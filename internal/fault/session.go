@@ -29,10 +29,10 @@ var knownRefusals = []refusal{
 }
 
 func (f *Failure) isKnownRefusal() bool {
-	if f.RPC != nil {
-		return f.RPC.Code != 0 && slices.Contains(knownRefusals, refusal{f.Status, f.RPC.Code, f.RPC.Message})
+	if f.rpc != nil {
+		return f.rpc.Code != 0 && slices.Contains(knownRefusals, refusal{f.status, f.rpc.Code, f.rpc.Message})
 	}
-	return slices.Contains(knownRefusals, refusal{f.Status, 0, string(bytes.TrimSpace(f.Body))})
+	return slices.Contains(knownRefusals, refusal{f.status, 0, string(bytes.TrimSpace(f.body))})
 }
 
 // sessionWords is wide on purpose, for a match only raises doubt.
@@ -48,8 +48,8 @@ func SpeaksOfSession(e *jsonrpc.Error) bool {
 // ReadsAsLoss reports whether a failure looks like a lost session to a stream,
 // which has no call at stake and so needs no proof.
 func (f *Failure) ReadsAsLoss() bool {
-	saysSo := f.Status == http.StatusNotFound || f.Status == http.StatusGone || f.MentionsSession()
-	return f.Suspicion == KnownRefusal || f.Suspicion == Doubt && f.RefusesStream() && saysSo
+	saysSo := f.status == http.StatusNotFound || f.status == http.StatusGone || f.MentionsSession()
+	return f.suspicion == KnownRefusal || f.suspicion == Doubt && f.RefusesStream() && saysSo
 }
 
 // A Finding is what a check has shown of a session. A check is a harmless request
@@ -71,11 +71,11 @@ func Compare(prompt, check *Failure) Finding {
 	switch {
 	case check == nil:
 		return Answered
-	case check.Suspicion == NoSuspicion:
+	case check.suspicion == NoSuspicion:
 		return Unclear
 	case prompt.IsAlike(check):
 		return RefusedAlike
-	case check.Suspicion == KnownRefusal, check.Status == http.StatusNotFound:
+	case check.suspicion == KnownRefusal, check.status == http.StatusNotFound:
 		return Refused
 	}
 	return Unclear
@@ -102,11 +102,11 @@ func Tally(prompt *Failure, checks []*Failure) Finding {
 
 // IsAlike reports whether two answers say the same, numbers and methods aside.
 func (f *Failure) IsAlike(other *Failure) bool {
-	return f.Status == other.Status && f.wording() == other.wording()
+	return f.status == other.status && f.wording() == other.wording()
 }
 
 // MentionsSession reports whether the answer's body does.
-func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.Body) }
+func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.body) }
 
 // varying matches a word with a digit in it, for error pages carry times and ids,
 // and the name of a method, for some refusals quote the request's.
@@ -114,8 +114,8 @@ var varying = regexp.MustCompile(`[\w-]*[0-9][\w-]*|\bping\b|\b(tools|prompts|re
 
 // wording returns what two answers must share, beside their status, to be alike.
 func (f *Failure) wording() refusal {
-	if f.RPC != nil {
-		return refusal{code: f.RPC.Code, text: varying.ReplaceAllString(f.RPC.Message, "")}
+	if f.rpc != nil {
+		return refusal{code: f.rpc.Code, text: varying.ReplaceAllString(f.rpc.Message, "")}
 	}
-	return refusal{text: string(varying.ReplaceAll(f.Body, nil))}
+	return refusal{text: string(varying.ReplaceAll(f.body, nil))}
 }

@@ -48,65 +48,63 @@ type Question struct {
 // may be lost, and whether the client needs the status.
 func Judge(q Question, a Answer) *Failure {
 	f := &Failure{
-		Cause: CauseStatus, Reason: "the server answered " + StatusText(a.Status),
-		Status: a.Status, Header: a.Header, Body: a.Body, RetryAfter: retryAfter(a.Header, a.Received),
+		cause: CauseStatus, reason: "the server answered " + StatusText(a.Status),
+		status: a.Status, header: a.Header, body: a.Body, retryAfter: retryAfter(a.Header, a.Received),
 	}
-	marks := f.findResponse(q, a)
+	found := readErrorBody(q.IsOwnID, a)
+	f.rpc, f.rpcID = found.rpc, found.rpcID
+	marks := found.handlerMarks
 	fromHandler := marks.any()
-	fromLimiter := !marks.message && (!marks.ownID || a.Header.Get("Retry-After") != "")
 
 	switch {
 	case f.IsChallenge() && f.hasChallengeHeader():
-		f.Cause, f.NotRun = CauseActionable, !fromHandler
-	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && f.saysMethodUnknown():
-		f.Cause = CauseActionable
-	case a.Status == http.StatusTooManyRequests && fromLimiter:
-		f.NotRun = true
-	case (a.Status == http.StatusMisdirectedRequest || a.Status == http.StatusTooEarly) && !fromHandler:
-		f.NotRun = true
-	case f.RPC == nil && !fromHandler && q.Gateways.trust(a):
-		f.NotRun = true
+		f.cause = CauseActionable
+	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && SaysMethodUnknown(a.Status, a.Body):
+		f.cause = CauseActionable
+	case isTurnedAwayAtTheDoor(a.Status) && !fromHandler:
+	case f.rpc == nil && !fromHandler && q.Gateways.trust(a):
 		if a.Status < http.StatusInternalServerError { // No retry policy knows that such a status can pass.
-			f.Retry = Transient
+			f.retry = Transient
 		}
 	case q.HasSession && !fromHandler && !a.Truncated && f.isKnownRefusal():
-		f.Cause, f.NotRun, f.Suspicion = CauseLost, true, KnownRefusal
+		f.cause, f.suspicion = CauseLost, KnownRefusal
 	default:
 		f.judgeUnproven(q, marks)
-		if f.RPC == nil && claimsNotForwarded(a) {
-			f.Reason += " (a gateway claims that it forwarded nothing, which is proof only with " + q.TrustOption + ")"
+		if f.rpc == nil && claimsNotForwarded(a) {
+			f.reason += " (a gateway claims that it forwarded nothing, which is proof only with " + q.TrustOption + ")"
 		}
 	}
-	if f.Cause == CauseActionable {
-		f.Retry = Final
+	f.proveByAnswer(q, a, marks)
+	if f.cause == CauseActionable {
+		f.retry = Final
 	}
 	if q.Method == mcp.Discover && f.IsBotChallenge() {
-		f.Retry = Transient
+		f.retry = Transient
 	}
 	return f
 }
 
 // judgeUnproven judges an answer that no rule takes at its word.
 func (f *Failure) judgeUnproven(q Question, marks handlerMarks) {
-	refusal := f.Status < 500 && !IsPassing4xx(f.Status)
-	unauthorized := f.Status == http.StatusUnauthorized
-	doubt := refusal && f.Status >= 400 && !unauthorized ||
+	refusal := f.status < 500 && !IsPassing4xx(f.status)
+	unauthorized := f.status == http.StatusUnauthorized
+	doubt := refusal && f.status >= 400 && !unauthorized ||
 		unauthorized && f.MentionsSession() ||
-		SpeaksOfSession(f.RPC)
+		SpeaksOfSession(f.rpc)
 	if q.HasSession && doubt && !marks.message {
-		f.Suspicion = Doubt
+		f.suspicion = Doubt
 	}
 	switch {
 	case unauthorized:
-		f.Cause, f.NotRun = CauseActionable, !marks.any() && f.Suspicion == NoSuspicion
+		f.cause = CauseActionable
 	case !refusal, q.HasSession:
 	case q.Negotiates:
-		f.Cause = CauseActionable
+		f.cause = CauseActionable
 	case q.Established && f.IsPlainNotFound():
-		f.Retry = Transient
+		f.retry = Transient
 	case q.Established:
-	case f.Status == http.StatusBadRequest, f.Status == http.StatusNotFound, f.Status == http.StatusMethodNotAllowed:
-		f.Cause = CauseActionable // Clients tell a server's protocol version by these.
+	case f.status == http.StatusBadRequest, f.status == http.StatusNotFound, f.status == http.StatusMethodNotAllowed:
+		f.cause = CauseActionable // Clients tell a server's protocol version by these.
 	}
 }
 
@@ -134,14 +132,15 @@ var (
 		`|(method|discover)[\W_]*(\S+ )?(is )?(not[ _]?(found|supported|implemented)|unknown|unsupported|does not exist)`)
 )
 
-// saysMethodUnknown reports whether a 5xx says that the server has no
+// SaysMethodUnknown reports whether a 5xx says that the server has no
 // server/discover, as servers built on the Java SDK do.
-func (f *Failure) saysMethodUnknown() bool {
-	if f.Status != http.StatusInternalServerError && f.Status != http.StatusNotImplemented {
+func SaysMethodUnknown(status int, body []byte) bool {
+	if status != http.StatusInternalServerError && status != http.StatusNotImplemented {
 		return false
 	}
-	named := namesProbe.Match(f.Body)
-	return f.RPC != nil && f.RPC.Code == jsonrpc.CodeMethodNotFound ||
-		named && f.Status == http.StatusNotImplemented ||
-		(named || bytes.Contains(bytes.ToLower(f.Body), []byte("method"))) && methodUnknown.Match(f.Body)
+	rpc := readErrorBody(func(string) bool { return false }, Answer{Body: body}).rpc
+	named := namesProbe.Match(body)
+	return rpc != nil && rpc.Code == jsonrpc.CodeMethodNotFound ||
+		named && status == http.StatusNotImplemented ||
+		(named || bytes.Contains(bytes.ToLower(body), []byte("method"))) && methodUnknown.Match(body)
 }

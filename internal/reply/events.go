@@ -20,8 +20,8 @@ import (
 const lineWait = 5 * time.Second
 
 // streamOver is the end of a stream that has answered every request. It is never
-// reported, and never modified.
-var streamOver = &fault.Failure{Cause: fault.CauseReply, Cut: true}
+// reported.
+var streamOver = fault.BrokenReply(fault.Reply{Flaw: errEnded, Cut: true})
 
 func (r *Reader) startEvents() {
 	if r.label != mcp.SSE {
@@ -112,10 +112,9 @@ func (r *Reader) end() *fault.Failure {
 		return r.messages.stray
 	}
 	f := r.broken(errEnded)
-	endedInOrder := f.Err == nil && errors.Is(f.Flaw, errEnded)
+	endedInOrder := f.Err() == nil && errors.Is(f.Flaw(), errEnded)
 	if junk := r.messages.junk; junk != nil && endedInOrder && !r.messages.sawMessage {
-		junk.Cut = true
-		return junk
+		return junk.AsCut()
 	}
 	return f
 }

@@ -186,7 +186,7 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		return nil
 	}
 	if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
-		got.failure = r.hooks.Doubt(r.doubt(res.rpc, m.ID))
+		got.failure = r.hooks.Doubt(fault.Doubted(r.resp, res.rpc, m.ID))
 		if got.failure != nil {
 			return nil
 		}
@@ -260,20 +260,12 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	}
 	f := r.broken(flaw)
 	if res.rpc != nil { // It answers all that stay unanswered.
-		f.RPC, f.Retry = res.rpc, fault.Final
+		f = f.WithError(res.rpc)
 		if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
-			f = r.doubt(res.rpc, "")
+			f = fault.Doubted(r.resp, res.rpc, "")
 		}
 	}
 	r.suspect(f)
-}
-
-// doubt returns the failure for an error that may mean a lost session.
-func (r *Reader) doubt(rpc *jsonrpc.Error, id string) *fault.Failure {
-	return &fault.Failure{
-		Cause: fault.CauseResponse, Reason: "the server answered with an error about a session", Suspicion: fault.Doubt,
-		Status: r.resp.StatusCode, Header: r.resp.Header, RPC: rpc, RPCID: id,
-	}
 }
 
 // suspect notes what may have been the server's whole answer, so that a stream that

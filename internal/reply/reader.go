@@ -34,7 +34,7 @@ var (
 // IsAcknowledgement reports whether a 2xx that failed so could be the mere receipt
 // that an HTTP+SSE server gives.
 func IsAcknowledgement(f *fault.Failure) bool {
-	return errors.Is(f.Flaw, errNoReply) || errors.Is(f.Flaw, errEmpty) || errors.Is(f.Flaw, errText) || errors.Is(f.Flaw, jsonrpc.ErrNotRPC)
+	return errors.Is(f.Flaw(), errNoReply) || errors.Is(f.Flaw(), errEmpty) || errors.Is(f.Flaw(), errText) || errors.Is(f.Flaw(), jsonrpc.ErrNotRPC)
 }
 
 // Hooks is how a Reader tells its caller what it finds. Each runs on the reading
@@ -136,18 +136,14 @@ func (r *Reader) ReadOpaque() *fault.Failure {
 	for !r.Ended() && r.buf.Len() <= r.limit {
 		r.fill(nil)
 	}
-	var f *fault.Failure
 	switch {
 	case r.buf.Len() > r.limit:
-		f = r.broken(sse.ErrTooLarge)
+		return r.broken(sse.ErrTooLarge)
 	case !errors.Is(r.err, io.EOF):
-		f = r.broken(errCut)
-	default:
-		r.Ready, r.Whole = r.buf.Bytes(), true
-		return nil
+		return r.broken(errCut)
 	}
-	f.Body = nil // It may be half a token.
-	return f
+	r.Ready, r.Whole = r.buf.Bytes(), true
+	return nil
 }
 
 // Unchecked returns the body from its start, for a reply that is neither whole nor framed.
@@ -187,32 +183,33 @@ var codingName = regexp.MustCompile(`^[\w, -]{1,40}$`)
 // broken returns the failure for a 2xx that brought flaw in place of the response.
 // Whatever ended the body early is the truer cause.
 func (r *Reader) broken(flaw error) *fault.Failure {
-	f := &fault.Failure{Cause: fault.CauseReply, Flaw: flaw, Status: r.resp.StatusCode, Header: r.resp.Header}
-	f.Body = fault.BodyPrefix(r.buf.Bytes())
+	got := fault.Reply{Flaw: flaw, Status: r.resp.StatusCode, Header: r.resp.Header}
+	if r.req.Kind != request.OAuth { // Its body may be half a token.
+		got.Body = fault.BodyPrefix(r.buf.Bytes())
+	}
 	var corrupt flate.CorruptInputError
 	coding, expired := r.resp.Header.Get("Content-Encoding"), r.Expired()
 
 	switch {
 	case errors.Is(flaw, sse.ErrTooLarge), errors.Is(expired, sse.ErrTooLarge):
-		f.Flaw, f.Retry = fmt.Errorf("a message past the size limit of %d bytes", r.limit), fault.Final
+		got.Flaw, got.Final = fmt.Errorf("a message past the size limit of %d bytes", r.limit), true
 	case errors.Is(flaw, jsonrpc.ErrTooDeep):
-		f.Retry = fault.Final
+		got.Final = true
 	case errors.Is(r.err, gzip.ErrHeader), errors.As(r.err, &corrupt):
-		f.Flaw = errNotGzip
+		got.Flaw = errNotGzip
 	case errors.Is(flaw, errText) && mcp.HasCoding(r.resp.Header, "Content-Encoding") && codingName.MatchString(coding):
-		f.Flaw = fmt.Errorf("a body in a Content-Encoding that was not asked for (%s)", coding)
+		got.Flaw = fmt.Errorf("a body in a Content-Encoding that was not asked for (%s)", coding)
 	case r.err == nil, errors.Is(r.err, io.EOF), errors.Is(expired, errGraceOver):
 	case errors.Is(expired, fault.ErrSilent):
 		return fault.Expired(expired)
 	case expired != nil:
-		f.Err, f.Reason = expired, expired.Error()
-		return f
+		got.Err, got.Reason = expired, expired.Error()
+		return fault.BrokenReply(got)
 	case ContextError(r.ctx) != nil:
 		return fault.Aborted(ContextError(r.ctx))
 	default:
-		f.Err, f.Flaw = r.err, errCut
+		got.Err, got.Flaw = r.err, errCut
 	}
-	f.Cut = r.Framed && (errors.Is(f.Flaw, errCut) || errors.Is(f.Flaw, errEnded) || errors.Is(f.Flaw, errEmpty))
-	f.Reason = fmt.Sprintf("the server sent %v with status %d", f.Flaw, f.Status)
-	return f
+	got.Cut = r.Framed && (errors.Is(got.Flaw, errCut) || errors.Is(got.Flaw, errEnded) || errors.Is(got.Flaw, errEmpty))
+	return fault.BrokenReply(got)
 }

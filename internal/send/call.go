@@ -154,7 +154,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 			return nil, f
 		case err != nil:
 			return nil, c.Record.Add(fault.Interrupted(err))
-		case step != fault.Resume && !f.NotRun:
+		case step != fault.Resume && !f.NotRun():
 			c.replaceAttempt()
 		}
 		f = nil
@@ -178,7 +178,7 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 // noteFailure takes f as the judgement of the last attempt.
 func (c *Call) noteFailure(f *fault.Failure) {
 	c.Record.Add(f)
-	if f.Cause != fault.CauseAborted {
+	if f.Cause() != fault.CauseAborted {
 		c.Record.failed(f)
 		c.Binding.EnterLedger()
 	}
@@ -197,7 +197,7 @@ func (c *Call) resolveSuspicion(ctx context.Context, f *fault.Failure) *fault.Fa
 // awaitResume returns nil when it is time to resume after f, or else the failure that is left.
 func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
 	left := c.resumer.prepare(ctx, f, c.Binding.Cursor().ID)
-	if left != nil && left.Cause != fault.CauseAborted {
+	if left != nil && left.Cause() != fault.CauseAborted {
 		c.cancelRunning()
 		c.Binding.DropCursor()
 	}
@@ -261,15 +261,13 @@ func (c *Call) enterSession(ctx context.Context) *fault.Failure {
 
 	switch resumable := c.isResumable(); {
 	case resumable && binding.Cursor().Generation != binding.GenerationNumber():
-		return fault.NotSent("the server has lost the session")
+		return fault.NotSent("the server has lost the session", nil)
 	case resumable:
 	case binding.IsCancelled():
-		return fault.NotSent("the client cancelled it")
+		return fault.NotSent("the client cancelled it", nil)
 	case c.Policy.StatefulTools && c.Request.Pending.Open() > 0 && binding.MissedLoss() && !c.isRepeatable():
 		binding.ReportLoss()
-		f := fault.NotSent(fault.ErrStateLost.Error())
-		f.Err = fault.ErrStateLost
-		return f
+		return fault.NotSent(fault.ErrStateLost.Error(), fault.ErrStateLost)
 	}
 	return nil
 }
@@ -387,7 +385,7 @@ func (c *Call) sendDelete() *Exchange {
 	defer cancel()
 	x, f := c.SendOnce(ctx)
 	// A server need not allow DELETE, and a lost session is as good as deleted.
-	if f != nil && f.Status != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
+	if f != nil && f.Status() != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
 		c.Record.Emit(EventFailure, f, 0)
 	}
 	return x
@@ -395,7 +393,7 @@ func (c *Call) sendDelete() *Exchange {
 
 // ErrorResponses answers each open request with an error that describes f.
 func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
-	member := f.ErrorMember(c.Secrets())
+	member := c.Record.Describe(f).ErrorMember(c.Secrets())
 	for _, id := range c.Request.Pending.Fail() {
 		responses = append(responses, jsonrpc.NewError(id, member))
 	}
@@ -427,7 +425,7 @@ func (c *Call) ResumeAbandoned() io.ReadCloser {
 		call: c,
 		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
 		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
-		failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", Cut: true},
+		failure: fault.BrokenReply(fault.Reply{Reason: "its reply was interrupted", Cut: true}),
 	}
 }
 

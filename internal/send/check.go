@@ -49,7 +49,7 @@ func ask(a *agent, g *session.Generation, suspicion fault.Suspicion) (results []
 		results = append(results, f)
 		if f == nil {
 			g.CheckAnswered.Store(true)
-		} else if f.Suspicion == fault.NoSuspicion {
+		} else if f.Suspicion() == fault.NoSuspicion {
 			break // Its resends have failed, so another would too.
 		}
 	}

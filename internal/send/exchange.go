@@ -115,7 +115,7 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	}
 	guard.apply(req, &x.trace)
 	// A wrapping base may have no other way to give up the connection that got a 421.
-	if last := c.Record.LastFault(); last != nil && last.Status == http.StatusMisdirectedRequest && !c.isDirect() {
+	if last := c.Record.LastFault(); last != nil && last.Status() == http.StatusMisdirectedRequest && !c.isDirect() {
 		req.Close = true
 	}
 	return req, nil
@@ -273,7 +273,7 @@ func (x *Exchange) readResponse() *fault.Failure {
 // later request to an endpoint that has been forgotten.
 func (x *Exchange) isHTTPSSEReceipt(f *fault.Failure) bool {
 	c := x.call
-	forgotten := c.Endpoint.Protocol() == endpoint.Unknown && f.Status == http.StatusAccepted
+	forgotten := c.Endpoint.Protocol() == endpoint.Unknown && f.Status() == http.StatusAccepted
 	return (c.Request.Kind == request.Handshake || forgotten) && !x.Framed &&
 		!mcp.Accepts(c.Request.HTTP.Header, mcp.SSE) && reply.IsAcknowledgement(f)
 }
@@ -305,13 +305,13 @@ func (x *Exchange) noteAnswered() {
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
 func (x *Exchange) fail(f *fault.Failure) {
 	c := x.call
-	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Retry == fault.Final
+	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause() == fault.CauseReply && f.Retry() == fault.Final
 	x.Release()
 	if x.Response != nil {
 		c.Binding.HideCookies(x.Response.Header)
 	}
-	timedOutAfterSend := errors.Is(f.Err, fault.ErrAttemptTimeout) && c.Request.Kind != request.GETStream && !f.NotRun
-	if timedOutAfterSend || f.Status == http.StatusMisdirectedRequest {
+	timedOutAfterSend := errors.Is(f.Err(), fault.ErrAttemptTimeout) && c.Request.Kind != request.GETStream && !f.NotRun()
+	if timedOutAfterSend || f.Status() == http.StatusMisdirectedRequest {
 		x.retireConnection()
 	}
 	willResume := !x.resumed && c.isResumable()

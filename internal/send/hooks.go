@@ -67,7 +67,7 @@ func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
 		ctx = c.halt.context(c.Request.HTTP.Context())
 	}
 	f = c.resolveSuspicion(ctx, f)
-	if f.Cause == fault.CauseResponse {
+	if f.Cause() == fault.CauseResponse {
 		return nil
 	}
 	c.Binding.DropCursor() // The reply is over, so there is nothing to resume.

@@ -31,14 +31,14 @@ type inquiry struct {
 func (q *inquiry) resolve(ctx context.Context, f *fault.Failure) *fault.Failure {
 	var resolved *fault.Failure
 	var err error
-	if f.Suspicion == fault.KnownRefusal {
+	if f.Suspicion() == fault.KnownRefusal {
 		resolved, err = q.resolveRefusal(ctx, f)
 	} else {
 		resolved, err = q.resolveDoubt(ctx, f)
 	}
 	if err != nil {
-		resolved = fault.Aborted(err)
-		resolved.NotRun = f.NotRun
+		q.record.Add(f)
+		resolved = fault.Interrupted(err)
 	}
 	return resolved
 }
@@ -86,7 +86,7 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 		return f.AsLoss(fault.Final), nil
 	case result == recoveredSession:
 		return f.AsLoss(fault.Immediate), nil
-	case failed.Cause == fault.CauseAborted, failed.IsChallenge() && !q.req.IsSigned():
+	case failed.Cause() == fault.CauseAborted, failed.IsChallenge() && !q.req.IsSigned():
 	case !q.agent.Policy.IsTransient(ctx, q.req.HTTP, failed):
 		// A server with one session refuses a second, so the old one is worth a last try.
 		q.loss.unrecovered = failed.With(fault.Final)
@@ -100,9 +100,9 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Failure, error) {
 	requestFailure := f.WithoutSuspicion()
 	if f.IsPlainNotFound() {
-		requestFailure.Retry = fault.Transient
+		requestFailure = f.With(fault.Transient)
 	}
-	if !q.req.OutlivesSession() || !q.isRecoverable() && f.Cause == fault.CauseResponse {
+	if !q.req.OutlivesSession() || !q.isRecoverable() && f.Cause() == fault.CauseResponse {
 		return requestFailure, nil
 	}
 	g := q.binding.Generation()
@@ -119,7 +119,7 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 		finding := fault.Compare(f, results[0])
 		switch {
 		case finding == fault.Answered && routerWasDown:
-			return notRun(f, spend(&q.loss.liveResends)), nil
+			return fault.RefusedLikeACheck(f.AsLoss(spend(&q.loss.liveResends))), nil
 		case finding == fault.Answered, finding == fault.Unclear && !refusedAlike:
 			return requestFailure, nil
 		case !q.isRecoverable():
@@ -137,20 +137,20 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 			return f.AsLoss(fault.Final), nil
 		case result == recoveredSession:
 			return q.afterRecovery(ctx, f, refusedAlike)
-		case errors.Is(failed.Flaw, errRefusedAlike):
+		case errors.Is(failed.Err(), errRefusedAlike):
 			return requestFailure, nil
 		case failed.IsChallenge() && !refusedAlike && !q.isRepeatable():
 			return requestFailure, nil // A client answers a challenge by sending the request again.
-		case failed.Cause == fault.CauseAborted, failed.IsChallenge():
-			failed.NotRun = false
+		case failed.Cause() == fault.CauseAborted, failed.IsChallenge():
+			q.record.Add(f)
 			return failed, nil
 		}
 
 		// The old session may be there after all, so it is checked again. If initialize
 		// got the same 404 too, a router was turning everything away.
 		routerWasDown = routerWasDown || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
-		requestFailure.Reason = f.Reason + ", and the session could not be recovered"
-		failed.NotRun, failed.Call = false, q.record.facts(true)
+		requestFailure = requestFailure.Because(f.Reason() + ", and the session could not be recovered")
+		failed = failed.In(q.record.facts(true))
 		err = q.retries().wait(ctx, failed)
 		outOfRetries = errors.Is(err, errNoResend)
 		if err != nil && !outOfRetries {
@@ -170,7 +170,7 @@ func (q *inquiry) afterRecovery(ctx context.Context, f *fault.Failure, refusedAl
 	}
 	switch {
 	case refusedAlike && g.CheckAnswered.Load():
-		return notRun(f, fault.Immediate), nil
+		return fault.RefusedLikeACheck(f.AsLoss(fault.Immediate)), nil
 	case q.isRepeatable():
 		return f.AsLoss(fault.Immediate), nil
 	}
@@ -194,7 +194,7 @@ func (q *inquiry) awaitRecovery(ctx context.Context, refusal *fault.Failure) (re
 	mine := &recovery{agent: q.agent, lost: q.binding.Generation(), refusal: refusal}
 	shared, turn := mine.join(q.trigger, credentials)
 	if turn == session.Braked {
-		return recoveryFailed, fault.OfRecovery(fault.NotSent(session.BrakeReason)), nil
+		return recoveryFailed, fault.OfRecovery(fault.NotSent(session.BrakeReason, nil)), nil
 	}
 	if turn != session.AlreadyReplaced {
 		select {
@@ -222,13 +222,7 @@ func (q *inquiry) isRecoverable() bool { return q.agent.Policy.recovers(q.bindin
 func markNoAffinity(s *session.Session, record *Record, f *fault.Failure) {
 	if s.MarkNoAffinity() {
 		reported := record.Add(f.AsLoss(fault.Final))
-		reported.Reason += ", but another replica does: the load balancer has no session affinity"
+		reported = reported.Because(reported.Reason() + ", but another replica does: the load balancer has no session affinity")
 		record.Emit(EventNoAffinity, reported, 0)
 	}
-}
-
-func notRun(f *fault.Failure, retry fault.RetryDecision) *fault.Failure {
-	lost := f.AsLoss(retry)
-	lost.NotRun = true
-	return lost
 }

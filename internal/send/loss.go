@@ -28,7 +28,7 @@ func (l *loss) restartSearch() { l.replicaTries = 0 }
 
 // noteResend notes that the call is resent at once after f.
 func (l *loss) noteResend(f *fault.Failure) {
-	if f.Suspicion == fault.KnownRefusal {
+	if f.Suspicion() == fault.KnownRefusal {
 		l.replicaTries++
 	}
 }

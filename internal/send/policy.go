@@ -61,10 +61,10 @@ type Policy struct {
 func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Failure) bool {
 	check := p.CheckRetry
 	switch {
-	case f.Retry != fault.AskPolicy:
-		return f.Retry != fault.Final
+	case f.Retry() != fault.AskPolicy:
+		return f.Retry() != fault.Final
 	case check != nil:
-	case fault.IsPassing4xx(f.Status):
+	case fault.IsPassing4xx(f.Status()):
 		return true
 	default:
 		check = retryablehttp.DefaultRetryPolicy
@@ -72,11 +72,11 @@ func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Fa
 
 	var resp *http.Response
 	var err error
-	if f.Cause == fault.CauseStatus {
-		resp = NewResponse(req, f.Status, f.Header.Clone(), f.Body)
+	if f.Cause() == fault.CauseStatus {
+		resp = NewResponse(req, f.Status(), f.Header().Clone(), f.Body())
 	} else {
 		u := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}
-		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err, errors.New(f.Reason))}
+		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err(), errors.New(f.Reason()))}
 	}
 	retry, err := check(ctx, resp, err)
 	return retry && err == nil

@@ -31,12 +31,14 @@ func (r *Record) Attempts() int { return r.status.Attempts }
 // LastFault returns the latest failure that the server or the network caused, or nil.
 func (r *Record) LastFault() *fault.Failure { return r.lastFault }
 
-// Add adds f to what is known of the call, and the call's facts to f.
+// Add adds what f proves to what is known of the call, and returns f.
 func (r *Record) Add(f *fault.Failure) *fault.Failure {
-	r.mayHaveRun = r.mayHaveRun || !f.NotRun
-	f.Call = r.facts(r.mayHaveRun)
+	r.mayHaveRun = r.mayHaveRun || !f.NotRun()
 	return f
 }
+
+// Describe returns f with what an error says of the call.
+func (r *Record) Describe(f *fault.Failure) *fault.Failure { return f.In(r.facts(r.mayHaveRun)) }
 
 func (r *Record) facts(mayHaveRun bool) fault.Call {
 	method := r.req.Method()
@@ -50,7 +52,7 @@ func (r *Record) facts(mayHaveRun bool) fault.Call {
 func (r *Record) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
 	status := Status{Attempts: r.Attempts()}
 	if f != nil {
-		status.Code, status.Header, status.Failure = f.Status, f.Header, f
+		status.Code, status.Header, status.Failure = f.Status(), f.Header(), r.Describe(f)
 	}
 	r.reporter.Event(r.req, Event{Kind: kind, Status: status, Wait: wait})
 }
@@ -71,7 +73,7 @@ func (r *Record) emitRepair(what string) {
 func (r *Record) GiveUp(f *fault.Failure) {
 	r.Conclude(f)
 	// An actionable status is part of the protocol, and an abort is the client's own doing.
-	if f.Cause != fault.CauseAborted && f.Cause != fault.CauseActionable && !f.Superfluous {
+	if f.Cause() != fault.CauseAborted && f.Cause() != fault.CauseActionable && !f.IsSuperfluous() {
 		r.emitLoss(f)
 	}
 }
@@ -79,7 +81,7 @@ func (r *Record) GiveUp(f *fault.Failure) {
 // Conclude is GiveUp without the event.
 func (r *Record) Conclude(f *fault.Failure) {
 	r.failed(f)
-	if errors.Is(f.Err, context.Canceled) || f.IsDeadline() {
+	if errors.Is(f.Err(), context.Canceled) || f.IsDeadline() {
 		r.end(EndedAbandoned)
 	} else {
 		r.end(EndedFailed)
@@ -114,11 +116,11 @@ func (r *Record) received(resp *http.Response) {
 }
 
 func (r *Record) failed(f *fault.Failure) {
-	r.status.Failure = f
-	if f.Cause != fault.CauseAborted {
-		r.status.Code, r.status.Header = f.Status, f.Header
+	r.status.Failure = r.Describe(f)
+	if f.Cause() != fault.CauseAborted {
+		r.status.Code, r.status.Header = f.Status(), f.Header()
 	}
-	if f.Cause != fault.CauseAborted && !errors.Is(f.Err, fault.ErrResendsOver) {
+	if f.Cause() != fault.CauseAborted && !errors.Is(f.Err(), fault.ErrResendsOver) {
 		r.lastFault = f
 	}
 	r.publish(r.status)

@@ -62,7 +62,7 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	r.initialize = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
 	f := r.initialize.run()
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
-	if f == nil || r.initialize.Record.mayHaveRun && f.Status/100 != 4 {
+	if f == nil || r.initialize.Record.mayHaveRun && f.Status()/100 != 4 {
 		r.session.NoteOpened()
 	}
 	if f != nil {
@@ -71,12 +71,12 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	id := r.initialize.answer.sessionID
 	r.next = session.NewGeneration(0, id, unopened.Cookies())
 	if r.initialize.answer.isError {
-		return fault.NotSent("the server refused initialize")
+		return fault.NotSent("the server refused initialize", nil)
 	}
 	if gjson.GetBytes(r.initialize.answer.result, "protocolVersion").Str != r.session.Handshake.Version {
 		// The client cannot follow a change of version, so it must see the loss.
 		r.Sessions.Close(r.session)
-		return fault.NotSent("the server now speaks another protocol version")
+		return fault.NotSent("the server now speaks another protocol version", nil)
 	}
 
 	r.next = r.session.Stage(id, unopened.Cookies())
@@ -105,10 +105,8 @@ func (r *recovery) verify(ctx context.Context) *fault.Failure {
 	if err != nil {
 		return fault.Interrupted(err)
 	}
-	if r.refusal.Suspicion == fault.Doubt && fault.Compare(r.refusal, results[0]) == fault.RefusedAlike {
-		f := fault.NotSent(errRefusedAlike.Error())
-		f.Flaw = errRefusedAlike
-		return f
+	if r.refusal.Suspicion() == fault.Doubt && fault.Compare(r.refusal, results[0]) == fault.RefusedAlike {
+		return fault.NotSent(errRefusedAlike.Error(), errRefusedAlike)
 	}
 	return nil
 }
@@ -146,12 +144,12 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 		markNoAffinity(r.session, &c.Record, c.Record.LastFault())
 	}
 	if f == nil && c.answer.isError {
-		f = c.Record.Add(&fault.Failure{Cause: fault.CauseLocal, Reason: "the new session refused it"})
+		f = c.Record.Add(fault.Refusal("the new session refused it"))
 	}
 	switch {
 	case f == nil:
-	case f.Cause == fault.CauseLost, f.IsPlainNotFound(), f.Status == http.StatusUnauthorized,
-		method == mcp.Initialized && (f.Cause == fault.CauseAborted || f.Status == http.StatusTooManyRequests):
+	case f.Cause() == fault.CauseLost, f.IsPlainNotFound(), f.Status() == http.StatusUnauthorized,
+		method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests):
 		return f
 	default:
 		c.Record.emitLoss(f)
@@ -162,7 +160,7 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 // finish ends the recovery, which has failed unless f is nil.
 func (r *recovery) finish(f *fault.Failure) {
 	if f != nil && f.IsDeadline() {
-		f = &fault.Failure{Cause: fault.CauseNetwork, Reason: "the server did not answer in time", Err: f.Err}
+		f = fault.TimedOut(f.Err())
 	}
 	if f != nil {
 		f = fault.OfRecovery(f)

@@ -27,6 +27,8 @@ const (
 	maxResumeWait = 5 * time.Minute
 )
 
+var errWaitTooLong = errors.New("the server has asked for too long a wait")
+
 // A resumer gets the rest of a reply that has event ids.
 type resumer struct {
 	policy *Policy
@@ -158,6 +160,8 @@ func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *f
 	switch {
 	case err == nil && r.timeLeft() <= 0:
 		return r.stop(fault.Expired(fault.ErrResumeTimeout))
+	case errors.Is(err, errWaitTooLong):
+		return r.stop(f.WithRetryAfter(max(r.retry, f.RetryAfter())))
 	case errors.Is(err, errNoResend):
 		return r.stop(f)
 	case err != nil:
@@ -170,10 +174,9 @@ func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *f
 func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 	r.silentSince = cmp.Or(r.silentSince, time.Now())
 	r.heardAt = cmp.Or(r.heardAt, time.Now())
-	asked := max(r.retry, f.RetryAfter)
+	asked := max(r.retry, f.RetryAfter())
 	if deadline, ok := ctx.Deadline(); asked > maxResumeWait || ok && asked >= time.Until(deadline) {
-		f.RetryAfter = asked
-		return errNoResend
+		return errWaitTooLong
 	}
 
 	// Only failures use up the window. Even those pass no queue: the request is
@@ -190,7 +193,7 @@ func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 		r.failures = nil
 	}
 	switch {
-	case errors.Is(f.Flaw, fault.ErrSilent):
+	case errors.Is(f.Flaw(), fault.ErrSilent):
 		r.restarts++
 	case r.current.moved && !r.current.spoke && r.retry == 0 && !f.IsIdleCut(time.Since(r.current.began)):
 		wait = max(wait, pollWait)
@@ -204,10 +207,10 @@ func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 func (r *resumer) failed(f *fault.Failure) bool {
 	last := r.current
 	switch {
-	case last.began.IsZero(), errors.Is(f.Flaw, fault.ErrSilent), f.IsIdleCut(time.Since(last.began)):
+	case last.began.IsZero(), errors.Is(f.Flaw(), fault.ErrSilent), f.IsIdleCut(time.Since(last.began)):
 		return false
 	case last.moved:
-		return !last.spoke && !f.Cut
+		return !last.spoke && !f.IsCut()
 	}
 	return !f.IsOrderlyEnd() || r.retry == 0
 }
@@ -223,14 +226,8 @@ func (r *resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) pause {
 func (r *resumer) stop(f *fault.Failure) *fault.Failure {
 	resumed := !r.current.began.IsZero()
 	*r = resumer{policy: r.policy, record: r.record}
-	if !resumed && f.Cause == fault.CauseReply {
+	if !resumed && f.Cause() == fault.CauseReply {
 		return f
 	}
-	broken := f.With(fault.AskPolicy)
-	if f.Cause == fault.CauseReply {
-		broken.Retry = f.Retry
-	}
-	broken.Cause, broken.RPC, broken.NotRun = fault.CauseReply, nil, false
-	broken.Reason = "its reply was cut and could not be resumed: " + f.Reason
-	return broken
+	return fault.OfResume(f)
 }

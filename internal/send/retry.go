@@ -41,15 +41,15 @@ func (r *retrier) wait(ctx context.Context, f *fault.Failure) error {
 	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
 		r.legacyProbeAnswers++
 	}
-	asksTooLong := f.RetryAfter > max(maxRetryAfter, r.policy.RetryWindow)
+	asksTooLong := f.RetryAfter() > max(maxRetryAfter, r.policy.RetryWindow)
 	if r.legacyProbeAnswers > 1 || asksTooLong || !r.policy.IsTransient(ctx, r.req.HTTP, f) {
 		return errNoResend
 	}
 	failedAt := time.Now()
-	pause := r.next(f, f.RetryAfter)
+	pause := r.next(f, f.RetryAfter())
 	refusal := endpoint.Refusal{
-		Wait: pause.wait, Backoff: pause.backoff, RetryAfter: f.RetryAfter, Window: r.policy.RetryWindow,
-		Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
+		Wait: pause.wait, Backoff: pause.backoff, RetryAfter: f.RetryAfter(), Window: r.policy.RetryWindow,
+		Limited: f.Status() == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
 	}
 	stalled := false
 	if r.ticket != nil {

@@ -52,7 +52,7 @@ type pause struct {
 func (s *schedule) next(f *fault.Failure, atLeast time.Duration) pause {
 	p, now := pause{first: s.waits == nil}, time.Now()
 	if p.first {
-		s.start(now.Add(f.RetryAfter - s.spent))
+		s.start(now.Add(f.RetryAfter() - s.spent))
 	}
 	next := s.waits.NextBackOff()
 	s.stopped = s.stopped || next == backoff.Stop

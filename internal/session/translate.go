@@ -45,7 +45,7 @@ func (b *Binding) OutboundBody() ([]byte, *fault.Failure) {
 func (b *Binding) translateBody() ([]byte, *fault.Failure) {
 	body, ok := b.req.Load()
 	if !ok {
-		return nil, fault.NotSent("its ids must change, and its body cannot be read again")
+		return nil, fault.NotSent("its ids must change, and its body cannot be read again", nil)
 	}
 
 	var out [][]byte
@@ -65,13 +65,15 @@ func (b *Binding) translateBody() ([]byte, *fault.Failure) {
 	}
 	switch {
 	case len(out) == 0:
-		f := fault.NotSent("it was meant for a session that the server has lost")
-		f.Superfluous = !slices.ContainsFunc(b.req.Messages, func(m jsonrpc.Message) bool { return !m.HasMethod })
-		return nil, f
+		const reason = "it was meant for a session that the server has lost"
+		if slices.ContainsFunc(b.req.Messages, func(m jsonrpc.Message) bool { return !m.HasMethod }) {
+			return nil, fault.NotSent(reason, nil)
+		}
+		return nil, fault.NotNeeded(reason)
 	case !changed:
 		return nil, nil
 	case b.req.IsSigned():
-		return nil, fault.NotSent("its ids must change, and a header signs its body")
+		return nil, fault.NotSent("its ids must change, and a header signs its body", nil)
 	}
 	return jsonrpc.Join(out, b.req.Batch), nil
 }

@@ -160,7 +160,7 @@ func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
 		src.write(x.Ready)
 		if l.call.Request.Pending.PartlyAnswered() {
 			x.Drain()
-			return &fault.Failure{Cause: fault.CauseReply, Reason: "the server ended it", Status: x.Response.StatusCode, Cut: true}
+			return fault.BrokenReply(fault.Reply{Reason: "the server ended it", Status: x.Response.StatusCode, Cut: true})
 		}
 		f := x.Advance()
 		if f != nil {

@@ -10,8 +10,9 @@ import (
 )
 
 func TestReact(t *testing.T) {
-	status := func(code int, suspicion fault.Suspicion, body string) *fault.Failure {
-		return &fault.Failure{Cause: fault.CauseStatus, Status: code, Suspicion: suspicion, Body: []byte(body)}
+	status := func(code int, body string) *fault.Failure {
+		inSession := fault.Question{HasSession: true, Established: true, IsOwnID: func(string) bool { return false }}
+		return fault.Judge(inSession, fault.Answer{Status: code, Body: []byte(body)})
 	}
 	first, later := situation{}, situation{worked: true}
 	for name, tc := range map[string]struct {
@@ -19,18 +20,18 @@ func TestReact(t *testing.T) {
 		situation situation
 		want      reaction
 	}{
-		"401":                    {status(401, fault.NoSuspicion, ""), later, handBack},
-		"401 for a lost session": {status(401, fault.KnownRefusal, ""), later, awaitSession},
-		"405":                    {status(405, fault.Doubt, ""), later, neutralize},
-		"403 at first":           {status(403, fault.Doubt, ""), first, neutralize},
-		"403 later":              {status(403, fault.Doubt, ""), later, checkSession},
-		"409 about a session":    {status(409, fault.Doubt, "one stream a session"), first, checkSession},
-		"503":                    {status(503, fault.NoSuspicion, ""), first, reconnect},
-		"400 to a cursor":        {status(400, fault.Doubt, ""), situation{worked: true, resumed: true}, dropCursor},
-		"400 without it":         {status(400, fault.Doubt, "one GET a session"), situation{worked: true, triedPlain: true}, backToCursor},
+		"401":                    {status(401, ""), later, handBack},
+		"401 for a lost session": {status(401, "Unauthorized: Session not found"), later, awaitSession},
+		"405":                    {status(405, ""), later, neutralize},
+		"403 at first":           {status(403, ""), first, neutralize},
+		"403 later":              {status(403, ""), later, checkSession},
+		"409 about a session":    {status(409, "one stream a session"), first, checkSession},
+		"503":                    {status(503, ""), first, reconnect},
+		"400 to a cursor":        {status(400, ""), situation{worked: true, resumed: true}, dropCursor},
+		"400 without it":         {status(400, "one GET a session"), situation{worked: true, triedPlain: true}, backToCursor},
 		"silence":                {fault.Expired(fault.ErrSilent), situation{worked: true, resumed: true, cursorIsUseless: true}, tryPlain},
-		"410 to a cursor":        {status(410, fault.Doubt, ""), situation{worked: true, resumed: true}, awaitSession},
-		"and again and again":    {status(410, fault.Doubt, ""), situation{worked: true, resumed: true, cursorIsUseless: true}, tryPlain},
+		"410 to a cursor":        {status(410, ""), situation{worked: true, resumed: true}, awaitSession},
+		"and again and again":    {status(410, ""), situation{worked: true, resumed: true, cursorIsUseless: true}, tryPlain},
 	} {
 		assert.Equal(t, tc.want, react(tc.failure, tc.situation), name)
 	}
@@ -52,6 +53,6 @@ func TestNextWait(t *testing.T) {
 		"nothing, but a retry":   {session.StreamMemory{Retry: time.Minute}, quiet, 0, time.Minute},
 		"too long a Retry-After": {session.StreamMemory{}, quiet, time.Hour, maxRetryAfter},
 	} {
-		assert.InEpsilon(t, tc.want, nextWait(&tc.memory, tc.conn, &fault.Failure{RetryAfter: tc.retryAfter}), jitter, name)
+		assert.InEpsilon(t, tc.want, nextWait(&tc.memory, tc.conn, fault.Refusal("").WithRetryAfter(tc.retryAfter)), jitter, name)
 	}
 }

@@ -1,0 +1,74 @@
+package fault
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+)
+
+// This file holds all the evidence that a request did not run. A write is resent on no other.
+
+// NotRun reports whether there is proof that the attempt did not run.
+func (f *Failure) NotRun() bool { return f.notRun }
+
+// Unsent returns f as the failure of a request that the base transport was never given.
+func Unsent(f *Failure) *Failure {
+	unsent := *f
+	unsent.notRun, unsent.call = true, Call{}
+	return &unsent
+}
+
+// Interrupted is the failure of a call that err ended while no attempt was under way.
+func Interrupted(err error) *Failure { return Unsent(Aborted(err)) }
+
+// NotSent is the failure of a request that the transport keeps back. The cause may be nil.
+func NotSent(reason string, cause error) *Failure {
+	return Unsent(&Failure{cause: CauseLocal, reason: reason, err: cause, retry: Final})
+}
+
+// NotNeeded is NotSent for a message whose loss costs nothing.
+func NotNeeded(reason string) *Failure {
+	f := NotSent(reason, nil)
+	f.superfluous = true
+	return f
+}
+
+// RefusedLikeACheck returns f as the failure of a request whose session refused a check in
+// the same words, while another session answered it.
+func RefusedLikeACheck(f *Failure) *Failure { return Unsent(f) }
+
+// proveByConnection notes whether an error shows that the request reached no server.
+func (f *Failure) proveByConnection(err error, trace Trace) {
+	var unsent *NotSentError
+	f.notRun = trace.Unconnected || errors.As(err, &unsent) || f.retry == Immediate && wasTurnedAway(err, trace)
+}
+
+// turnedAway matches what an HTTP/2 connection that is winding down says of a request
+// that it did not take. REFUSED_STREAM is not among them: HAProxy sends that after it has
+// forwarded the request. net/http exports no type for these errors. Should a text change,
+// such a request fails as one that may have run.
+var turnedAway = regexp.MustCompile(`graceful shutdown GOAWAY|cannot rewind body after connection loss` +
+	`|http2: client conn (not usable|could not be established)`)
+
+func wasTurnedAway(err error, trace Trace) bool {
+	return trace.Dialed && trace.Writes <= 1 && turnedAway.MatchString(err.Error())
+}
+
+// proveByAnswer notes whether an answer was written before any handler ran.
+func (f *Failure) proveByAnswer(q Question, a Answer, marks handlerMarks) {
+	switch {
+	case marks.message:
+	case a.Status == http.StatusTooManyRequests && a.Header.Get("Retry-After") != "":
+		f.notRun = true
+	case marks.ownID:
+	case isTurnedAwayAtTheDoor(a.Status), f.IsChallenge() && f.suspicion == NoSuspicion:
+		f.notRun = true
+	default:
+		f.notRun = f.suspicion == KnownRefusal || f.rpc == nil && q.Gateways.trust(a)
+	}
+}
+
+// isTurnedAwayAtTheDoor reports whether a status is defined as a refusal to process the request.
+func isTurnedAwayAtTheDoor(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusMisdirectedRequest || status == http.StatusTooEarly
+}
