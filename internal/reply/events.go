@@ -121,12 +121,15 @@ func (r *Reader) end() *fault.Failure {
 
 // adoptUnmatchedError makes the error that named no request the answer, since no other came.
 func (r *Reader) adoptUnmatchedError() *fault.Failure {
-	data := r.messages.unmatchedError
-	r.messages.unmatchedError, r.Whole = nil, true
-	r.acceptData(data)
+	r.Whole = true
+	r.acceptData(r.messages.unmatchedError)
+	if doubt := r.messages.got.doubt; doubt != nil {
+		r.messages.acceptAgain = r.adoptUnmatchedError
+		return doubt
+	}
 	r.Ready = AsEvents(r.messages.got.msgs...)
 	r.reportRepair()
-	return r.messages.got.failure
+	return nil
 }
 
 // EventID returns the id of the latest event as the server sent it, or "" if that has none.
@@ -137,8 +140,9 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 	r.messages.eventID = ev.ID
 	r.acceptData(ev.Data)
 	got := &r.messages.got
-	if got.failure != nil {
-		return got.failure
+	if got.doubt != nil {
+		r.messages.acceptAgain = func() *fault.Failure { return r.acceptEvent(ev, terminated) }
+		return got.doubt
 	}
 	intact := got.intact && !ev.Unknown && !ev.Irregular
 	named := ev.Name != "" && ev.Name != "message"
@@ -187,7 +191,7 @@ func (r *Reader) acceptData(data []byte) {
 		value.scan(data, nil)
 		r.accept(data)
 		data = skipSpace(data[value.end:])
-		if len(data) == 0 || value.flaw != nil || got.failure != nil {
+		if len(data) == 0 || value.flaw != nil || got.doubt != nil {
 			return
 		}
 		r.noteRepair("other text followed a message")

@@ -151,8 +151,9 @@ func (r *Reader) acceptJSON(data []byte) *fault.Failure {
 	open, got := r.req.Pending.Open(), &r.messages.got
 	got.reset()
 	r.accept(data)
-	if got.failure != nil {
-		return got.failure
+	if got.doubt != nil {
+		r.messages.acceptAgain = func() *fault.Failure { return r.acceptJSON(data) }
+		return got.doubt
 	}
 	if r.req.Pending.Open() > 0 {
 		r.Unanswered = r.messages.stray

@@ -36,6 +36,9 @@ type messageState struct {
 	junk           *fault.Failure // junk names text that clients skip, should the stream end without a message.
 	unmatchedError []byte         // unmatchedError is an error under no request's id, which is the answer should none follow.
 
+	// acceptAgain repeats the step that has ended in doubt.
+	acceptAgain func() *fault.Failure
+
 	repair   string // repair is the first thing that was wrong.
 	reported bool   // The hooks have been told of the repair.
 }
@@ -86,10 +89,10 @@ func (r *Reader) awaits(id string) bool {
 
 // An accepted is what the client may have of a JSON body or of an event.
 type accepted struct {
-	msgs    [][]byte
-	intact  bool           // The value can stand for msgs as it is.
-	flaw    error          // flaw is that of a message that was left out.
-	failure *fault.Failure // failure ends the reply.
+	msgs   [][]byte
+	intact bool           // The value can stand for msgs as it is.
+	flaw   error          // flaw is that of a message that was left out.
+	doubt  *fault.Failure // doubt is over an error that may mean a lost session.
 
 	one [1][]byte // one saves most of them an allocation.
 }
@@ -117,7 +120,7 @@ func (r *Reader) accept(data []byte) {
 	if len(v.msgs) > 1 && slices.ContainsFunc(v.msgs, func(m jsonrpc.Message) bool { return !speaksOfSession(m, data) }) {
 		r.messages.sawMessage = true // The server has worked on the batch, so it knew the session.
 	}
-	for i := 0; i < len(v.msgs) && got.failure == nil; i++ {
+	for i := 0; i < len(v.msgs) && got.doubt == nil; i++ {
 		m := &v.msgs[i]
 		var msg []byte
 		if r.answers(m, data) {
@@ -185,11 +188,9 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		r.Limit(EndGrace, errGraceOver)
 		return nil
 	}
-	if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
-		got.failure = r.hooks.Doubt(fault.Doubted(r.resp, res.rpc, m.ID))
-		if got.failure != nil {
-			return nil
-		}
+	if r.Doubts && !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
+		got.doubt = fault.Doubted(r.resp, res.rpc, m.ID)
+		return nil
 	}
 
 	r.req.Pending.Answer(res.req)

@@ -44,10 +44,6 @@ type Hooks interface {
 	// returns what the client may have of it, or nil.
 	Message(m *jsonrpc.Message, data []byte) []byte
 
-	// Doubt gets a first message that is an error about a session. It returns nil
-	// if that is the request's own answer, and else the failure that ends the reply.
-	Doubt(f *fault.Failure) *fault.Failure
-
 	// Answer gets the result, or the error member if rpc is set, of a request that
 	// is now answered. It returns what the client may have in its place, or nil.
 	Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte
@@ -71,6 +67,10 @@ type Reader struct {
 	Whole  bool // Nothing follows Ready.
 	Framed bool // The client gets SSE.
 	Finite bool // The client expects this GET stream to end.
+
+	// Doubts makes a first message that is an error about a session a failure. The
+	// caller may then take it as the answer after all, with [Reader.AcceptDoubted].
+	Doubts bool
 
 	// Unanswered says why a whole reply to a batch leaves some requests open.
 	Unanswered *fault.Failure
@@ -106,6 +106,17 @@ func (r *Reader) ReadHead(streaming bool) *fault.Failure {
 		return nil
 	}
 	return r.readStart()
+}
+
+// HoldsDoubted reports whether the last failure was over an error that could be the answer.
+func (r *Reader) HoldsDoubted() bool { return r.workspace != nil && r.messages.acceptAgain != nil }
+
+// AcceptDoubted goes on as if the error that r holds had raised no doubt.
+func (r *Reader) AcceptDoubted() *fault.Failure {
+	accept := r.messages.acceptAgain
+	r.Doubts, r.messages.acceptAgain = false, nil
+	r.messages.got.reset()
+	return accept()
 }
 
 // ReadListening is ReadHead for the listening stream.

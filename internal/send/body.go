@@ -104,6 +104,9 @@ func (b *streamBody) advance() {
 		return
 	}
 	b.failure = x.Advance()
+	if c := b.call; b.failure != nil && x.HoldsDoubted() {
+		b.failure = c.settleDoubt(c.halt.context(c.Request.HTTP.Context()), x, b.failure)
+	}
 	if b.failure == nil {
 		b.unread = x.Ready
 		return

@@ -194,6 +194,20 @@ func (c *Call) resolveSuspicion(ctx context.Context, f *fault.Failure) *fault.Fa
 	return q.resolve(ctx, f)
 }
 
+// settleDoubt decides on the error about a session that x holds. It returns nil if
+// that is the request's own answer, which x then has ready.
+func (c *Call) settleDoubt(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
+	if !c.role.checksSession() {
+		return f
+	}
+	f = c.resolveSuspicion(ctx, f)
+	if f.Cause() == fault.CauseResponse {
+		return x.AcceptDoubted()
+	}
+	c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
+	return f
+}
+
 // awaitResume returns nil when it is time to resume after f, or else the failure that is left.
 func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
 	left := c.resumer.prepare(ctx, f, c.Binding.Cursor().ID)
@@ -236,6 +250,9 @@ func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
 	}
 	x := &Exchange{call: c, resumed: c.isResumable()}
 	f = x.run(ctx)
+	if f != nil && x.HoldsDoubted() {
+		f = c.settleDoubt(ctx, x, f)
+	}
 	if f != nil {
 		x.fail(f)
 		return nil, f

@@ -253,6 +253,7 @@ func (x *Exchange) readResponse() *fault.Failure {
 		c.resumer.noteHeaders()
 		x.resetClock()
 	}
+	x.Doubts = !x.resumed && req.Kind == request.Message && c.Binding.ServerID() != ""
 	f := x.ReadHead(c.streaming)
 	if f == nil && x.Framed && (c.role != forClient || req.Kind == request.Handshake) {
 		f = x.ReadAhead(func(ahead []byte) bool { return c.role == forClient && (x.asked || len(ahead) > maxReadAhead) })
@@ -281,6 +282,15 @@ func (x *Exchange) isHTTPSSEReceipt(f *fault.Failure) bool {
 // Advance is the Reader's, with an error for each request that a whole reply leaves open.
 func (x *Exchange) Advance() *fault.Failure {
 	f := x.Reader.Advance()
+	if f == nil {
+		x.failUnanswered()
+	}
+	return f
+}
+
+// AcceptDoubted is the Reader's, with the same addition.
+func (x *Exchange) AcceptDoubted() *fault.Failure {
+	f := x.Reader.AcceptDoubted()
 	if f == nil {
 		x.failUnanswered()
 	}

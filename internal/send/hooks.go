@@ -54,26 +54,6 @@ func (h *hooks) awaitNext() {
 	}
 }
 
-func (h *hooks) Doubt(f *fault.Failure) *fault.Failure {
-	c := h.call
-	if h.resumed || c.Request.Kind != request.Message || c.Binding.ServerID() == "" {
-		return nil
-	}
-	if !c.role.checksSession() {
-		return f
-	}
-	ctx := h.ctx
-	if c.streaming {
-		ctx = c.halt.context(c.Request.HTTP.Context())
-	}
-	f = c.resolveSuspicion(ctx, f)
-	if f.Cause() == fault.CauseResponse {
-		return nil
-	}
-	c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
-	return f
-}
-
 func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte {
 	x, c := (*Exchange)(h), h.call
 	c.resumer.noteMessage(true)
