@@ -58,7 +58,7 @@ func (d delivery) endSession() *http.Response {
 		return d.newReply(http.StatusNoContent, nil)
 	}
 	defer x.Release()
-	return send.WithoutBody(d.Adopt(x))
+	return mcp.WithoutBody(d.Adopt(x))
 }
 
 // Adopt returns the server's response with a head that fits what the client will
@@ -155,7 +155,7 @@ func (d delivery) passStatus(f *fault.Failure) *http.Response {
 	mcp.SetHeader(h, "Content-Type", mediaType)
 	h.Del("Set-Cookie") // The call has kept them.
 	d.call.Binding.ShowClient(h)
-	return send.NewResponse(d.origin, f.Status(), h, body)
+	return mcp.NewResponse(d.origin, f.Status(), h, body)
 }
 
 // asHTTPError fails a handshake or an OAuth request. http.Client puts the URL
@@ -176,7 +176,7 @@ func (d delivery) asHTTPError(f *fault.Failure) (*http.Response, error) {
 	if f.RetryAfter() > 0 {
 		h.Set("Retry-After", strconv.FormatInt(f.RetryAfterSeconds(), 10))
 	}
-	return send.NewResponse(d.origin, status, h, body), nil
+	return mcp.NewResponse(d.origin, status, h, body), nil
 }
 
 // newReply returns a response of the transport's own, with a JSON body or none.
@@ -186,12 +186,12 @@ func (d delivery) newReply(status int, body []byte) *http.Response {
 	if body != nil {
 		h.Set("Content-Type", mcp.JSON)
 	}
-	return send.NewResponse(d.origin, status, h, body)
+	return mcp.NewResponse(d.origin, status, h, body)
 }
 
 // NewStream returns an event stream of the transport's own.
 func (d delivery) NewStream(body io.ReadCloser) *http.Response {
-	resp := send.NewResponse(d.origin, http.StatusOK, http.Header{"Content-Type": {mcp.SSE}, "Cache-Control": {"no-cache"}}, nil)
+	resp := mcp.NewResponse(d.origin, http.StatusOK, http.Header{"Content-Type": {mcp.SSE}, "Cache-Control": {"no-cache"}}, nil)
 	resp.Body, resp.ContentLength = body, -1
 	return resp
 }

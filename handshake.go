@@ -10,7 +10,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/tidwall/gjson"
 )
 
@@ -106,7 +106,7 @@ func (h handshake) initialize() (*http.Response, error) {
 		return h.Fail(probe.Failure)
 	}
 	if failed {
-		c.Record.Emit(send.EventFallback, probe.Failure, 0)
+		c.Record.Emit(report.EventFallback, probe.Failure, 0)
 	}
 
 	offered := r.Param(0, "protocolVersion")

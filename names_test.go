@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/stretchr/testify/assert"
 )
 
@@ -12,17 +12,17 @@ import (
 // from the internal ones by their text.
 func TestExportedAndInternalNamesAgree(t *testing.T) {
 	assert.Equal(t, CodeTransportFailure, fault.Code)
-	for exported, internal := range map[EventKind]send.EventKind{
-		EventResend: send.EventResend, EventFailure: send.EventFailure, EventNotificationLost: send.EventNotificationLost,
-		EventRepair: send.EventRepair, EventNeutralize: send.EventNeutralize, EventReconnect: send.EventReconnect,
-		EventSessionRecovered: send.EventSessionRecovered, EventBudgetSpent: send.EventBudgetSpent,
-		EventFallback: send.EventFallback, EventNoAffinity: send.EventNoAffinity,
+	for exported, internal := range map[EventKind]report.EventKind{
+		EventResend: report.EventResend, EventFailure: report.EventFailure, EventNotificationLost: report.EventNotificationLost,
+		EventRepair: report.EventRepair, EventNeutralize: report.EventNeutralize, EventReconnect: report.EventReconnect,
+		EventSessionRecovered: report.EventSessionRecovered, EventBudgetSpent: report.EventBudgetSpent,
+		EventFallback: report.EventFallback, EventNoAffinity: report.EventNoAffinity,
 	} {
 		assert.EqualValues(t, exported, internal)
 	}
-	for exported, internal := range map[Ending]send.Ending{
-		EndedAnswered: send.EndedAnswered, EndedError: send.EndedError, EndedFailed: send.EndedFailed,
-		EndedRedirected: send.EndedRedirected, EndedAbandoned: send.EndedAbandoned,
+	for exported, internal := range map[Ending]report.Ending{
+		EndedAnswered: report.EndedAnswered, EndedError: report.EndedError, EndedFailed: report.EndedFailed,
+		EndedRedirected: report.EndedRedirected, EndedAbandoned: report.EndedAbandoned,
 	} {
 		assert.EqualValues(t, exported, internal)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-retryablehttp"
-	"github.com/resilientmcp/resilientmcp/internal/send"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 // An Option changes a [Transport]'s defaults. The zero Option changes nothing. Of
@@ -97,7 +97,7 @@ func WithTrustedGateways(tests ...GatewayTest) Option {
 //
 // A Retry-After is obeyed up to 30 s, or up to d if that is longer.
 func WithRetryWindow(d time.Duration) Option {
-	return Option{set: func(p *policy) { p.RetryWindow = d }}
+	return Option{set: func(p *policy) { p.Retry.Window = d }}
 }
 
 // ResendUntil returns a context whose requests are not resent after t. Unlike a
@@ -106,7 +106,7 @@ func WithRetryWindow(d time.Duration) Option {
 //
 // It is for a program that relays requests, and cannot see its own client's deadline.
 func ResendUntil(ctx context.Context, t time.Time) context.Context {
-	return send.ResendUntil(ctx, t)
+	return retry.WithUntil(ctx, t)
 }
 
 // WithResumeTimeout sets for how long a reply whose stream was cut may stay silent
@@ -124,7 +124,7 @@ func WithResumeTimeout(d time.Duration) Option {
 // The default, also for nil, grows from 150 ms to 1.2 s with 25% jitter, and stops
 // at the end of the window that [WithRetryWindow] sets. One of your own keeps its own end.
 func WithBackOff(newBackOff func() backoff.BackOff) Option {
-	return Option{set: func(p *policy) { p.NewBackOff = newBackOff }}
+	return Option{set: func(p *policy) { p.Retry.NewBackOff = newBackOff }}
 }
 
 // WithCheckRetry replaces the test that tells transient failures from permanent
@@ -138,7 +138,7 @@ func WithBackOff(newBackOff func() backoff.BackOff) Option {
 // The default, also for nil, is [retryablehttp.DefaultRetryPolicy] and the statuses
 // 408, 421 and 425.
 func WithCheckRetry(check retryablehttp.CheckRetry) Option {
-	return Option{set: func(p *policy) { p.CheckRetry = check }}
+	return Option{set: func(p *policy) { p.Retry.CheckRetry = check }}
 }
 
 // WithAttemptTimeout fails an attempt when the server has sent no JSON-RPC

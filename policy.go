@@ -30,7 +30,7 @@ func newPolicy(opts []Option, u *url.URL) *policy {
 	})
 	p.apply(opts, u)
 	p.MaxMessageSize = min(cmp.Or(max(p.MaxMessageSize, 0), defaults.MaxMessageSize), math.MaxInt/2) // Sums with it must not overflow.
-	p.RetryWindow = min(cmp.Or(max(p.RetryWindow, 0), defaults.RetryWindow), math.MaxInt64/4)
+	p.Retry.Window = min(cmp.Or(max(p.Retry.Window, 0), defaults.RetryWindow), math.MaxInt64/4)
 	return p
 }
 

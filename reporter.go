@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
-	"github.com/resilientmcp/resilientmcp/internal/send"
 )
 
 // A reporter turns what calls do into the exported [Event], [Outcome] and [Report].
-// It implements [send.Reporter].
+// It implements [report.Reporter].
 type reporter struct {
 	name             string
 	observers        []func(context.Context, Event)
@@ -28,7 +28,7 @@ func (p *reporter) Follows(r *request.Request) bool {
 	return len(p.requestObservers) > 0 || trackerFrom(r.HTTP.Context()) != nil
 }
 
-func (p *reporter) Event(r *request.Request, e send.Event) {
+func (p *reporter) Event(r *request.Request, e report.Event) {
 	if len(p.observers) == 0 {
 		return
 	}
@@ -37,9 +37,9 @@ func (p *reporter) Event(r *request.Request, e send.Event) {
 		StatusCode: e.Code, Attempt: e.Attempts, Wait: e.Wait,
 	}
 	switch {
-	case e.Kind == send.EventRepair:
+	case e.Kind == report.EventRepair:
 		event.Err = errors.New("resilientmcp: repaired a reply: " + e.Repair)
-	case e.Kind != send.EventReconnect || !e.Failure.IsOrderlyEnd():
+	case e.Kind != report.EventReconnect || !e.Failure.IsOrderlyEnd():
 		event.Err = asPrintableError(e.Failure)
 	}
 	for _, observe := range p.observers {
@@ -47,7 +47,7 @@ func (p *reporter) Event(r *request.Request, e send.Event) {
 	}
 }
 
-func (p *reporter) Progress(r *request.Request, s send.Status) {
+func (p *reporter) Progress(r *request.Request, s report.Status) {
 	tracker := trackerFrom(r.HTTP.Context())
 	if tracker == nil || len(r.Pending.All) == 0 {
 		return
@@ -60,16 +60,16 @@ func (p *reporter) Progress(r *request.Request, s send.Status) {
 	tracker.record(outcome)
 }
 
-func (p *reporter) End(r *request.Request, s send.Status, how send.Ending, took time.Duration) {
+func (p *reporter) End(r *request.Request, s report.Status, how report.Ending, took time.Duration) {
 	if len(p.requestObservers) == 0 || r.Kind == request.GETStream {
 		return
 	}
-	report := Report{
+	ended := Report{
 		Server: cmp.Or(p.name, r.HTTP.URL.Host), Method: r.Method(), Tool: r.Tool(),
 		Duration: took, Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
 		RequestID: fault.RequestID(s.Header), Err: asPrintableError(s.Failure),
 	}
 	for _, observe := range p.requestObservers {
-		observe(r.HTTP.Context(), report)
+		observe(r.HTTP.Context(), ended)
 	}
 }

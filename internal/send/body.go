@@ -74,8 +74,8 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	defer b.release()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.lastRead.IsZero() && b.call.resumer.wasCut() {
-		b.call.resumer.discount(time.Since(b.lastRead))
+	if !b.lastRead.IsZero() && b.call.resumer.WasCut() {
+		b.call.resumer.Discount(time.Since(b.lastRead))
 	}
 	for len(b.unread) == 0 && b.err == nil && len(p) > 0 {
 		if b.closed.Load() {
@@ -83,7 +83,7 @@ func (b *streamBody) Read(p []byte) (int, error) {
 		}
 		b.advance()
 	}
-	if b.call.resumer.wasCut() {
+	if b.call.resumer.WasCut() {
 		b.lastRead = time.Now()
 	}
 

@@ -14,7 +14,10 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/resume"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
@@ -27,7 +30,7 @@ type Call struct {
 	Path
 	Request *request.Request
 	Binding session.Binding
-	Record  Record
+	Record  report.Record
 
 	// Stream is set by the owner of a call that outlives its connections.
 	Stream Stream
@@ -36,8 +39,8 @@ type Call struct {
 	streaming bool          // The client is reading the reply as SSE.
 	sent      *http.Request // sent is as the base last sent it, with any token that it added.
 
-	retrier  *retrier // retrier is nil until a resend may have to wait.
-	resumer  *resumer // resumer is nil until the reply has an event id or a retry field.
+	retrier  *retry.Retrier  // retrier is nil until a resend may have to wait.
+	resumer  *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
 	loss     loss
 	running  runningAttempt
 	progress progressFilter
@@ -64,29 +67,29 @@ type answer struct {
 func New(path Path, req *request.Request, s *session.Session) *Call {
 	c := newCall(path, req, forClient)
 	c.Binding.Bind(path.Sessions, s, req)
-	c.Record.follow()
+	c.Record.Follow()
 	c.Endpoint.Acquire()
 	return c
 }
 
 func newCall(path Path, req *request.Request, role role) *Call {
-	return &Call{Path: path, Request: req, Record: Record{reporter: path.Reporter, req: req}, role: role}
+	return &Call{Path: path, Request: req, Record: report.New(path.Reporter, req), role: role}
 }
 
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
 	if c.Request.Pending.Open() > 0 {
-		c.Record.end(EndedAbandoned)
+		c.Record.End(report.EndedAbandoned)
 	}
 	c.halt.stop()
-	if f := c.Record.status.Failure; f != nil && f.IsAnswer() {
+	if f := c.Record.Failure(); f != nil && f.IsAnswer() {
 		c.creditEndpoint()
 	}
 	c.leaveQueue()
 	c.Request.Body.Close()
 	var silence session.Silence
 	if c.resumer != nil {
-		silence = c.resumer.silence()
+		silence = c.resumer.Silence()
 	}
 	c.Binding.Release(silence)
 	if c.role == forClient {
@@ -145,12 +148,12 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 		case fault.ResendNow:
 			immediate++
 			c.loss.noteResend(f)
-			c.Record.Emit(EventResend, f, 0)
+			c.Record.Emit(report.EventResend, f, 0)
 		case fault.BackOff:
-			err = c.retries().wait(ctx, f)
+			err = c.retries().Wait(ctx, f)
 		}
 		switch {
-		case errors.Is(err, errNoResend):
+		case errors.Is(err, retry.ErrNoResend):
 			return nil, f
 		case err != nil:
 			return nil, c.Record.Add(fault.Interrupted(err))
@@ -170,7 +173,7 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 		Resumable:       c.isResumable(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
 		MayResendNow:    immediate < maxImmediate && c.mayResendAt(time.Now()),
-		MayHaveRun:      c.Record.mayHaveRun,
+		MayHaveRun:      c.Record.MayHaveRun(),
 		Repeatable:      c.isRepeatable,
 	}
 }
@@ -179,7 +182,7 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 func (c *Call) noteFailure(f *fault.Failure) {
 	c.Record.Add(f)
 	if f.Cause() != fault.CauseAborted {
-		c.Record.failed(f)
+		c.Record.Failed(f)
 		c.Binding.EnterLedger()
 	}
 }
@@ -210,7 +213,7 @@ func (c *Call) settleDoubt(ctx context.Context, x *Exchange, f *fault.Failure) *
 
 // awaitResume returns nil when it is time to resume after f, or else the failure that is left.
 func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
-	left := c.resumer.prepare(ctx, f, c.Binding.Cursor().ID)
+	left := c.resumer.Prepare(ctx, f, c.Binding.Cursor().ID)
 	if left != nil && left.Cause() != fault.CauseAborted {
 		c.cancelRunning()
 		c.Binding.DropCursor()
@@ -302,12 +305,9 @@ func (c *Call) isLegacyMessage() bool {
 }
 
 // retries returns the call's retrier, which it makes when first asked.
-func (c *Call) retries() *retrier {
+func (c *Call) retries() *retry.Retrier {
 	if c.retrier == nil {
-		c.retrier = &retrier{
-			schedule: newSchedule(c.Policy, c.Request.Kind), req: c.Request, record: &c.Record,
-			admission: &c.Endpoint.Admission, lane: c.lane, until: c.resendsUntil(),
-		}
+		c.retrier = retry.New(&c.Policy.Retry, c.Request, &c.Record, &c.Endpoint.Admission, c.lane, c.resendsUntil())
 	}
 	return c.retrier
 }
@@ -323,7 +323,7 @@ func (c *Call) lane() endpoint.Lane {
 // creditEndpoint tells the endpoint that it has answered the call.
 func (c *Call) creditEndpoint() {
 	if c.Endpoint.Admission.Troubled() {
-		c.retries().answered()
+		c.retries().Answered()
 	}
 	c.leaveQueue()
 }
@@ -331,7 +331,7 @@ func (c *Call) creditEndpoint() {
 // leaveQueue gives up any place that the call has in a queue of resends.
 func (c *Call) leaveQueue() {
 	if c.retrier != nil {
-		c.retrier.leave()
+		c.retrier.Leave()
 	}
 	c.retrier = nil
 }
@@ -339,7 +339,8 @@ func (c *Call) leaveQueue() {
 // expectResume gives the call a resumer, if it has none.
 func (c *Call) expectResume() {
 	if c.resumer == nil {
-		c.resumer = &resumer{policy: c.Policy, record: &c.Record}
+		p := c.Policy
+		c.resumer = resume.New(resume.Policy{Retry: &p.Retry, AttemptTimeout: p.AttemptTimeout, ResumeTimeout: p.ResumeTimeout}, &c.Record)
 	}
 }
 
@@ -359,8 +360,7 @@ func (c *Call) resendsUntil() time.Time {
 	if c.role != forClient {
 		return time.Time{}
 	}
-	until, _ := c.Request.HTTP.Context().Value(resendUntilKey{}).(time.Time)
-	return until
+	return retry.Until(c.Request.HTTP.Context())
 }
 
 func (c *Call) mayResendAt(t time.Time) bool {
@@ -403,7 +403,7 @@ func (c *Call) sendDelete() *Exchange {
 	x, f := c.SendOnce(ctx)
 	// A server need not allow DELETE, and a lost session is as good as deleted.
 	if f != nil && f.Status() != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
-		c.Record.Emit(EventFailure, f, 0)
+		c.Record.Emit(report.EventFailure, f, 0)
 	}
 	return x
 }
@@ -433,10 +433,10 @@ func (c *Call) ResumeAbandoned() io.ReadCloser {
 	if !found {
 		return nil
 	}
-	c.Record.adopt()
+	c.Record.Adopt()
 	c.running = runningAttempt{running: true, generation: c.Binding.Cursor().Generation}
 	c.expectResume()
-	c.resumer.inherit(silence)
+	c.resumer.Inherit(silence)
 	c.StartStreaming()
 	return &streamBody{
 		call: c,

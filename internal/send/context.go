@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 // This file holds the contexts that a call's requests carry.
@@ -19,7 +20,7 @@ func detach(parent context.Context, isAnswered func() bool) (context.Context, co
 	ctx, cancel := context.WithCancelCause(keepDeadline{context.WithoutCancel(parent), parent})
 	stop := context.AfterFunc(parent, func() {
 		if isAnswered() {
-			_ = Sleep(ctx, reply.EndGrace)
+			_ = retry.Sleep(ctx, reply.EndGrace)
 		}
 		cancel(context.Cause(parent))
 	})
@@ -74,17 +75,5 @@ func (h *halt) stop() {
 	h.stopped = true
 	if h.cancel != nil {
 		h.cancel()
-	}
-}
-
-// Sleep returns the context's error if that ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

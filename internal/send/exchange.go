@@ -10,11 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
@@ -35,7 +37,7 @@ type Exchange struct {
 	resumed  bool      // resumed is true if it asks for the rest of a reply.
 	decodes  bool      // The client has offered to undo a content coding.
 	asked    bool      // The server has sent a request of its own.
-	trace    connTrace
+	trace    connection.Trace
 	answered atomic.Bool // Every request has its response. See detach.
 }
 
@@ -53,7 +55,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
-	c.Record.sending(x.resumed)
+	c.Record.Sending(x.resumed)
 	if !x.resumed {
 		c.running = runningAttempt{running: true, generation: c.Binding.GenerationNumber()}
 	}
@@ -64,7 +66,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 
 	resp := x.Response
 	c.sent = resp.Request
-	c.Record.received(resp)
+	c.Record.Received(resp)
 	c.Endpoint.NoteResponse(resp)
 	c.Binding.KeepCookies(resp.Header)
 	switch {
@@ -78,19 +80,19 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
 		c.Endpoint.SetProtocol(endpoint.Redirects)
 	}
-	c.Record.end(EndedRedirected)
+	c.Record.End(report.EndedRedirected)
 	return nil
 }
 
 // newRequest returns the request as the server must get it.
 func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	c := x.call
-	var guard replayGuard
+	var guard connection.ReplayGuard
 	if !x.resumed {
-		guard = newReplayGuard(&c.Path, c.Request, c.isRepeatable)
+		guard = connection.NewReplayGuard(c.baseKind(), c.Endpoint.HTTPVersion(), c.Request, c.isRepeatable)
 	}
 	hasTimeout := x.resetClock()
-	ctx := x.newContext(hasTimeout || guard.stopsReplays, guard)
+	ctx := x.newContext(hasTimeout || guard.NeedsCancel(), guard)
 	if x.resumed {
 		req := c.Request.Template().WithContext(ctx)
 		req.Method = http.MethodGet
@@ -113,9 +115,9 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 			return nil, fault.Interrupted(err)
 		}
 	}
-	guard.apply(req, &x.trace)
+	guard.Apply(req, &x.trace)
 	// A wrapping base may have no other way to give up the connection that got a 421.
-	if last := c.Record.LastFault(); last != nil && last.Status() == http.StatusMisdirectedRequest && !c.isDirect() {
+	if last := c.Record.LastFault(); last != nil && last.Status() == http.StatusMisdirectedRequest && c.baseKind() != connection.Direct {
 		req.Close = true
 	}
 	return req, nil
@@ -150,7 +152,7 @@ func (x *Exchange) resetClock() bool {
 	var cause error
 	switch {
 	case x.resumed:
-		limit, cause = c.resumer.limit()
+		limit, cause = c.resumer.Limit()
 	case c.Stream != nil && c.Stream.SilenceLimit() > 0:
 		limit, cause = c.Stream.SilenceLimit(), fault.ErrSilent
 	case c.Policy.AttemptTimeout > 0:
@@ -192,7 +194,7 @@ func (x *Exchange) roundTrip(req *http.Request) *fault.Failure {
 	} else if cause := x.Expired(); cause != nil {
 		ended = fault.Expired(cause)
 	}
-	trace, stopped := x.trace.result()
+	trace, stopped := x.trace.Result()
 	if stopped {
 		err = fault.ErrReplay
 	}
@@ -250,7 +252,7 @@ func (x *Exchange) isForClientToDecode() bool {
 func (x *Exchange) readResponse() *fault.Failure {
 	c, req := x.call, x.call.Request
 	if x.resumed {
-		c.resumer.noteHeaders()
+		c.resumer.NoteHeaders()
 		x.resetClock()
 	}
 	x.Doubts = !x.resumed && req.Kind == request.Message && c.Binding.ServerID() != ""
@@ -309,7 +311,7 @@ func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
 	c.creditEndpoint()
-	c.Record.answered()
+	c.Record.Answered()
 }
 
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
@@ -365,7 +367,7 @@ func (x *Exchange) Body() io.ReadCloser {
 }
 
 // newContext returns the context for the base. Close ends it if it is cancellable.
-func (x *Exchange) newContext(cancellable bool, guard replayGuard) context.Context {
+func (x *Exchange) newContext(cancellable bool, guard connection.ReplayGuard) context.Context {
 	c, ctx := x.call, x.ctx
 	var cancel context.CancelFunc
 	switch {
@@ -377,8 +379,8 @@ func (x *Exchange) newContext(cancellable bool, guard replayGuard) context.Conte
 	if cancel != nil {
 		x.OnClose(cancel)
 	}
-	direct := c.isDirect()
-	ctx = httptrace.WithClientTrace(ctx, x.trace.start(guard, direct, cancel))
+	direct := c.baseKind() == connection.Direct
+	ctx = httptrace.WithClientTrace(ctx, x.trace.Start(guard, direct, cancel))
 	if !direct {
 		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
 	}
@@ -392,8 +394,8 @@ func (x *Exchange) retireConnection() {
 	if !x.began.IsZero() && !c.Endpoint.ClaimRetirement(x.began) {
 		return
 	}
-	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.usedHTTP2() {
-		closeAfterUse(x.ctx, c.Base, c.Request.HTTP)
+	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.UsedHTTP2() {
+		connection.CloseAfterUse(x.ctx, c.Base, c.Request.HTTP)
 	}
 	// Whatever has silenced one connection may have silenced the idle ones.
 	(&http.Client{Transport: c.Base}).CloseIdleConnections()

@@ -22,7 +22,7 @@ type hooks Exchange
 func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	x, c := (*Exchange)(h), h.call
 	x.asked = x.asked || m.ID != ""
-	c.resumer.noteMessage(!mcp.ConcernsSession(m.Method))
+	c.resumer.NoteMessage(!mcp.ConcernsSession(m.Method))
 	h.awaitNext()
 	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == forClient || c.Binding.Session != nil) {
 		c.Binding.ForgetHints()
@@ -56,9 +56,9 @@ func (h *hooks) awaitNext() {
 
 func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte {
 	x, c := (*Exchange)(h), h.call
-	c.resumer.noteMessage(true)
+	c.resumer.NoteMessage(true)
 	h.awaitNext()
-	c.Record.noteResponse(rpc != nil)
+	c.Record.NoteResponse(rpc != nil)
 	c.answer.isError = rpc != nil
 	if c.Request.Kind == request.Handshake {
 		c.answer.result, c.answer.sessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
@@ -84,7 +84,7 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 		c.Stream.Position(ev.Retry, ev.HasID && ev.ID != c.Binding.Cursor().ID)
 	} else {
 		c.expectResume()
-		c.resumer.notePosition(ev)
+		c.resumer.NotePosition(ev)
 	}
 	if c.Request.Kind == request.GETStream {
 		h.Limit(0, nil) // The stream is not silent.
@@ -92,7 +92,7 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 	return ev.HasID && c.Binding.InboundEvent(ev)
 }
 
-func (h *hooks) Repaired(what string) { h.call.Record.emitRepair(what) }
+func (h *hooks) Repaired(what string) { h.call.Record.EmitRepair(what) }
 
 // learn takes from the answer to a client's request what later calls need.
 func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) {

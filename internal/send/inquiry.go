@@ -7,7 +7,9 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
@@ -20,9 +22,9 @@ type inquiry struct {
 	req          *request.Request
 	binding      *session.Binding
 	loss         *loss
-	record       *Record
+	record       *report.Record
 	isRepeatable func() bool
-	retries      func() *retrier
+	retries      func() *retry.Retrier
 }
 
 // resolve checks the session, and has it recovered if it is lost. It returns what f
@@ -87,7 +89,7 @@ func (q *inquiry) resolveRefusal(ctx context.Context, f *fault.Failure) (*fault.
 	case result == recoveredSession:
 		return f.AsLoss(fault.Immediate), nil
 	case failed.Cause() == fault.CauseAborted, failed.IsChallenge() && !q.req.IsSigned():
-	case !q.agent.Policy.IsTransient(ctx, q.req.HTTP, failed):
+	case !q.agent.Policy.Retry.IsTransient(ctx, q.req.HTTP, failed):
 		// A server with one session refuses a second, so the old one is worth a last try.
 		q.loss.unrecovered = failed.With(fault.Final)
 		return f.AsLoss(fault.Immediate), nil
@@ -150,9 +152,9 @@ func (q *inquiry) resolveDoubt(ctx context.Context, f *fault.Failure) (*fault.Fa
 		// got the same 404 too, a router was turning everything away.
 		routerWasDown = routerWasDown || refusedAlike && f.IsPlainNotFound() && f.IsAlike(failed)
 		requestFailure = requestFailure.Because(f.Reason() + ", and the session could not be recovered")
-		failed = failed.In(q.record.facts(true))
-		err = q.retries().wait(ctx, failed)
-		outOfRetries = errors.Is(err, errNoResend)
+		q.record.Add(f)
+		err = q.retries().Wait(ctx, failed)
+		outOfRetries = errors.Is(err, retry.ErrNoResend)
 		if err != nil && !outOfRetries {
 			return nil, err
 		}
@@ -212,17 +214,17 @@ func (q *inquiry) awaitRecovery(ctx context.Context, refusal *fault.Failure) (re
 	case shared.Failure.IsChallenge() && shared.Credentials != credentials:
 		return q.awaitRecovery(ctx, refusal) // This call has another token, which may do.
 	}
-	q.retries().charge(time.Since(began))
+	q.retries().Charge(time.Since(began))
 	return recoveryFailed, shared.Failure.WithoutSuspicion(), nil
 }
 
 func (q *inquiry) isRecoverable() bool { return q.agent.Policy.recovers(q.binding.Session) }
 
 // markNoAffinity notes that the replicas disagree about s, and reports that the first time.
-func markNoAffinity(s *session.Session, record *Record, f *fault.Failure) {
+func markNoAffinity(s *session.Session, record *report.Record, f *fault.Failure) {
 	if s.MarkNoAffinity() {
 		reported := record.Add(f.AsLoss(fault.Final))
 		reported = reported.Because(reported.Reason() + ", but another replica does: the load balancer has no session affinity")
-		record.Emit(EventNoAffinity, reported, 0)
+		record.Emit(report.EventNoAffinity, reported, 0)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/tidwall/gjson"
 )
@@ -62,7 +63,7 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	r.initialize = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
 	f := r.initialize.run()
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
-	if f == nil || r.initialize.Record.mayHaveRun && f.Status()/100 != 4 {
+	if f == nil || r.initialize.Record.MayHaveRun() && f.Status()/100 != 4 {
 		r.session.NoteOpened()
 	}
 	if f != nil {
@@ -152,7 +153,7 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 		method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests):
 		return f
 	default:
-		c.Record.emitLoss(f)
+		c.Record.EmitLoss(f)
 	}
 	return nil
 }
@@ -175,5 +176,5 @@ func (r *recovery) finish(f *fault.Failure) {
 	for _, method := range mcp.DeclaredChanges(r.initialize.answer.result) {
 		r.session.Listening.Post(jsonrpc.NewRequest("", method, ""))
 	}
-	r.initialize.Record.Emit(EventSessionRecovered, nil, 0)
+	r.initialize.Record.Emit(report.EventSessionRecovered, nil, 0)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
@@ -244,7 +245,7 @@ func (l *listener) judgeCursor(f *fault.Failure) (useless bool) {
 
 func (l *listener) neutralize(f *fault.Failure) step {
 	l.generation.StreamRefused.Store(true)
-	l.call.Record.Emit(send.EventNeutralize, f, 0)
+	l.call.Record.Emit(report.EventNeutralize, f, 0)
 	return stepPrepare
 }
 
@@ -256,7 +257,7 @@ func (l *listener) handBack(ctx context.Context, f *fault.Failure) {
 		wait = max(nextWait(&l.memory, l.conn, f), loginWait)
 	}
 	l.remember()
-	l.call.Record.Emit(send.EventReconnect, f, wait)
+	l.call.Record.Emit(report.EventReconnect, f, wait)
 	_ = l.pause(ctx, wait)
 	l.sendKeepAlive()
 }

@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/report"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
@@ -112,7 +115,7 @@ func (l *loop) run(src source) {
 		l.memory.NotBefore = time.Now().Add(wait)
 		src.remember()
 		l.open()
-		l.call.Record.Emit(send.EventReconnect, f, wait)
+		l.call.Record.Emit(report.EventReconnect, f, wait)
 	}
 }
 
@@ -143,7 +146,7 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 		}
 		x.Frame()
 	default: // It is a redirect.
-		if l.offer(send.WithoutBody(resp), nil) {
+		if l.offer(mcp.WithoutBody(resp), nil) {
 			return nil, true
 		}
 		return x.Judge(), false
@@ -181,7 +184,7 @@ func (l *loop) pause(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	}
 	l.open()
-	return send.Sleep(ctx, d)
+	return retry.Sleep(ctx, d)
 }
 
 // Position implements [send.Stream].

@@ -10,6 +10,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/tidwall/gjson"
 )
@@ -125,7 +126,7 @@ func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
 	switch {
 	case s.refused:
 		f = f.Because("the server refused it with an error")
-		c.Record.Emit(send.EventFailure, f, 0)
+		c.Record.Emit(report.EventFailure, f, 0)
 		return stepEnd
 	case s.answered:
 		return stepEnd
@@ -146,7 +147,7 @@ func (s *subscription) isRefusedForGood(ctx context.Context, f *fault.Failure) b
 		moved := f.Status() == http.StatusMovedPermanently || f.Status() == http.StatusPermanentRedirect
 		return moved || f.RefusesStream() && !f.IsPlainNotFound()
 	}
-	return !s.call.Policy.IsTransient(ctx, s.call.Request.HTTP, f)
+	return !s.call.Policy.Retry.IsTransient(ctx, s.call.Request.HTTP, f)
 }
 
 // fail ends the client's subscription with an error.
@@ -158,7 +159,7 @@ func (s *subscription) fail(f *fault.Failure) {
 		return
 	}
 	if f.Cause() == fault.CauseActionable { // It is too late for the client to act on it.
-		c.Record.Emit(send.EventFailure, f, 0)
+		c.Record.Emit(report.EventFailure, f, 0)
 	}
 	c.Request.Pending.Reopen()
 	s.feed.write(reply.AsEvents(c.ErrorResponses(f)...))

@@ -1,4 +1,6 @@
-package send
+// Package connection watches what net/http does with a request's connections. It finds out
+// how far the request got, keeps a write from being replayed, and retires connections.
+package connection
 
 import (
 	"crypto/tls"
@@ -11,11 +13,11 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
-// A connTrace records how far net/http got with a request. Its hooks run on
+// A Trace records how far net/http got with a request. Its hooks run on
 // net/http's goroutines, and may do so after RoundTrip has returned.
-type connTrace struct {
+type Trace struct {
 	hooks httptrace.ClientTrace
-	guard replayGuard
+	guard ReplayGuard
 	stop  func() // stop cancels the request.
 
 	mu         sync.Mutex
@@ -31,7 +33,8 @@ type connTrace struct {
 	stopped    bool // A replay has been stopped.
 }
 
-func (t *connTrace) start(guard replayGuard, direct bool, stop func()) *httptrace.ClientTrace {
+// Start returns the hooks for the request, which stop cancels.
+func (t *Trace) Start(guard ReplayGuard, direct bool, stop func()) *httptrace.ClientTrace {
 	t.guard, t.stop = guard, stop
 	t.hooks.GetConn, t.hooks.GotConn = t.getConn, t.gotConn
 	if !direct || guard.guardsGetBody {
@@ -43,7 +46,7 @@ func (t *connTrace) start(guard replayGuard, direct bool, stop func()) *httptrac
 	return &t.hooks
 }
 
-func (t *connTrace) getConn(string) {
+func (t *Trace) getConn(string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.dialed, t.connecting = true, true
@@ -51,7 +54,7 @@ func (t *connTrace) getConn(string) {
 
 // gotConn stops a replay on the connection that has just dropped the request. That
 // follows a REFUSED_STREAM. After a GOAWAY, which is proof, the connection is another.
-func (t *connTrace) gotConn(info httptrace.GotConnInfo) {
+func (t *Trace) gotConn(info httptrace.GotConnInfo) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.guard.stopsReplays && t.unanswered && reflect.ValueOf(info.Conn).Comparable() && info.Conn == t.conn {
@@ -62,21 +65,21 @@ func (t *connTrace) gotConn(info httptrace.GotConnInfo) {
 	t.conns++
 }
 
-func (t *connTrace) wroteHeaderField(name string, _ []string) {
+func (t *Trace) wroteHeaderField(name string, _ []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pseudo = t.pseudo || name == ":method"
 	t.keyed = t.keyed || name == mcp.HeaderIdempotency || name == mcp.HeaderOldIdempotency
 }
 
-func (t *connTrace) wroteHeaders() {
+func (t *Trace) wroteHeaders() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unanswered = true
 	t.writes++
 }
 
-func (t *connTrace) gotResponse() {
+func (t *Trace) gotResponse() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.heard, t.unanswered = true, false
@@ -84,7 +87,7 @@ func (t *connTrace) gotResponse() {
 
 // refuseReplay reports whether a call of GetBody is net/http's, for a replay that
 // might run the request twice.
-func (t *connTrace) refuseReplay() bool {
+func (t *Trace) refuseReplay() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	refuse := t.keyed
@@ -95,21 +98,21 @@ func (t *connTrace) refuseReplay() bool {
 	return t.unanswered && refuse
 }
 
-// usedHTTP2 reports whether the trace shows that the connection speaks HTTP/2.
-func (t *connTrace) usedHTTP2() bool {
+// UsedHTTP2 reports whether the trace shows that the connection speaks HTTP/2.
+func (t *Trace) UsedHTTP2() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.isHTTP2()
 }
 
-// isHTTP2 is usedHTTP2 for a caller that holds the lock.
-func (t *connTrace) isHTTP2() bool {
+// isHTTP2 is UsedHTTP2 for a caller that holds the lock.
+func (t *Trace) isHTTP2() bool {
 	secure, isTLS := t.conn.(*tls.Conn)
 	return t.pseudo || isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"
 }
 
-// result returns what the trace proves, and whether it has stopped a replay.
-func (t *connTrace) result() (_ fault.Trace, stopped bool) {
+// Result returns what the trace proves, and whether it has stopped a replay.
+func (t *Trace) Result() (_ fault.Trace, stopped bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// net/http may use several connections for one request.

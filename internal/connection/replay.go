@@ -1,4 +1,4 @@
-package send
+package connection
 
 import (
 	"io"
@@ -17,8 +17,18 @@ import (
 //   - over HTTP/1, if a reused connection drops and the request has an idempotency
 //     key, or else only if nothing was written.
 
-// A replayGuard keeps net/http from replaying a write. The zero value guards nothing.
-type replayGuard struct {
+// A Base is a kind of base transport.
+type Base uint8
+
+// The kinds of base.
+const (
+	Direct       Base = iota // It is net/http's own.
+	OwnedWrapper             // It is a wrapper whose user has agreed that it gets no GetBody.
+	Wrapper
+)
+
+// A ReplayGuard keeps net/http from replaying a write. The zero value guards nothing.
+type ReplayGuard struct {
 	dropsGetBody  bool // The base gets no GetBody.
 	guardsGetBody bool // guardsGetBody is true if it gets one that fails when net/http asks for an unsafe replay.
 
@@ -30,28 +40,32 @@ type replayGuard struct {
 	replaysAreSafe bool // Nothing but net/http is beneath, so any replay is of an unwritten request.
 }
 
-// newReplayGuard returns the guard for the next attempt at req.
-func newReplayGuard(path *Path, req *request.Request, isRepeatable func() bool) replayGuard {
+// NewReplayGuard returns the guard for the next attempt at req.
+func NewReplayGuard(base Base, version endpoint.HTTPVersion, req *request.Request, isRepeatable func() bool) ReplayGuard {
 	if req.HTTP.Method != http.MethodPost || req.SafeOAuth {
-		return replayGuard{}
+		return ReplayGuard{}
 	}
-	direct, header := path.isDirect(), req.HTTP.Header
-	plainHTTP1 := path.Endpoint.HTTPVersion() == endpoint.HTTP1 && header[mcp.HeaderIdempotency] == nil && header[mcp.HeaderOldIdempotency] == nil
+	direct, header := base == Direct, req.HTTP.Header
+	plainHTTP1 := version == endpoint.HTTP1 && header[mcp.HeaderIdempotency] == nil && header[mcp.HeaderOldIdempotency] == nil
 	switch {
 	case direct && plainHTTP1 && req.HTTP.URL.Scheme == "http":
-		return replayGuard{replaysAreSafe: true}
+		return ReplayGuard{replaysAreSafe: true}
 	case mcp.IsRead(req.Method()) && isRepeatable():
-		return replayGuard{}
-	case !direct && !path.Policy.OwnsBase:
-		return replayGuard{guardsGetBody: true, stopsReplays: true, watchesHeaders: true}
+		return ReplayGuard{}
+	case base == Wrapper:
+		return ReplayGuard{guardsGetBody: true, stopsReplays: true, watchesHeaders: true}
 	case !plainHTTP1:
-		return replayGuard{dropsGetBody: true, replaysAreSafe: direct}
+		return ReplayGuard{dropsGetBody: true, replaysAreSafe: direct}
 	}
 	// The next connection may negotiate HTTP/2, and a wrapper may add a key.
-	return replayGuard{guardsGetBody: true, watchesHeaders: !direct, replaysAreSafe: direct}
+	return ReplayGuard{guardsGetBody: true, watchesHeaders: !direct, replaysAreSafe: direct}
 }
 
-func (g replayGuard) apply(req *http.Request, trace *connTrace) {
+// NeedsCancel reports whether the trace must be able to cancel the request.
+func (g ReplayGuard) NeedsCancel() bool { return g.stopsReplays }
+
+// Apply gives req the GetBody that the base may have.
+func (g ReplayGuard) Apply(req *http.Request, trace *Trace) {
 	getBody := req.GetBody
 	switch {
 	case g.dropsGetBody:

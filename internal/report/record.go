@@ -1,4 +1,4 @@
-package send
+package report
 
 import (
 	"context"
@@ -24,6 +24,15 @@ type Record struct {
 	gotError   bool // A response was a JSON-RPC error.
 	ended      bool
 }
+
+// New returns the record of a call for req.
+func New(reporter Reporter, req *request.Request) Record { return Record{reporter: reporter, req: req} }
+
+// MayHaveRun reports whether any failed attempt may have run.
+func (r *Record) MayHaveRun() bool { return r.mayHaveRun }
+
+// Failure returns how the last attempt has ended, or nil if it has not failed.
+func (r *Record) Failure() *fault.Failure { return r.status.Failure }
 
 // Attempts returns how many times the request has been sent.
 func (r *Record) Attempts() int { return r.status.Attempts }
@@ -57,7 +66,8 @@ func (r *Record) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
 	r.reporter.Event(r.req, Event{Kind: kind, Status: status, Wait: wait})
 }
 
-func (r *Record) emitLoss(f *fault.Failure) {
+// EmitLoss tells the observers that f has ended the call.
+func (r *Record) EmitLoss(f *fault.Failure) {
 	if r.req.Kind == request.Message && len(r.req.Pending.All) == 0 {
 		r.Emit(EventNotificationLost, f, 0)
 	} else {
@@ -65,7 +75,8 @@ func (r *Record) emitLoss(f *fault.Failure) {
 	}
 }
 
-func (r *Record) emitRepair(what string) {
+// EmitRepair tells the observers what was wrong with a reply.
+func (r *Record) EmitRepair(what string) {
 	r.reporter.Event(r.req, Event{Kind: EventRepair, Status: r.status, Repair: what})
 }
 
@@ -74,22 +85,22 @@ func (r *Record) GiveUp(f *fault.Failure) {
 	r.Conclude(f)
 	// An actionable status is part of the protocol, and an abort is the client's own doing.
 	if f.Cause() != fault.CauseAborted && f.Cause() != fault.CauseActionable && !f.IsSuperfluous() {
-		r.emitLoss(f)
+		r.EmitLoss(f)
 	}
 }
 
 // Conclude is GiveUp without the event.
 func (r *Record) Conclude(f *fault.Failure) {
-	r.failed(f)
+	r.Failed(f)
 	if errors.Is(f.Err(), context.Canceled) || f.IsDeadline() {
-		r.end(EndedAbandoned)
+		r.End(EndedAbandoned)
 	} else {
-		r.end(EndedFailed)
+		r.End(EndedFailed)
 	}
 }
 
-// follow has the Reporter told of the call's progress and end, if it has any use for them.
-func (r *Record) follow() {
+// Follow has the Reporter told of the call's progress and end, if it has any use for them.
+func (r *Record) Follow() {
 	if r.reporter.Follows(r.req) {
 		r.began = time.Now()
 	}
@@ -97,8 +108,8 @@ func (r *Record) follow() {
 
 func (r *Record) isFollowed() bool { return !r.began.IsZero() }
 
-// sending notes the start of an attempt, or with resumed of a GET for the rest of its reply.
-func (r *Record) sending(resumed bool) {
+// Sending notes the start of an attempt, or with resumed of a GET for the rest of its reply.
+func (r *Record) Sending(resumed bool) {
 	if !resumed {
 		r.status = Status{Attempts: r.Attempts() + 1}
 	}
@@ -106,16 +117,19 @@ func (r *Record) sending(resumed bool) {
 	r.publish(Status{Attempts: r.Attempts()})
 }
 
-// adopt notes that an earlier call has sent the request.
-func (r *Record) adopt() { r.status.Attempts = 1 }
+// Adopt notes that an earlier call has sent the request.
+func (r *Record) Adopt() { r.status.Attempts = 1 }
 
-func (r *Record) noteResponse(isError bool) { r.gotError = r.gotError || isError }
+// NoteResponse notes a JSON-RPC response.
+func (r *Record) NoteResponse(isError bool) { r.gotError = r.gotError || isError }
 
-func (r *Record) received(resp *http.Response) {
+// Received notes the head of a response.
+func (r *Record) Received(resp *http.Response) {
 	r.status.Code, r.status.Header = resp.StatusCode, resp.Header
 }
 
-func (r *Record) failed(f *fault.Failure) {
+// Failed notes that an attempt has ended in f.
+func (r *Record) Failed(f *fault.Failure) {
 	r.status.Failure = r.Describe(f)
 	if f.Cause() != fault.CauseAborted {
 		r.status.Code, r.status.Header = f.Status(), f.Header()
@@ -126,13 +140,14 @@ func (r *Record) failed(f *fault.Failure) {
 	r.publish(r.status)
 }
 
-func (r *Record) answered() {
+// Answered notes that the server has answered all that the call asked.
+func (r *Record) Answered() {
 	r.status.Failure = nil
 	r.publish(r.status)
 	if r.gotError {
-		r.end(EndedError)
+		r.End(EndedError)
 	} else {
-		r.end(EndedAnswered)
+		r.End(EndedAnswered)
 	}
 }
 
@@ -142,8 +157,8 @@ func (r *Record) publish(s Status) {
 	}
 }
 
-// end reports the call, unless that has been done.
-func (r *Record) end(how Ending) {
+// End reports the call, unless that has been done.
+func (r *Record) End(how Ending) {
 	if r.ended || !r.isFollowed() {
 		return
 	}

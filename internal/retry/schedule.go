@@ -1,11 +1,10 @@
-package send
+package retry
 
 import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 // maxHandshakeWait caps a handshake's backoff, because mcp-go leaves its probe after 5 s.
@@ -23,9 +22,9 @@ func defaultBackOff() backoff.BackOff {
 	)
 }
 
-// A schedule spaces the tries that follow a failure, and ends them with the retry
+// A Schedule spaces the tries that follow a failure, and ends them with the retry
 // window.
-type schedule struct {
+type Schedule struct {
 	policy       *Policy
 	forHandshake bool
 
@@ -36,40 +35,39 @@ type schedule struct {
 	spent     time.Duration // spent says how much of the window went into failed recoveries before it opened.
 }
 
-func newSchedule(policy *Policy, kind request.Kind) schedule {
-	return schedule{policy: policy, forHandshake: kind == request.Handshake}
-}
+// NewSchedule returns a schedule whose window has yet to open.
+func NewSchedule(policy *Policy) *Schedule { return &Schedule{policy: policy} }
 
-// A pause is the wait before one try.
-type pause struct {
-	backoff time.Duration // backoff is the schedule's.
-	wait    time.Duration // wait is that, or longer if the server has asked.
+// A Pause is the wait before one try.
+type Pause struct {
+	Backoff time.Duration // Backoff is the schedule's.
+	Wait    time.Duration // Wait is that, or longer if the server has asked.
 	first   bool
-	tooMany bool // The schedule has ended, so there is to be no try.
+	TooMany bool // The schedule has ended, so there is to be no try.
 }
 
-// next returns the pause after f, which lasts no less than atLeast.
-func (s *schedule) next(f *fault.Failure, atLeast time.Duration) pause {
-	p, now := pause{first: s.waits == nil}, time.Now()
+// Next returns the pause after f, which lasts no less than atLeast.
+func (s *Schedule) Next(f *fault.Failure, atLeast time.Duration) Pause {
+	p, now := Pause{first: s.waits == nil}, time.Now()
 	if p.first {
 		s.start(now.Add(f.RetryAfter() - s.spent))
 	}
 	next := s.waits.NextBackOff()
 	s.stopped = s.stopped || next == backoff.Stop
-	p.tooMany = s.stopped || !s.isUsers && now.Add(next).After(s.windowEnd)
-	p.backoff = max(next, 0)
+	p.TooMany = s.stopped || !s.isUsers && now.Add(next).After(s.windowEnd)
+	p.Backoff = max(next, 0)
 	if s.forHandshake {
-		p.backoff = min(p.backoff, maxHandshakeWait)
+		p.Backoff = min(p.Backoff, maxHandshakeWait)
 	}
-	p.wait = p.backoff
+	p.Wait = p.Backoff
 	if atLeast > 0 {
 		// Clients that were told the same time should not all return at once.
-		p.wait = max(p.backoff, atLeast+min(p.backoff/4, 250*time.Millisecond))
+		p.Wait = max(p.Backoff, atLeast+min(p.Backoff/4, 250*time.Millisecond))
 	}
 	return p
 }
 
-func (s *schedule) start(opens time.Time) {
+func (s *Schedule) start(opens time.Time) {
 	if s.policy.NewBackOff != nil {
 		s.waits = s.policy.NewBackOff()
 	}
@@ -78,8 +76,8 @@ func (s *schedule) start(opens time.Time) {
 		s.waits = defaultBackOff()
 	}
 	s.waits.Reset()
-	s.windowEnd = opens.Add(s.policy.RetryWindow)
+	s.windowEnd = opens.Add(s.policy.Window)
 }
 
-// charge counts d against a window that has yet to open.
-func (s *schedule) charge(d time.Duration) { s.spent += d }
+// Charge counts d against a window that has yet to open.
+func (s *Schedule) Charge(d time.Duration) { s.spent += d }

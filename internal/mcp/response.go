@@ -1,18 +1,17 @@
-package send
+package mcp
 
 import (
 	"bytes"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
-
-	"github.com/resilientmcp/resilientmcp/internal/fault"
 )
 
 // NewResponse returns a response of the transport's own making.
 func NewResponse(req *http.Request, status int, h http.Header, body []byte) *http.Response {
 	resp := &http.Response{
-		Status: strings.TrimPrefix(fault.StatusText(status), "HTTP "), StatusCode: status,
+		Status: strings.TrimSpace(strconv.Itoa(status) + " " + http.StatusText(status)), StatusCode: status,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
 		Header: h, Body: http.NoBody, ContentLength: int64(len(body)), Request: req,
 	}

@@ -1,4 +1,6 @@
-package send
+// Package resume decides when to ask for the rest of a reply that has been cut, and for
+// how long. It owns the resume timeout. It sends nothing.
+package resume
 
 import (
 	"cmp"
@@ -7,6 +9,8 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/report"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -29,10 +33,17 @@ const (
 
 var errWaitTooLong = errors.New("the server has asked for too long a wait")
 
-// A resumer gets the rest of a reply that has event ids.
-type resumer struct {
-	policy *Policy
-	record *Record
+// A Policy holds the options for resumes.
+type Policy struct {
+	Retry          *retry.Policy
+	AttemptTimeout time.Duration // Zero or less means none.
+	ResumeTimeout  time.Duration // Zero or less means the defaults.
+}
+
+// A Resumer gets the rest of a reply that has event ids.
+type Resumer struct {
+	policy Policy
+	record *report.Record
 
 	retry     time.Duration // retry is the stream's latest retry field.
 	canResume bool          // The server has sent a priming event, a retry field, or headers for a resume.
@@ -45,8 +56,8 @@ type resumer struct {
 	heardAt time.Time
 
 	current  resume
-	restarts int       // restarts counts the resumes that were given up as silent.
-	failures *schedule // failures is for the resumes that fail in a row, and nil between such runs.
+	restarts int             // restarts counts the resumes that were given up as silent.
+	failures *retry.Schedule // failures is for the resumes that fail in a row, and nil between such runs.
 }
 
 // A resume is one GET for the rest of a reply.
@@ -59,13 +70,18 @@ type resume struct {
 	spoke bool // It has brought a message of the request's own.
 }
 
-// wasCut reports whether the reply has been cut. It may be called on a nil resumer,
-// as may noteMessage.
-func (r *resumer) wasCut() bool { return r != nil && !r.silentSince.IsZero() }
+// New returns the Resumer of a reply that has not been cut.
+func New(policy Policy, record *report.Record) *Resumer {
+	return &Resumer{policy: policy, record: record}
+}
 
-// noteMessage notes a message of the server's, which may be the request's own.
-func (r *resumer) noteMessage(isOwn bool) {
-	if !r.wasCut() {
+// WasCut reports whether the reply has been cut. It may be called on a nil resumer,
+// as may NoteMessage.
+func (r *Resumer) WasCut() bool { return r != nil && !r.silentSince.IsZero() }
+
+// NoteMessage notes a message of the server's, which may be the request's own.
+func (r *Resumer) NoteMessage(isOwn bool) {
+	if !r.WasCut() {
 		return
 	}
 	r.heardAt = time.Now()
@@ -74,10 +90,11 @@ func (r *resumer) noteMessage(isOwn bool) {
 	}
 }
 
-func (r *resumer) notePosition(ev *sse.Event) {
+// NotePosition notes an event that has an id or a retry field.
+func (r *Resumer) NotePosition(ev *sse.Event) {
 	r.retry = cmp.Or(ev.Retry, r.retry)
 	r.canResume = r.canResume || ev.Retry > 0 || ev.HasID && len(ev.Data) == 0
-	if !ev.HasID || !r.wasCut() {
+	if !ev.HasID || !r.WasCut() {
 		return
 	}
 	r.current.moved = ev.ID != r.current.from
@@ -87,38 +104,39 @@ func (r *resumer) notePosition(ev *sse.Event) {
 	}
 }
 
-func (r *resumer) noteHeaders() { r.canResume = true }
+// NoteHeaders notes that the server has accepted a resume.
+func (r *Resumer) NoteHeaders() { r.canResume = true }
 
-// silence returns what another resumer needs to go on with the same resume timeout.
-func (r *resumer) silence() session.Silence {
+// Silence returns what another resumer needs to go on with the same resume timeout.
+func (r *Resumer) Silence() session.Silence {
 	s := session.Silence{CanResume: r.canResume}
-	if r.wasCut() {
+	if r.WasCut() {
 		s.Lasted = time.Since(r.silentSince)
 	}
 	return s
 }
 
-// inherit goes on from another resumer's silence. The time between the two was the client's.
-func (r *resumer) inherit(s session.Silence) {
+// Inherit goes on from another resumer's silence. The time between the two was the client's.
+func (r *Resumer) Inherit(s session.Silence) {
 	now := time.Now()
 	r.silentSince, r.heardAt, r.canResume = now.Add(-s.Lasted), now, s.CanResume
 }
 
-// discount takes out of the silence a time for which the client did not read.
-func (r *resumer) discount(away time.Duration) {
+// Discount takes out of the silence a time for which the client did not read.
+func (r *Resumer) Discount(away time.Duration) {
 	r.silentSince = r.silentSince.Add(away)
 	r.current.silentSince = r.current.silentSince.Add(away)
 	r.heardAt = r.heardAt.Add(away)
 }
 
 // attemptTimeLeft returns what is left of the attempt timeout, if there is one.
-func (r *resumer) attemptTimeLeft() (left time.Duration, ok bool) {
+func (r *Resumer) attemptTimeLeft() (left time.Duration, ok bool) {
 	timeout := r.policy.AttemptTimeout
-	return timeout - time.Since(r.heardAt), timeout > 0 && r.wasCut()
+	return timeout - time.Since(r.heardAt), timeout > 0 && r.WasCut()
 }
 
 // timeLeft returns how much longer the request may stay silent.
-func (r *resumer) timeLeft() time.Duration {
+func (r *Resumer) timeLeft() time.Duration {
 	timeout := r.policy.ResumeTimeout
 	switch {
 	case timeout > 0:
@@ -130,12 +148,12 @@ func (r *resumer) timeLeft() time.Duration {
 	return timeout - time.Since(r.silentSince)
 }
 
-func (r *resumer) restartAfter() time.Duration {
+func (r *Resumer) restartAfter() time.Duration {
 	return min(firstRestart<<min(r.restarts, 4), maxRestart)
 }
 
-// limit returns how long a resumed stream has for its next message, and why it then ends.
-func (r *resumer) limit() (limit time.Duration, cause error) {
+// Limit returns how long a resumed stream has for its next message, and why it then ends.
+func (r *Resumer) Limit() (limit time.Duration, cause error) {
 	limit, cause = r.restartAfter(), fault.ErrSilent
 	if left, ok := r.attemptTimeLeft(); ok && left <= limit {
 		// The response may have been stored while the server had the transport wait.
@@ -147,13 +165,13 @@ func (r *resumer) limit() (limit time.Duration, cause error) {
 	return limit, cause
 }
 
-// prepare waits until it is time to resume from an event id after f. If there is to be no resume, it
+// Prepare waits until it is time to resume from an event id after f. If there is to be no resume, it
 // returns the failure that is left: that of a broken reply, or of the context.
-func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *fault.Failure {
+func (r *Resumer) Prepare(ctx context.Context, f *fault.Failure, from string) *fault.Failure {
 	if left, ok := r.attemptTimeLeft(); ok && left <= 0 && !r.failed(f) {
 		f = fault.Expired(fault.ErrAttemptTimeout)
 	}
-	err := errNoResend
+	err := retry.ErrNoResend
 	if !f.RefusesResume() {
 		err = r.wait(ctx, f)
 	}
@@ -162,7 +180,7 @@ func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *f
 		return r.stop(fault.Expired(fault.ErrResumeTimeout))
 	case errors.Is(err, errWaitTooLong):
 		return r.stop(f.WithRetryAfter(max(r.retry, f.RetryAfter())))
-	case errors.Is(err, errNoResend):
+	case errors.Is(err, retry.ErrNoResend):
 		return r.stop(f)
 	case err != nil:
 		return fault.Interrupted(err)
@@ -171,7 +189,7 @@ func (r *resumer) prepare(ctx context.Context, f *fault.Failure, from string) *f
 	return nil
 }
 
-func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
+func (r *Resumer) wait(ctx context.Context, f *fault.Failure) error {
 	r.silentSince = cmp.Or(r.silentSince, time.Now())
 	r.heardAt = cmp.Or(r.heardAt, time.Now())
 	asked := max(r.retry, f.RetryAfter())
@@ -184,10 +202,10 @@ func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 	wait := max(minResumeWait, asked)
 	if r.failed(f) {
 		pause := r.pauseAfter(f, asked)
-		if pause.tooMany {
-			return errNoResend
+		if pause.TooMany {
+			return retry.ErrNoResend
 		}
-		wait = pause.wait
+		wait = pause.Wait
 		r.heardAt = r.heardAt.Add(min(time.Since(r.current.began), time.Since(r.heardAt)) + wait)
 	} else {
 		r.failures = nil
@@ -198,13 +216,13 @@ func (r *resumer) wait(ctx context.Context, f *fault.Failure) error {
 	case r.current.moved && !r.current.spoke && r.retry == 0 && !f.IsIdleCut(time.Since(r.current.began)):
 		wait = max(wait, pollWait)
 	}
-	r.record.Emit(EventReconnect, f, wait)
-	return Sleep(ctx, min(wait, r.timeLeft()))
+	r.record.Emit(report.EventReconnect, f, wait)
+	return retry.Sleep(ctx, min(wait, r.timeLeft()))
 }
 
 // failed reports whether the resume that has ended in f was a failure. Servers and
 // gateways also end streams on purpose.
-func (r *resumer) failed(f *fault.Failure) bool {
+func (r *Resumer) failed(f *fault.Failure) bool {
 	last := r.current
 	switch {
 	case last.began.IsZero(), errors.Is(f.Flaw(), fault.ErrSilent), f.IsIdleCut(time.Since(last.began)):
@@ -215,17 +233,17 @@ func (r *resumer) failed(f *fault.Failure) bool {
 	return !f.IsOrderlyEnd() || r.retry == 0
 }
 
-func (r *resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) pause {
+func (r *Resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) retry.Pause {
 	if r.failures == nil {
-		r.failures = &schedule{policy: r.policy}
+		r.failures = retry.NewSchedule(r.policy.Retry)
 	}
-	return r.failures.next(f, atLeast)
+	return r.failures.Next(f, atLeast)
 }
 
 // stop forgets the reply, and returns f as the broken reply that it leaves.
-func (r *resumer) stop(f *fault.Failure) *fault.Failure {
+func (r *Resumer) stop(f *fault.Failure) *fault.Failure {
 	resumed := !r.current.began.IsZero()
-	*r = resumer{policy: r.policy, record: r.record}
+	*r = Resumer{policy: r.policy, record: r.record}
 	if !resumed && f.Cause() == fault.CauseReply {
 		return f
 	}

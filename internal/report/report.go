@@ -1,4 +1,6 @@
-package send
+// Package report keeps what has happened to a call, and tells the observers. It owns the
+// count of attempts, and whether any of them may have run. It decides nothing.
+package report
 
 import (
 	"net/http"

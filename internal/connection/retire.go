@@ -1,4 +1,4 @@
-package send
+package connection
 
 import (
 	"context"
@@ -10,10 +10,10 @@ import (
 
 const retireTimeout = time.Second
 
-// closeAfterUse marks the HTTP/2 connection to a request's host as not to be reused.
+// CloseAfterUse marks the HTTP/2 connection to a request's host as not to be reused.
 // The only way to ask net/http for that is a request with Close set, which itself
 // still takes that connection. So this one asks for nothing, and is not waited for.
-func closeAfterUse(ctx context.Context, base http.RoundTripper, like *http.Request) {
+func CloseAfterUse(ctx context.Context, base http.RoundTripper, like *http.Request) {
 	ctx, cancel := context.WithTimeout(ctx, retireTimeout)
 	defer cancel()
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaderField: func(string, []string) { cancel() }})
