@@ -3,11 +3,15 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
-const logFormatFlag = "log-format"
+const (
+	logFormatFlag = "log-format"
+	transportFlag = "transport"
+)
 
 // withServer completes cmd as a subcommand that takes a server's URL. It adds
 // the flags that all of them share and its own loginFlags, and calls run with the
@@ -40,6 +44,8 @@ func addConnectionFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags.StringArrayVar(&c.HeaderFiles, "header-file", nil, "send the headers in `FILE`, one a line (repeatable)")
 	flags.StringVar(&c.CAFile, "ca-file", "", "also trust the PEM certificates in `FILE`")
 	flags.BoolVar(&c.AllowHTTP, "allow-http", false, "send credentials over plain HTTP to a host that is not loopback")
+	flags.StringVar((*string)(&c.Transport), transportFlag, string(c.Transport), "when to try HTTP+SSE, as a `MODE`: http-first, http-only, sse-first or sse-only")
+	completeWith(cmd, transportFlag, httpsse.Modes...)
 }
 
 func addTransportFlags(cmd *cobra.Command, c *upstream.Config) {
@@ -63,6 +69,13 @@ func addLogFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags.StringVar(&c.Name, "name", "", "the server's `NAME` in logs (default its host)")
 	flags.BoolVarP(&c.Verbose, "verbose", "v", false, "log every request, resend and reconnect, and not only warnings")
 	flags.StringVar((*string)(&c.LogFormat), logFormatFlag, string(c.LogFormat), "the `FORMAT` of the logs on standard error: text or json")
-	formats := []string{string(logs.Text), string(logs.JSON)}
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(logFormatFlag, cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
+	completeWith(cmd, logFormatFlag, logs.Text, logs.JSON)
+}
+
+func completeWith[T ~string](cmd *cobra.Command, flag string, values ...T) {
+	var words []string
+	for _, value := range values {
+		words = append(words, string(value))
+	}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -108,10 +109,19 @@ func (x *call) handle(m wire.Message) {
 	switch {
 	case !x.answered && m.IsResponse() && m.ID.Equal(x.request.ID):
 		x.answered = true
-		x.answer(Answer{Response: x.learn(m), Reply: x.reply})
+		x.answer(Answer{Response: x.learn(x.explain(m)), Reply: x.reply})
 	case x.conn.receive != nil:
 		x.conn.receive(m)
 	}
+}
+
+// explain completes an error that the library has put in band.
+func (x *call) explain(response wire.Message) wire.Message {
+	e, _ := response.AsError()
+	if e.Code != resilientmcp.CodeTransportFailure {
+		return response
+	}
+	return wire.NewMessage(x.reply.Explain(e).Response(response.ID))
 }
 
 // learn takes from a response what later requests need, before the client can act

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
@@ -57,7 +58,8 @@ func NewClient(s *upstream.Server) (*Client, error) {
 func NewClientWithoutLogin(s *upstream.Server) *Client { return newClient(s, s.Base) }
 
 func newClient(s *upstream.Server, base http.RoundTripper) *Client {
-	return NewClientOver(s, resilientmcp.NewClient(base, s.Options...))
+	either := httpsse.NewTransport(witness{base}, s.Config.TransportMode(), s.Config.MaxMessageSize)
+	return NewClientOver(s, resilientmcp.NewClient(either, s.Options...))
 }
 
 // NewClientOver returns a Client that sends through client, which need not have the library's transport.
@@ -80,6 +82,12 @@ func (c *Client) MaySendCredentials() bool { return c.server.MaySendCredentials(
 
 // HasLogin reports whether c has a stored login to use now.
 func (c *Client) HasLogin() bool { return c.login != nil && c.login.HasLogin() }
+
+// CanAskUser reports whether a request that needs a login would have the user give one.
+func (c *Client) CanAskUser() bool { return c.login != nil && c.login.CanAskUser() }
+
+// AwaitsUser reports whether the user is now giving a login.
+func (c *Client) AwaitsUser() bool { return c.login != nil && c.login.AwaitsUser() }
 
 // HoldsCredentials reports whether c may add a secret to a request.
 func (c *Client) HoldsCredentials() bool { return c.server.HasSecrets || c.HasLogin() }
@@ -111,6 +119,7 @@ func (c *Client) sendOnce(ctx context.Context, r Request) *Reply {
 	ctx = defaults.WithOptionNames(ctx, flagNames)
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
 	reply := &Reply{ctx: ctx, server: c.server, request: r, outcome: outcome}
+	ctx = context.WithValue(ctx, sentSecretsKey{}, &reply.sent)
 	req, err := http.NewRequestWithContext(ctx, r.Method, c.server.URL.String(), bytes.NewReader(r.Body))
 	if err != nil {
 		reply.err = err

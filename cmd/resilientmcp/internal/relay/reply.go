@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"io"
@@ -37,6 +36,7 @@ type Reply struct {
 	server  *upstream.Server
 	request Request
 	outcome func() resilientmcp.Outcome
+	sent    sentSecrets
 	err     error
 }
 
@@ -49,14 +49,15 @@ func (r *Reply) Outcome() resilientmcp.Outcome { return r.outcome() }
 // Err returns the Go error that ended the request, if there is no Response.
 func (r *Reply) Err() error { return r.err }
 
-// Status returns the server's last status, or zero if it gave none.
+// Status returns the server's last status, or zero if it gave none. The Response may
+// have another, if the library has made it to hold an error.
 func (r *Reply) Status() int {
 	var httpErr *resilientmcp.HTTPError
-	switch {
-	case r.Response != nil:
-		return r.Response.StatusCode
-	case errors.As(r.err, &httpErr):
+	switch cause := cmp.Or(r.outcome().Err, r.err); {
+	case errors.As(cause, &httpErr):
 		return httpErr.StatusCode
+	case cause == nil:
+		return r.Response.StatusCode
 	}
 	return 0
 }
@@ -64,6 +65,10 @@ func (r *Reply) Status() int {
 // RetryAfterSeconds returns the server's Retry-After, or zero.
 func (r *Reply) RetryAfterSeconds() int64 {
 	return int64(math.Ceil(r.outcome().RetryAfter.Seconds()))
+}
+
+func (r *Reply) secrets() redact.Secrets {
+	return slices.Concat(r.server.Secrets, r.sent.get()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
 }
 
 // redact takes the command's secrets out of a failure's headers and body, and drops a
@@ -76,10 +81,7 @@ func (r *Reply) redact() {
 	if !json.Valid(body) {
 		body = nil
 	}
-	secrets := append(slices.Clip(r.server.Secrets), r.request.Header.Get(mcp.HeaderSession))
-	if resp.Request != nil { // it has the stored login's token
-		secrets = secrets.WithRequest(resp.Request)
-	}
+	secrets := r.secrets()
 	for name, values := range resp.Header {
 		if name == mcp.HeaderSession || name == "Set-Cookie" {
 			continue // The client must send these back as they are.
@@ -103,7 +105,7 @@ func (r *Reply) Failure() wire.Error {
 	own, found := readError(r.Response.Body)
 	status, advice := r.Response.StatusCode, r.LoginAdvice()
 	if found && advice == "" {
-		return own
+		return r.Explain(own)
 	}
 	text := "the server answered " + fault.StatusText(status)
 	if advice != "" {
@@ -125,9 +127,6 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 	if !strings.HasPrefix(text, subject+" failed") {
 		text = subject + " failed: " + text
 	}
-	if errors.As(cause, new(x509.UnknownAuthorityError)) {
-		text += "; pass a private CA with --ca-file"
-	}
 	outcome := r.outcome()
 	if r.request.RPCMethod == mcp.CallTool && outcome.MayHaveRun {
 		text += "; it may have run."
@@ -139,7 +138,7 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 		RetryAfterSeconds: r.RetryAfterSeconds(),
 		MayHaveRun:        outcome.MayHaveRun,
 	}
-	return NewFailure(text, data)
+	return r.Explain(NewFailure(text, data))
 }
 
 // NewFailure returns an error in the form of the library's own.

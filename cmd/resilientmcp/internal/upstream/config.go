@@ -1,10 +1,13 @@
 package upstream
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -16,6 +19,7 @@ type Config struct {
 	HeaderFiles []string
 	CAFile      string
 	AllowHTTP   bool // credentials may go over plain HTTP to any host
+	Transport   httpsse.Mode
 	Login       LoginConfig
 
 	// Each of these stands for the library's option of a like name.
@@ -39,7 +43,7 @@ type Config struct {
 
 // DefaultConfig returns the defaults, which are the library's.
 func DefaultConfig() Config {
-	return Config{RetryWindow: defaults.RetryWindow, MaxMessageSize: defaults.MaxMessageSize, LogFormat: logs.Text}
+	return Config{Transport: httpsse.HTTPFirst, RetryWindow: defaults.RetryWindow, MaxMessageSize: defaults.MaxMessageSize, LogFormat: logs.Text}
 }
 
 func (c Config) validate() error {
@@ -52,12 +56,24 @@ func (c Config) validate() error {
 		return fmt.Errorf("--attempt-timeout %v is negative", c.AttemptTimeout)
 	case c.MaxMessageSize <= 0:
 		return fmt.Errorf("--max-message-size %d is not positive", c.MaxMessageSize)
+	case !slices.Contains(httpsse.Modes, c.Transport):
+		return errors.New("--transport wants http-first, http-only, sse-first or sse-only")
+	case c.POSTOnly && (c.Transport == httpsse.SSEFirst || c.Transport == httpsse.SSEOnly):
+		return fmt.Errorf("--transport %s needs a GET, which --post-only forbids", c.Transport)
 	case c.LogFormat != logs.Text && c.LogFormat != logs.JSON:
 		return fmt.Errorf("--log-format %q is neither text nor json", c.LogFormat)
 	case c.ProtocolVersion != "" && !hasInitialize(c.ProtocolVersion):
 		return fmt.Errorf("--protocol-version %q is not a version that has initialize, such as 2025-03-26", c.ProtocolVersion)
 	}
 	return nil
+}
+
+// TransportMode returns the transports that may be tried.
+func (c Config) TransportMode() httpsse.Mode {
+	if c.POSTOnly {
+		return httpsse.HTTPOnly
+	}
+	return c.Transport
 }
 
 func hasInitialize(version string) bool {

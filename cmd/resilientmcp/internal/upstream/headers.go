@@ -22,6 +22,11 @@ var (
 	controlByte = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
 )
 
+// noBreakSpaces come with text that is copied from a web page, and look like spaces.
+const noBreakSpaces = "\u00a0\u2007\u202f"
+
+var errNoBreakSpace = errors.New("the header holds a no-break space, as copied text may: type a plain space in its place")
+
 // userHeaders collects the headers that the user gave, and what in them may be
 // a secret: a credential's value, and whatever came from the environment.
 type userHeaders struct {
@@ -74,6 +79,9 @@ func (h *userHeaders) addFile(path string) error {
 func (h *userHeaders) add(line string) error {
 	name, value, found := strings.Cut(line, ":")
 	name = strings.TrimSpace(name)
+	if strings.ContainsAny(name, noBreakSpaces) {
+		return errNoBreakSpace
+	}
 	if !found || !wire.IsHeaderName(name) {
 		return errors.New(`want "Name: value"`)
 	}
@@ -84,6 +92,9 @@ func (h *userHeaders) add(line string) error {
 	value = strings.TrimSpace(value)
 	if controlByte.MatchString(value) {
 		return fmt.Errorf("%s: the value holds a line break or another control character", name)
+	}
+	if strings.ContainsAny(value, noBreakSpaces) {
+		return fmt.Errorf("%s: %w", name, errNoBreakSpace)
 	}
 	if mcp.IsCredential(name) {
 		h.secrets = h.secrets.WithValues(value)

@@ -5,6 +5,7 @@ package upstream
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -25,6 +26,12 @@ import (
 
 // ErrPlainHTTP is the refusal to send credentials where others can read them.
 var ErrPlainHTTP = errors.New("credentials go over plain HTTP only to loopback: use an https URL, or pass --allow-http")
+
+// ErrProxyLogin is a proxy's refusal to open a tunnel without credentials.
+var ErrProxyLogin = errors.New("the proxy answered HTTP 407")
+
+// ProxyLoginAdvice says what helps against a 407.
+const ProxyLoginAdvice = "The proxy answered HTTP 407 and wants credentials: put USER:PASSWORD@ before its host in HTTPS_PROXY or HTTP_PROXY."
 
 // A Server is an MCP server, with all that the flags say of how to reach it.
 type Server struct {
@@ -133,6 +140,7 @@ func isPort(digits string) bool {
 
 func newBase(caFile string) (*http.Transport, error) {
 	base := resilientmcp.NewBaseTransport()
+	base.OnProxyConnectResponse = nameProxyRefusal
 	if caFile == "" {
 		return base, nil
 	}
@@ -150,4 +158,12 @@ func newBase(caFile string) (*http.Transport, error) {
 	}
 	base.TLSClientConfig.RootCAs = roots
 	return base, nil
+}
+
+// nameProxyRefusal makes a 407 known. net/http would give only the proxy's own words for it.
+func nameProxyRefusal(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
+	if resp.StatusCode == http.StatusProxyAuthRequired {
+		return ErrProxyLogin
+	}
+	return nil
 }

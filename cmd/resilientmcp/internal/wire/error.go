@@ -12,6 +12,20 @@ const (
 	CodeInvalidRequest = -32600
 )
 
+// The stateless protocol's codes for a request that it refuses run between these.
+const (
+	codeHeaderMismatch     = -32020
+	CodeUnsupportedVersion = -32022
+)
+
+// IsStatelessCode reports whether only a server of the stateless protocol gives an error with code.
+func IsStatelessCode(code int64) bool {
+	return CodeUnsupportedVersion <= code && code <= codeHeaderMismatch
+}
+
+// MethodNotFound is also how a server from before server/discover refuses that request.
+var MethodNotFound = Error{Code: jsonrpc.CodeMethodNotFound, Message: "Method not found"}
+
 // An Error is the error member of a response.
 type Error jsonrpc.Error
 

@@ -1,0 +1,169 @@
+// Package httpsse owns the HTTP+SSE transport of 2024-11-05, in which a GET opens a
+// stream, its first event names an endpoint for POSTs, and every answer comes on
+// that stream.
+//
+// A [Transport] shows such a server as a Streamable HTTP one, with a session for
+// each stream. Beneath the library's transport it so gets resends and recovery.
+package httpsse
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
+
+// A Mode says which transports are tried, and in which order.
+type Mode string
+
+// The modes, as mcp-remote spells them.
+const (
+	HTTPFirst Mode = "http-first"
+	HTTPOnly  Mode = "http-only"
+	SSEFirst  Mode = "sse-first"
+	SSEOnly   Mode = "sse-only"
+)
+
+// Modes lists every Mode.
+var Modes = []Mode{HTTPFirst, HTTPOnly, SSEFirst, SSEOnly}
+
+// A protocol is the transport that the server has been found to speak.
+type protocol int32
+
+const (
+	unknown protocol = iota
+	streamableHTTP
+	httpSSE
+)
+
+// sessionPrefix tells the ids that a Transport makes up from a server's.
+const sessionPrefix = "http+sse-"
+
+// A Transport is a RoundTripper for the requests to one MCP server. Once a handshake
+// has worked, it keeps to the transport that brought it.
+type Transport struct {
+	base           http.RoundTripper
+	mode           Mode
+	maxMessageSize int
+
+	protocol atomic.Int32
+	sessions sync.Map // of *session, by id
+}
+
+// NewTransport returns a Transport that sends through base. An empty mode is HTTPFirst.
+func NewTransport(base http.RoundTripper, mode Mode, maxMessageSize int) *Transport {
+	t := &Transport{base: base, mode: mode, maxMessageSize: maxMessageSize}
+	switch mode {
+	case HTTPOnly:
+		t.settle(streamableHTTP)
+	case SSEOnly:
+		t.settle(httpSSE)
+	}
+	return t
+}
+
+// InUse reports whether the server is spoken to by HTTP+SSE.
+func (t *Transport) InUse() bool { return t.speaks(httpSSE) }
+
+func (t *Transport) speaks(p protocol) bool { return protocol(t.protocol.Load()) == p }
+func (t *Transport) settle(p protocol)      { t.protocol.CompareAndSwap(int32(unknown), int32(p)) }
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	id := mcp.Header(req.Header, mcp.HeaderSession)
+	switch {
+	case strings.HasPrefix(id, sessionPrefix):
+		return t.serveSession(req, id)
+	case t.speaks(streamableHTTP), id != "", req.Method != http.MethodPost:
+		return t.base.RoundTrip(req)
+	}
+	p, err := readPost(req)
+	if err != nil {
+		return nil, err
+	}
+	switch p.method() {
+	case mcp.Initialize:
+		return t.initialize(p)
+	case mcp.Discover:
+		return t.probe(p)
+	}
+	return t.base.RoundTrip(p.request(req.Context()))
+}
+
+// CloseIdleConnections closes those of the base transport.
+func (t *Transport) CloseIdleConnections() {
+	(&http.Client{Transport: t.base}).CloseIdleConnections()
+}
+
+func (t *Transport) serveSession(req *http.Request, id string) (*http.Response, error) {
+	p, err := readPost(req)
+	if err != nil {
+		return nil, err
+	}
+	found, known := t.sessions.Load(id)
+	if !known {
+		return sessionNotFound(req), nil
+	}
+	s := found.(*session)
+	switch req.Method {
+	case http.MethodGet:
+		return s.listen(req), nil
+	case http.MethodDelete:
+		s.close()
+		return newResponse(req, http.StatusNoContent, "", http.NoBody), nil
+	}
+	return s.send(p)
+}
+
+// A post is a request whose body has been read, so that it can be sent more than once.
+type post struct {
+	*http.Request
+	body     []byte
+	messages []wire.Message // none if the body is not JSON, which is the server's to refuse
+}
+
+func readPost(req *http.Request) (post, error) {
+	if req.Body == nil {
+		return post{Request: req}, nil
+	}
+	defer req.Body.Close()
+	body, err := io.ReadAll(req.Body)
+	messages, _ := wire.Parse(body)
+	return post{req, body, messages}, err
+}
+
+// method returns the method of the one request in p, or "".
+func (p post) method() string {
+	if len(p.messages) != 1 || !p.messages[0].IsRequest() {
+		return ""
+	}
+	return p.messages[0].Method
+}
+
+func (p post) request(ctx context.Context) *http.Request {
+	req := p.Clone(ctx)
+	req.Body = io.NopCloser(bytes.NewReader(p.body))
+	return req
+}
+
+func newResponse(req *http.Request, status int, mediaType string, body io.ReadCloser) *http.Response {
+	header := http.Header{}
+	mcp.SetHeader(header, "Content-Type", mediaType)
+	return &http.Response{
+		StatusCode: status, Status: fmt.Sprint(status, " ", http.StatusText(status)),
+		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
+		Header: header, Body: body, ContentLength: -1, Request: req,
+	}
+}
+
+// sessionNotFound is in go-sdk's words, which the library knows as a lost session.
+func sessionNotFound(req *http.Request) *http.Response {
+	return newResponse(req, http.StatusNotFound, "text/plain", io.NopCloser(strings.NewReader("session not found\n")))
+}
