@@ -30,10 +30,10 @@ const (
 // another origin. That one demands PKCE and the resource. Its refresh tokens
 // rotate, and the second use of one ends the login.
 type site struct {
-	url    string // of the MCP endpoint
+	*guardedServer
 	issuer string
 
-	toolRuns, refusals, refreshes atomic.Int64
+	refusals, refreshes atomic.Int64
 
 	mu              sync.Mutex
 	approved        url.Values // the query of the last visit to the login page
@@ -53,7 +53,18 @@ func startSite(t *testing.T) *site {
 	issuer.HandleFunc("GET /authorize", s.serveLoginPage)
 	issuer.HandleFunc("POST /token", s.serveToken)
 	s.issuer = serve(t, issuer)
+	s.guardedServer = startGuardedServer(t, s.issuer, s.verify)
+	return s
+}
 
+// A guardedServer is a go-sdk server with the tool "work", behind go-sdk's check of tokens.
+type guardedServer struct {
+	url      string // of the MCP endpoint
+	toolRuns atomic.Int64
+}
+
+func startGuardedServer(t *testing.T, issuer string, verify auth.TokenVerifier, scopes ...string) *guardedServer {
+	s := new(guardedServer)
 	server := mcp.NewServer(&mcp.Implementation{Name: "guarded", Version: "1"}, nil)
 	mcp.AddTool(server, &mcp.Tool{Name: "work"}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 		s.toolRuns.Add(1)
@@ -62,9 +73,9 @@ func startSite(t *testing.T) *site {
 	resource := http.NewServeMux()
 	origin := serve(t, resource)
 	s.url = origin + "/mcp"
-	guard := auth.RequireBearerToken(s.verify, &auth.RequireBearerTokenOptions{ResourceMetadataURL: origin + "/metadata"})
+	guard := auth.RequireBearerToken(verify, &auth.RequireBearerTokenOptions{ResourceMetadataURL: origin + "/metadata", Scopes: scopes})
 	resource.Handle("/mcp", guard(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil)))
-	resource.Handle("/metadata", auth.ProtectedResourceMetadataHandler(&oauthex.ProtectedResourceMetadata{Resource: s.url, AuthorizationServers: []string{s.issuer}}))
+	resource.Handle("/metadata", auth.ProtectedResourceMetadataHandler(&oauthex.ProtectedResourceMetadata{Resource: s.url, AuthorizationServers: []string{issuer}}))
 	return s
 }
 

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,33 +48,42 @@ func TestDeadLoginSaysToLogIn(t *testing.T) {
 }
 
 func TestSixProcessesShareOneRefresh(t *testing.T) {
-	s, u := startSite(t), newUser(t)
-	u.logIn(s.url)
-	for round := range int64(3) {
-		// The refresh lasts until all six have met the ended token, and want one too.
-		s.refusals.Store(0)
-		s.expire(func() {
-			assert.Eventually(t, func() bool { return s.refusals.Load() >= 6 }, parts.Patience, time.Millisecond)
+	for name, logIn := range ways() {
+		t.Run(name, func(t *testing.T) {
+			s, u := startSite(t), newUser(t)
+			logIn(u, s)
+			sixth := u
+			if u.stored("version") == "1" {
+				sixth = u.withRelease()
+			}
+			for round := range int64(3) {
+				// The refresh lasts until all six have met the ended token, and want one too.
+				s.refusals.Store(0)
+				s.expire(func() {
+					assert.Eventually(t, func() bool { return s.refusals.Load() >= 6 }, parts.Patience, time.Millisecond)
+				})
+				u.callAtOnce(s.url, u, u, sixth, u, u)
+				assert.Equal(t, round+1, s.refreshes.Load())
+				assert.Equal(t, 6*(round+1), s.toolRuns.Load())
+			}
 		})
-		var runs []*run
-		for range 6 {
-			runs = append(runs, u.start("stdio", s.url))
-		}
-		for _, r := range runs {
-			_, output := r.finish()
-			assert.Contains(t, output, "work done")
-		}
-		assert.Equal(t, round+1, s.refreshes.Load())
-		assert.Equal(t, 6*(round+1), s.toolRuns.Load())
 	}
 }
 
 // A kill before the new tokens are on disk loses them, whatever a client does. So
 // this server still takes the refresh token before the last.
 func TestKillWhileSavingLeavesAWholeStoreAndNoLock(t *testing.T) {
-	s, u := startSite(t), newUser(t)
-	s.change(func() { s.lenient = true })
-	u.logIn(s.url)
+	for name, logIn := range ways() {
+		t.Run(name, func(t *testing.T) {
+			s, u := startSite(t), newUser(t)
+			s.change(func() { s.lenient = true })
+			logIn(u, s)
+			killWhileSaving(t, s, u)
+		})
+	}
+}
+
+func killWhileSaving(t *testing.T, s *site, u *user) {
 	midSave := 0
 	for range 20 {
 		before := parts.ReadFile(t, u.loginFile())
@@ -137,7 +145,7 @@ func TestUnreadableStoreIsNotOverwritten(t *testing.T) {
 	whole := parts.ReadFile(t, file)
 	for want, text := range map[string]string{
 		"not a JSON object":         whole[:len(whole)-10],
-		"from a newer resilientmcp": strings.Replace(whole, `"version": 1`, `"version": 2`, 1),
+		"from a newer resilientmcp": strings.Replace(whole, `"version": 2`, `"version": 3`, 1),
 	} {
 		parts.WriteFile(t, file, text)
 		for _, args := range [][]string{{"stdio"}, {"proxy", "--listen", "127.0.0.1:0"}, {"check"}, {"login", "--no-browser"}} {
@@ -176,27 +184,56 @@ func TestGivenClientAndCallbackPort(t *testing.T) {
 	})
 }
 
-func TestOnlyLoginOpensABrowser(t *testing.T) {
+func TestWhoOpensTheSystemsBrowser(t *testing.T) {
 	s, u := startSite(t), newUser(t)
-	bin := t.TempDir()
-	opener, opened := filepath.Join(bin, "xdg-open"), filepath.Join(bin, "opened")
-	parts.WriteFile(t, opener, "#!/bin/sh\necho \"$1\" >>"+opened+"\n")
-	require.NoError(t, os.Chmod(opener, 0o700)) //nolint:gosec // It is a program.
-	u.env = append(u.env, "PATH="+bin)
-
-	u.expect(0, "resilientmcp login", "stdio", s.url)
+	pages := u.installOpener()
+	u.expect(0, "resilientmcp login", "stdio", "--no-browser", s.url)
+	u.expect(0, "resilientmcp login", "stdio", "--header", "Authorization: Bearer old", s.url)
 	u.expect(1, "resilientmcp login", "check", s.url)
 	u.logIn(s.url)
-	assert.NoFileExists(t, opened)
+	assert.Empty(t, pages())
 
 	login := u.start("login", s.url)
-	var page []byte
-	require.Eventually(t, func() bool {
-		page, _ = os.ReadFile(opened) //nolint:gosec // The test names the file.
-		return strings.HasSuffix(string(page), "\n")
-	}, parts.Patience, time.Millisecond)
-	visit(t, string(page))
+	visit(t, awaitPage(t, pages))
 	status, output := login.finish()
 	assert.Zero(t, status, output)
-	assert.Equal(t, string(page), login.stdout.String())
+	assert.Equal(t, pages()[0]+"\n", login.stdout.String())
+}
+
+func TestCopyTakesOverFromOneThatIsKilled(t *testing.T) {
+	s, u := startSite(t), newUser(t)
+	pages := u.installOpener()
+	owner := u.start("stdio", s.url)
+	awaitPage(t, pages)
+	heir := u.start("stdio", s.url)
+	require.NoError(t, owner.Process.Kill())
+	owner.finish()
+
+	visit(t, awaitPage(t, func() []string { return pages()[1:] }))
+	_, output := heir.finish()
+	assert.Contains(t, output, "work done")
+}
+
+func TestAccountsAreKeptApart(t *testing.T) {
+	s, u := startSite(t), newUser(t)
+	u.expect(0, "No login is stored", "logins")
+	u.logIn("--account", "work", s.url)
+	u.expect(0, "work done", "stdio", "--account", "work", s.url)
+	u.expect(0, "resilientmcp login "+s.url+" --account home`", "stdio", "--account", "home", s.url)
+	u.expect(1, "resilientmcp login "+s.url+" --account home`", "check", "--account", "home", s.url)
+	u.expect(0, s.url+"  work", "logins")
+	u.expect(0, "No login is stored", "logout", s.url)
+	u.expect(0, "Logged out", "logout", "--account", "work", s.url)
+}
+
+func TestHeaderCommandOnEverySubcommand(t *testing.T) {
+	s, u := startSite(t), newUser(t)
+	s.change(func() { s.access = tokenPrefix + "handed-out" })
+	command := `echo '{"Authorization": "Bearer ` + tokenPrefix + `handed-out"}'`
+	u.expect(0, "work done", "stdio", "--verbose", "--header-command", command, s.url)
+	u.expect(0, "works", "check", "--verbose", "--header-command", command, s.url)
+	u.expect(2, "--share-credentials", "proxy", "--listen", ":0", "--header-command", command, s.url)
+	u.expect(0, "exit status 1", "stdio", "--header-command", command+"; false", s.url)
+	u.expect(1, "exit status 1", "check", "--header-command", command+"; false", s.url)
+	u.expect(1, "exit status 1", "login", "--header-command", command+"; false", s.url)
 }

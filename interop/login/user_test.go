@@ -5,14 +5,16 @@ package login
 import (
 	"bufio"
 	"context"
-	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp/interop/internal/parts"
 )
@@ -33,7 +35,12 @@ type user struct {
 
 func newUser(t *testing.T) *user {
 	home := t.TempDir()
-	return &user{t, parts.BuildCommand(t), home, []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home}}
+	return &user{t, parts.BuildCommand(t), home, homeVariables(home)}
+}
+
+// homeVariables keep the command from the real user's files and browser.
+func homeVariables(home string) []string {
+	return []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_CACHE_HOME=" + filepath.Join(home, "cache"), "BROWSER=" + filepath.Join(home, "no-browser")}
 }
 
 // A run is one process of the command.
@@ -75,8 +82,20 @@ func (u *user) expect(status int, want string, args ...string) {
 	require.Equal(u.t, status, got, output)
 }
 
-// logIn runs the login, and does the browser's part.
-func (u *user) logIn(args ...string) {
+// callAtOnce starts a process for u and for each of the others, which must all call the tool.
+func (u *user) callAtOnce(server string, others ...*user) {
+	var runs []*run
+	for _, caller := range append(others, u) {
+		runs = append(runs, caller.start("stdio", server))
+	}
+	for _, r := range runs {
+		_, output := r.finish()
+		assert.Contains(u.t, output, "work done")
+	}
+}
+
+// logIn runs the login, does the browser's part, and returns the last page.
+func (u *user) logIn(args ...string) (shown string) {
 	r := u.prepare(append([]string{"login", "--no-browser"}, args...)...)
 	r.Stdout = nil
 	stdout, err := r.StdoutPipe()
@@ -85,17 +104,11 @@ func (u *user) logIn(args ...string) {
 	page, _ := bufio.NewReader(stdout).ReadString('\n')
 	if page != "" {
 		assert.NotContains(u.t, page, "secret-")
-		visit(u.t, page)
+		shown = visit(u.t, page)
 	}
 	status, output := r.finish()
 	require.Zero(u.t, status, output)
-}
-
-func visit(t *testing.T, page string) {
-	resp, err := http.Get(strings.TrimSpace(page))
-	require.NoError(t, err)
-	defer resp.Body.Close()
-	require.Equal(t, http.StatusOK, resp.StatusCode)
+	return shown
 }
 
 // files returns the files of the store whose names match pattern.
@@ -110,4 +123,32 @@ func (u *user) loginFile() string {
 	names := u.files("*.json")
 	require.Len(u.t, names, 1)
 	return names[0]
+}
+
+// stored returns a field of the user's one stored login.
+func (u *user) stored(field string) string {
+	return gjson.Get(parts.ReadFile(u.t, u.loginFile()), field).String()
+}
+
+// installOpener gives the user an xdg-open, and returns a function that lists the pages that it got.
+func (u *user) installOpener() (pages func() []string) {
+	bin := u.t.TempDir()
+	opener, opened := filepath.Join(bin, "xdg-open"), filepath.Join(bin, "opened")
+	parts.WriteFile(u.t, opened, "")
+	parts.WriteFile(u.t, opener, "#!/bin/sh\necho \"$1\" >>"+opened+"\n")
+	require.NoError(u.t, os.Chmod(opener, 0o700)) //nolint:gosec // It is a program.
+	u.env = append(u.env, "PATH="+bin, "BROWSER=")
+	return func() []string { return strings.Fields(parts.ReadFile(u.t, opened)) }
+}
+
+// awaitPage returns the first page that is opened.
+func awaitPage(t *testing.T, pages func() []string) string {
+	require.Eventually(t, func() bool { return len(pages()) > 0 }, parts.Patience, time.Millisecond)
+	return pages()[0]
+}
+
+func visit(t *testing.T, page string) (shown string) {
+	shown, err := browse(page)
+	require.NoError(t, err)
+	return shown
 }
