@@ -76,7 +76,14 @@ func runScenario(command, first, server string) error {
 	}
 
 	client := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1"}, nil)
-	session, err := client.Connect(ctx, &mcp.CommandTransport{Command: prepare(append([]string{"stdio"}, flags...)...)}, nil)
+	connect := func() (*mcp.ClientSession, error) {
+		return client.Connect(ctx, &mcp.CommandTransport{Command: prepare(append([]string{"stdio"}, flags...)...)}, nil)
+	}
+	session, err := connect()
+	if err != nil && first != loginFirst {
+		// A probe causes no login, so a server of the stateless protocol alone needs a second start.
+		session, err = connect()
+	}
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		// parts.RunSuite knows by these words that the client gave up.
+		fmt.Fprintf(os.Stderr, "Scenario %q failed: %v\n", os.Getenv("MCP_CONFORMANCE_SCENARIO"), err)
 		os.Exit(1)
 	}
 }

@@ -26,6 +26,7 @@ const (
 
 	initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25",` +
 		`"capabilities":{},"clientInfo":{"name":"resilientmcp login","version":"1"}}}`
+	listTools = `{"jsonrpc":"2.0","id":2,"method":"tools/list"}`
 )
 
 var (
@@ -85,19 +86,28 @@ func askForChallenge(ctx context.Context, o Options) (challenge, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, challengeTimeout)
 	defer cancel()
-	resp, err := sendAnonymously(ctx, o, http.MethodPost, initialize, http.Header{"Content-Type": {mcp.JSON}, "Accept": {mcp.AcceptBoth}})
+	header := http.Header{"Content-Type": {mcp.JSON}, "Accept": {mcp.AcceptBoth}}
+	resp, err := sendAnonymously(ctx, o, http.MethodPost, initialize, header)
 	if err != nil {
 		return challenge{}, fmt.Errorf("the server could not be reached: %s", describe(err))
 	}
 	if id := resp.Header.Get(mcp.HeaderSession); id != "" {
-		_, _ = sendAnonymously(ctx, o, http.MethodDelete, "", http.Header{mcp.HeaderSession: {id}})
+		header.Set(mcp.HeaderSession, id)
+		defer func() { _, _ = sendAnonymously(ctx, o, http.MethodDelete, "", header) }()
 	}
-	if resp.StatusCode == http.StatusNotFound || resp.StatusCode == http.StatusMethodNotAllowed {
+
+	var next *http.Response
+	switch resp.StatusCode {
+	case http.StatusUnauthorized:
+	case http.StatusNotFound, http.StatusMethodNotAllowed:
 		// A server of HTTP+SSE is first asked for its stream.
-		stream, err := sendAnonymously(ctx, o, http.MethodGet, "", http.Header{"Accept": {mcp.SSE}})
-		if err == nil && stream.StatusCode == http.StatusUnauthorized {
-			resp = stream
-		}
+		next, _ = sendAnonymously(ctx, o, http.MethodGet, "", http.Header{"Accept": {mcp.SSE}})
+	default:
+		// A server that lets anyone shake hands names its scopes only later.
+		next, _ = sendAnonymously(ctx, o, http.MethodPost, listTools, header)
+	}
+	if next != nil && next.StatusCode == http.StatusUnauthorized {
+		resp = next
 	}
 	return readChallenge(resp, resp.Request.URL), nil
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
+var emptyResult = mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`)
+
 // requireWorkingLogin proves that the stored login is accepted, and can be renewed.
 func (r *rig) requireWorkingLogin() {
 	require.Equal(r.t, 200, r.status(r.transport()))
@@ -98,9 +100,11 @@ func TestLogInFindsItsWay(t *testing.T) {
 			r.Next(openIDPath, func(w http.ResponseWriter, _ *mcptest.Request) { answer(w, 200, r.metadata) })
 		},
 		"only calls need a token": func(r *rig) {
-			r.Next("initialize", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`))
+			r.Next("/mcp", emptyResult, emptyResult)
 			r.Next(resourcePath, metadata)
 		},
+		"only the handshake needs none":   func(r *rig) { r.Next("initialize", emptyResult) },
+		"only a GET brings the challenge": func(r *rig) { r.Next("initialize", mcptest.ErrorPage(405)) },
 		"registration issues a secret": func(r *rig) {
 			r.authMethod = authBasic
 			r.Next("/register", mcptest.Respond(201, mcptest.JSON, `{"client_id":"made","client_secret":"`+clientSecret+`"}`))
@@ -119,7 +123,7 @@ func TestFailedLogInNamesItsCauseAndKeepsTheOldOne(t *testing.T) {
 	for want, arrange := range map[string]func(*rig, *Options){
 		"could not be reached": func(r *rig, _ *Options) { r.network.Down() },
 		"asks for no login": func(r *rig, _ *Options) {
-			r.Next("initialize", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{}}`))
+			r.Always("/mcp", emptyResult)
 		},
 		"reading the server's OAuth metadata":         func(r *rig, _ *Options) { r.Always("/metadata", mcptest.ErrorPage(503)) },
 		"reading the authorization server's metadata": func(r *rig, _ *Options) { r.Always(issuerPath, mcptest.ErrorPage(200)) },

@@ -228,6 +228,17 @@ func TestDeadLoginIsReplacedWithoutAChallengeButTheWriteIsNotResent(t *testing.T
 	r.requireCall(transport, 200, "")
 }
 
+func TestFallbackFromARefusedProbeCausesItsLogin(t *testing.T) {
+	r := newRig(t)
+	transport := r.transport()
+	probe := transport.ForRequest(t.Context(), false)
+	assert.False(t, transport.LogInAfter(probe, Answer{Method: "server/discover", Status: r.statusOf(transport, newCall(probe, ""))}))
+	assert.False(t, transport.HasLogin())
+
+	transport.LogInAfter(transport.ForRequest(t.Context(), true), Answer{Method: "initialize", Status: http.StatusBadRequest})
+	assert.True(t, transport.HasLogin())
+}
+
 func TestMachineLogsInWhenAsked(t *testing.T) {
 	r := newRig(t)
 	r.authMethod = authBasic

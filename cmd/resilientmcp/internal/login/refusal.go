@@ -43,16 +43,22 @@ func (t *Transport) ForRequest(ctx context.Context, mayAskUser bool) context.Con
 	return context.WithValue(ctx, trackerKey{}, &tracker{transport: t, mayAskUser: mayAskUser})
 }
 
+// trackerOf returns nil if ctx is not from [Transport.ForRequest].
+func trackerOf(ctx context.Context) *tracker {
+	tr, _ := ctx.Value(trackerKey{}).(*tracker)
+	return tr
+}
+
 func noteRefusal(ctx context.Context, r *refusal) {
-	if tr, ok := ctx.Value(trackerKey{}).(*tracker); ok {
+	if tr := trackerOf(ctx); tr != nil {
 		tr.last.Store(r)
 	}
 }
 
 // refusalOf returns the refusal behind the status that ctx's request got, if that is about a login.
 func refusalOf(ctx context.Context, status int) (*tracker, *refusal) {
-	tr, ok := ctx.Value(trackerKey{}).(*tracker)
-	if !ok {
+	tr := trackerOf(ctx)
+	if tr == nil {
 		return nil, nil
 	}
 	r := tr.last.Load()
@@ -73,7 +79,7 @@ type Answer struct {
 // up to 60 s for the user. It reports whether to send the request again, which it does once at most.
 // ctx is the request's, from [Transport.ForRequest].
 func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
-	tr, r := refusalOf(ctx, a.Status)
+	tr, r := t.refusalBehind(ctx, a)
 	if r == nil || t.prompter == nil {
 		return false
 	}
@@ -89,6 +95,20 @@ func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
 	}
 	tr.attempt, tr.failure = t.prompter.logIn(ctx, o, r)
 	return tr.failure == nil && !a.MayHaveRun && (r.present || mcp.IsRead(a.Method))
+}
+
+// refusalBehind is refusalOf, but also sees through the fallback from a probe that was
+// refused. A server of the stateless protocol alone may say 400 to initialize before it
+// looks for a token, and would then never get its login.
+func (t *Transport) refusalBehind(ctx context.Context, a Answer) (*tracker, *refusal) {
+	tr, r := refusalOf(ctx, a.Status)
+	switch {
+	case a.Method == mcp.Discover:
+		t.refusedProbe.Store(r)
+	case a.Method == mcp.Initialize && a.Status == http.StatusBadRequest:
+		return trackerOf(ctx), t.refusedProbe.Swap(nil)
+	}
+	return tr, r
 }
 
 // callsForLogin reports whether a new login may mend r.

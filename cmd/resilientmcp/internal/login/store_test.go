@@ -3,6 +3,7 @@ package login
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
 func readFile(t *testing.T, path string) string {
@@ -51,6 +54,33 @@ func TestVersion1IsOpenedWhole(t *testing.T) {
 		RefreshToken:  "example-refresh-token",
 		RenewAt:       time.Date(2026, 12, 26, 10, 0, 0, 5e8, time.UTC),
 	}, login)
+}
+
+// The release with version 1 wrote these files, each under this name.
+func TestReleasedFilesServeAndRenew(t *testing.T) {
+	for fixture, wantForm := range map[string]string{
+		"user":         "client_id=registered&grant_type=refresh_token&refresh_token=secret-token-7XHRZCNDVEDT4I3XXNYEBIUQBS&resource=%s",
+		"given-client": "grant_type=refresh_token&refresh_token=secret-token-I3O62DBDE4QZVVNJSB23466MI3&resource=%s",
+		"machine":      "grant_type=client_credentials&resource=%s&scope=tools",
+	} {
+		t.Run(fixture, func(t *testing.T) {
+			const server = "http://127.0.0.1:37809/mcp"
+			r := newRig(t)
+			r.server = mustParse(t, server)
+			path := filepath.Join(r.store().dir, "3e74b225cf27ade03280766cdc4afb12.json")
+			written := readFile(t, "testdata/released-"+fixture+".json")
+			writeFile(t, path, written)
+			before := r.stored()
+			require.NoError(t, file(path).save(before))
+			assert.JSONEq(t, written, readFile(t, path), "a field was lost or added")
+
+			r.Next("/token", mcptest.Respond(200, mcptest.JSON, `{"access_token":"access-token-0"}`))
+			assert.Equal(t, 200, r.statusOf(r.transport(), newCall(t.Context(), server)))
+			assert.Equal(t, fmt.Sprintf(wantForm, url.QueryEscape(server)), r.form().Encode())
+			_, secret, _ := r.Seen("/token")[0].BasicAuth()
+			assert.Equal(t, before.ClientSecret, secret)
+		})
+	}
 }
 
 func TestSpellingsOfOneServerShareALogin(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
@@ -29,6 +30,8 @@ type Transport struct {
 	command  *headerCommand // nil if there is none
 	keeper   *keeper        // nil if the user has no configuration directory
 	prompter *prompter      // nil if keeper is
+
+	refusedProbe atomic.Pointer[refusal]
 }
 
 // NewTransport returns a Transport that sends through base. It fails if the server
