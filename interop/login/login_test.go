@@ -5,6 +5,7 @@ package login
 import (
 	"encoding/json"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"syscall"
@@ -233,6 +234,11 @@ func TestHeaderCommandOnEverySubcommand(t *testing.T) {
 	u.expect(0, "work done", "stdio", "--verbose", "--header-command", command, s.url)
 	u.expect(0, "works", "check", "--verbose", "--header-command", command, s.url)
 	u.expect(2, "--share-credentials", "proxy", "--listen", ":0", "--header-command", command, s.url)
+	quoter := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		answer(w, http.StatusForbidden, map[string]string{"message": "unknown tenant " + r.Header.Get("X-Tenant")})
+	}))
+	u.expect(0, "tenant [redacted]", "stdio", "--verbose", "--header-command", `echo '{"X-Tenant": "secret-tenant"}'`, quoter)
+	u.expect(1, "403", "check", "--verbose", "--header-command", `echo '{"X-Tenant": "secret-tenant"}'`, quoter)
 	u.expect(0, "exit status 1", "stdio", "--header-command", command+"; false", s.url)
 	u.expect(1, "exit status 1", "check", "--header-command", command+"; false", s.url)
 	u.expect(1, "exit status 1", "login", "--header-command", command+"; false", s.url)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
@@ -47,6 +48,9 @@ type Options struct {
 	// token. It is nil if there is no login.
 	Base       http.RoundTripper
 	Authorized http.RoundTripper
+
+	// Login says how to log in, and whether a header command stands behind Authorized.
+	Login login.Options
 
 	// Transport holds the user's options for the transport. POSTOnly repeats one
 	// of them for the probes that go around it.
@@ -94,6 +98,7 @@ func Run(ctx context.Context, o Options) *Report {
 }
 
 func newChecker(o Options) *checker {
+	o.Login.Server = o.URL
 	base := cmp.Or(o.Authorized, o.Base)
 	c := &checker{Options: o, tap: &tap{base: base}, secrets: slices.Clip(o.Secrets).WithQuery(o.URL).WithHeader(o.Header)}
 	c.report = Report{URL: publicURL(o.URL), Redirects: []string{}, Problems: []Problem{}}

@@ -24,6 +24,8 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 	switch {
 	case errors.Is(a.err, login.ErrNotRenewed):
 		return Problem{What: what, Advice: "The fault lies with the authorization server or the stored login, and not with this server. Try again later."}
+	case errors.Is(a.err, login.ErrHeaderCommand):
+		return Problem{What: what, Advice: "The fault lies with the header command, and not with this server."}
 	case errors.Is(r.err, context.DeadlineExceeded):
 		return Problem{
 			What:   fmt.Sprintf("%s got no answer within the %v that a check has", method, checkTimeout),
@@ -69,13 +71,13 @@ func (c *checker) diagnoseLogin(what string) Problem {
 	switch {
 	case c.Header.Get("Authorization") != "":
 		c.report.Login = "needed; the Authorization header is refused"
-		return Problem{What: what, Advice: "Give a valid token, or leave the header out. " + login.Hint(c.URL), Flag: headerFlag}
+		return Problem{What: what, Advice: "Give a valid token, or leave the header out. " + c.Login.Advice(), Flag: headerFlag}
 	case c.Authorized != nil:
-		c.report.Login = "needed; the stored login is refused"
+		c.report.Login = "needed; " + c.credential() + " is refused"
 	default:
 		c.report.Login = "needed; none is stored"
 	}
-	return Problem{What: what, Advice: login.Hint(c.URL) + " If the server takes an API key, give that as a header.", Flag: headerFlag, Option: "NewOAuthClient, for the SDK's own login"}
+	return Problem{What: what, Advice: c.Login.Advice() + " If the server takes an API key, give that as a header.", Flag: headerFlag, Option: "NewOAuthClient, for the SDK's own login"}
 }
 
 // speaksOldTransport reports whether a GET brings the event with which HTTP+SSE begins.

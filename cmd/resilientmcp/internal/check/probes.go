@@ -33,16 +33,24 @@ func (c *checker) liveSession() string {
 	return opened[len(opened)-1]
 }
 
+// credential names what says who sends the check's requests.
+func (c *checker) credential() string {
+	switch {
+	case c.Login.HeaderCommand != "":
+		return "the header command's output"
+	case c.Header.Get("Authorization") != "":
+		return "the Authorization header"
+	}
+	return "the stored login"
+}
+
 // probeLogin finds out whether the token that was sent is needed.
 func (c *checker) probeLogin(ctx context.Context) {
 	if c.Authorized == nil && c.Header.Get("Authorization") == "" {
 		c.report.Login = "not needed to connect"
 		return
 	}
-	credential := "the stored login"
-	if c.Header.Get("Authorization") != "" {
-		credential = "the Authorization header"
-	}
+	credential := c.credential()
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	anonymous := *c.bare

@@ -1,7 +1,6 @@
 package login
 
 import (
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -9,9 +8,6 @@ import (
 )
 
 // This file words the commands that errors tell the user to run.
-
-// Hint returns the sentence that tells the user to log in to server.
-func Hint(server *url.URL) string { return Options{Server: server}.Advice() }
 
 const headerRefused = "It refused the Authorization header that was given. Give a valid one, or leave it out and log in. "
 

@@ -25,6 +25,9 @@ const (
 	maxCommandOutput = 64 << 10
 )
 
+// ErrHeaderCommand is in every error that says why the header command gave no headers.
+var ErrHeaderCommand = errors.New("--header-command")
+
 // A headerCommand holds the headers that the user's command printed last.
 type headerCommand struct {
 	line string
@@ -49,7 +52,7 @@ func (h *headerCommand) after(ctx context.Context, stale *credential) (*credenti
 	case result := <-h.runs.DoChan("", func() (any, error) { return h.replace(stale) }):
 		return result.Val.(*credential), result.Err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("--header-command was still running when the request ended (%w)", ctx.Err())
+		return nil, fmt.Errorf("%w was still running when the request ended (%w)", ErrHeaderCommand, ctx.Err())
 	}
 }
 
@@ -127,11 +130,11 @@ func runHeaderCommand(ctx context.Context, line string) (http.Header, error) {
 	err := cmd.Run()
 	switch {
 	case output.overflowed:
-		return nil, errors.New("--header-command printed more than 64 KiB")
+		return nil, fmt.Errorf("%w printed more than 64 KiB", ErrHeaderCommand)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return nil, fmt.Errorf("--header-command did not end within %v", commandTimeout)
+		return nil, fmt.Errorf("%w did not end within %v", ErrHeaderCommand, commandTimeout)
 	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return nil, fmt.Errorf("--header-command failed (%s); run it in a terminal to see why", err.Error())
+		return nil, fmt.Errorf("%w failed (%s); run it in a terminal to see why", ErrHeaderCommand, err.Error())
 	}
 	return parseHeaders(output.data)
 }
@@ -140,16 +143,16 @@ func parseHeaders(output []byte) (http.Header, error) {
 	var printed map[string]string
 	err := json.Unmarshal(bytes.TrimPrefix(output, []byte("\ufeff")), &printed)
 	if err != nil || printed == nil {
-		return nil, errors.New(`--header-command must print a JSON object of strings, such as {"Authorization": "Bearer ..."}`)
+		return nil, fmt.Errorf(`%w must print a JSON object of strings, such as {"Authorization": "Bearer ..."}`, ErrHeaderCommand)
 	}
 	header := http.Header{}
 	for name, value := range printed {
 		value = strings.TrimSpace(value)
 		if !wire.IsHeaderName(name) {
-			return nil, errors.New("--header-command printed a name that no header can have")
+			return nil, fmt.Errorf("%w printed a name that no header can have", ErrHeaderCommand)
 		}
 		if strings.ContainsFunc(value, unicode.IsControl) {
-			return nil, fmt.Errorf("--header-command printed a line break or another control character in %s", name)
+			return nil, fmt.Errorf("%w printed a line break or another control character in %s", ErrHeaderCommand, name)
 		}
 		header.Set(name, value)
 	}

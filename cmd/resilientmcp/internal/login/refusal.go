@@ -49,6 +49,14 @@ func trackerOf(ctx context.Context) *tracker {
 	return tr
 }
 
+// SecretsOf is [Transport.Secrets] of the Transport that ctx is from, if there is one.
+func SecretsOf(ctx context.Context) []string {
+	if tr := trackerOf(ctx); tr != nil {
+		return tr.transport.Secrets()
+	}
+	return nil
+}
+
 func noteRefusal(ctx context.Context, r *refusal) {
 	if tr := trackerOf(ctx); tr != nil {
 		tr.last.Store(r)
@@ -152,9 +160,10 @@ func (t *Transport) CanAskUser() bool {
 // AwaitsUser reports whether the user is now giving a login, to this process or another.
 func (t *Transport) AwaitsUser() bool { return t.prompter != nil && t.prompter.awaitsUser() }
 
-// Advice returns the sentences that tell the user to log in, with the settings of the stored login.
-func (t *Transport) Advice() string {
-	return t.adviceAfter(&refusal{login: t.storedLogin()})
+// Options returns those for the next login: t's own, with the settings of the stored one.
+func (t *Transport) Options() Options {
+	login := t.storedLogin()
+	return t.optionsAfter(&refusal{login: login}).remembering(login)
 }
 
 func (t *Transport) adviceAfter(r *refusal) string {

@@ -2,8 +2,12 @@ package relay
 
 import (
 	"context"
+	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // Send relays r, and follows redirects within the server's origin. If the server asks
@@ -33,4 +37,22 @@ func (r *Reply) LoginAdvice() string {
 		return ""
 	}
 	return r.server.LoginAdvice(r.ctx, r.Response.StatusCode)
+}
+
+// withLoginAdvice adds advice, if there is any, to the failure of a refused request.
+func (r *Reply) withLoginAdvice(e wire.Error, advice string) wire.Error {
+	if advice == "" {
+		return e
+	}
+	e.Message = strings.TrimSuffix(e.Message, ".")
+	if r.request.RPCMethod == mcp.CallTool && !r.outcome().MayHaveRun {
+		e.Message += "; it did not run"
+	}
+	e.Message += ". " + advice
+	return e
+}
+
+// printedSecrets returns what the header command has printed, whose names need not show that it is secret.
+func (r *Reply) printedSecrets() redact.Secrets {
+	return redact.Secrets(nil).WithValues(login.SecretsOf(r.ctx)...)
 }

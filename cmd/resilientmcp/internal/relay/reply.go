@@ -68,7 +68,7 @@ func (r *Reply) RetryAfterSeconds() int64 {
 }
 
 func (r *Reply) secrets() redact.Secrets {
-	return slices.Concat(r.server.Secrets, r.sent.get()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
+	return slices.Concat(r.server.Secrets, r.sent.get(), r.printedSecrets()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
 }
 
 // redact takes the command's secrets out of a failure's headers and body, and drops a
@@ -107,11 +107,7 @@ func (r *Reply) Failure() wire.Error {
 	if found && advice == "" {
 		return r.Explain(own)
 	}
-	text := "the server answered " + fault.StatusText(status)
-	if advice != "" {
-		text += ". " + advice
-	}
-	return r.FailureOf(errors.New(text))
+	return r.withLoginAdvice(r.FailureOf(errors.New("the server answered "+fault.StatusText(status))), advice)
 }
 
 // FailureOf returns the error for a request that cause has ended.
