@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -115,6 +116,7 @@ func askForChallenge(ctx context.Context, o Options) (challenge, error) {
 // sendAnonymously sends the server a request with the user's headers, which a gateway
 // may need, but for Authorization. The response's body is closed.
 func sendAnonymously(ctx context.Context, o Options, method, body string, header http.Header) (*http.Response, error) {
+	ctx, outcome := resilientmcp.TrackOutcome(ctx)
 	req, err := http.NewRequestWithContext(ctx, method, o.Server.String(), strings.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -127,5 +129,11 @@ func sendAnonymously(ctx context.Context, o Options, method, body string, header
 	if err != nil {
 		return nil, err
 	}
-	return resp, resp.Body.Close()
+	// The transport makes a response of a failure whose Go error would show the URL's query.
+	err = outcome().Err
+	resp.Body.Close()
+	if err != nil && !isLasting4xx(resp.StatusCode) {
+		return nil, err
+	}
+	return resp, nil
 }

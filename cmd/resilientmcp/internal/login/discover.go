@@ -28,8 +28,8 @@ type provider struct {
 	guessed bool // it has no metadata
 
 	resource     string
-	serverScopes []string
-	namedAt      string // the URL of the server's document, if that chose the provider
+	serverScopes []string // that its document lists
+	namedAt      string   // the URL of the server's document, if that chose the provider
 }
 
 // discover finds the server's provider, by the steps of MCP's specification.
@@ -42,9 +42,6 @@ func discover(ctx context.Context, o Options, asked challenge) (*provider, error
 	p := &provider{resource: cmp.Or(o.Resource, declared.Resource, asked.endpoint.String()), serverScopes: declared.Scopes}
 	if o.NoResource {
 		p.resource = ""
-	}
-	if len(asked.scopes) > 0 {
-		p.serverScopes = asked.scopes
 	}
 
 	issuer := o.Issuer

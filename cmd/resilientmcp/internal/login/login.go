@@ -5,15 +5,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/oauth2"
-)
-
-const (
-	openIDScope  = "openid"
-	offlineScope = "offline_access" // OpenID providers issue a refresh token only with it
 )
 
 // LogIn gets a token for the server and stores it, in place of any earlier
@@ -115,27 +109,6 @@ func (f *flow) leaveOtherIssuersClient() error {
 	}
 	f.ClientID, f.ClientSecret, f.ClientKey = "", "", ""
 	return nil
-}
-
-func (f *flow) chooseScopes(asked challenge) []string {
-	scopes := f.Scopes
-	if len(scopes) == 0 {
-		scopes = f.provider.serverScopes
-	}
-	if asked.wantsScopes && f.previous != nil {
-		scopes = slices.Concat(f.previous.Scopes, scopes)
-	}
-	if asked.wantsScopes {
-		scopes = slices.Concat(scopes, f.provider.serverScopes)
-	}
-	if !f.ClientCredentials && slices.Contains(f.provider.Scopes, offlineScope) {
-		scopes = slices.Concat(scopes, []string{offlineScope})
-	}
-	scopes = union(scopes)
-	if slices.Equal(scopes, []string{offlineScope}) && len(f.Scopes) == 0 {
-		return nil // alone, it would take the place of the provider's default scopes
-	}
-	return scopes
 }
 
 // givenClient returns the client of --client-id.

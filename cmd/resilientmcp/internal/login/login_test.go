@@ -122,6 +122,7 @@ func TestLogInFindsItsWay(t *testing.T) {
 func TestFailedLogInNamesItsCauseAndKeepsTheOldOne(t *testing.T) {
 	for want, arrange := range map[string]func(*rig, *Options){
 		"could not be reached": func(r *rig, _ *Options) { r.network.Down() },
+		"HTTP 503":             func(r *rig, _ *Options) { r.Always("initialize", mcptest.ErrorPage(503)) },
 		"asks for no login": func(r *rig, _ *Options) {
 			r.Always("/mcp", emptyResult)
 		},

@@ -127,6 +127,9 @@ func (o Options) remembering(previous *record) Options {
 	}
 	old := previous.Settings
 	o.ClientID = cmp.Or(o.ClientID, old.ClientID)
+	if previous.isMachine() {
+		o.ClientID = previous.ClientID // version 1 has no settings
+	}
 	if o.ClientID != "" && o.ClientSecret == "" && o.ClientKey == "" {
 		o.ClientSecret, o.ClientKey = previous.ClientSecret, old.ClientKey
 	}
@@ -136,12 +139,8 @@ func (o Options) remembering(previous *record) Options {
 	if o.RedirectURL == "" && o.CallbackPort == 0 {
 		o.RedirectURL, o.CallbackPort = old.RedirectURL, old.CallbackPort
 	}
-	if len(o.Scopes) == 0 {
-		o.Scopes = old.Scopes
-	}
-	if len(o.AuthorizeParams) == 0 {
-		o.AuthorizeParams = old.AuthorizeParams
-	}
+	o.Scopes = firstNonEmpty(o.Scopes, old.Scopes)
+	o.AuthorizeParams = firstNonEmpty(o.AuthorizeParams, old.AuthorizeParams)
 	o.Issuer = cmp.Or(o.Issuer, old.Issuer)
 	o.AssumePKCE = o.AssumePKCE || old.AssumePKCE
 	o.PrivateNetwork = o.PrivateNetwork || old.PrivateNetwork

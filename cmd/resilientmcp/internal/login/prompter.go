@@ -8,8 +8,13 @@ import (
 	"time"
 )
 
-// userWait is how long a request waits for the user. The login goes on after that.
-const userWait = 60 * time.Second
+const (
+	// userWait is how long a request waits for the user. The login goes on after that.
+	userWait = 60 * time.Second
+
+	// consentWait is how long it waits, at least, for the round that may follow a stored login.
+	consentWait = time.Second
+)
 
 var (
 	errStillWaiting = errors.New("the user has not finished the login")
@@ -54,17 +59,19 @@ func (p *prompter) logIn(ctx context.Context, o Options, r *refusal) (*attempt, 
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-a.done:
-		return a, a.err
-	case <-ctx.Done():
-		return a, errStillWaiting
-	case <-time.After(userWait):
+	ctx, cancel := context.WithTimeout(ctx, userWait)
+	defer cancel()
+	for stored := false; !stored; {
+		stored = p.newLogin(r) != nil
+		select {
+		case <-a.done:
+			return a, a.err
+		case <-ctx.Done():
+			return a, errStillWaiting
+		case <-time.After(consentWait):
+		}
 	}
-	if p.newLogin(r) != nil {
-		return a, nil // only the round for a refresh token is left
-	}
-	return a, errStillWaiting
+	return a, nil
 }
 
 // join returns the attempt that is under way, which it starts if there is none.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"sync"
 	"testing"
 	"time"
@@ -69,6 +70,29 @@ func TestCallAsksForMoreScopesAndTheOldOnes(t *testing.T) {
 
 	r.requireCall(r.transport(), 200, "")
 	assert.Equal(t, "read write", r.pages()[0].Get("scope"))
+}
+
+func TestMoreScopesAfterVersion1KeepTheServers(t *testing.T) {
+	r := newRig(t)
+	r.seed(asVersion1)
+	r.Next("tools/call", mcptest.ErrorPage(403).With("WWW-Authenticate", `Bearer error="insufficient_scope", scope="write", resource_metadata="`+site+`/metadata"`))
+	r.requireCall(r.transport(), 200, "")
+	assert.Equal(t, "tools write", r.pages()[0].Get("scope"))
+}
+
+func TestCallDoesNotWaitOutTheRoundForConsent(t *testing.T) {
+	r := newRig(t)
+	r.metadata["scopes_supported"], r.offline = []string{"openid"}, func(url.Values) bool { return false }
+	o := r.options()
+	o.ShowPage = func(page Page) error {
+		asked := mustParse(t, page.URL).Query()
+		r.mu.Lock()
+		r.approved = asked
+		r.mu.Unlock()
+		browse(asked.Get("redirect_uri") + "?code=c&state=" + asked.Get("state"))
+		return nil
+	}
+	r.requireCall(r.transportWith(o), 200, "")
 }
 
 func TestCopiesOpenOnePageAndOneTakesOver(t *testing.T) {

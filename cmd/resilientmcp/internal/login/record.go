@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -56,7 +57,7 @@ type record struct {
 	Issuer             string    `json:"issuer,omitempty"`
 	ResourceMetadata   string    `json:"resource_metadata,omitempty"` // the URL of the document that named Issuer
 	RevocationEndpoint string    `json:"revocation_endpoint,omitempty"`
-	Scopes             []string  `json:"scopes,omitempty"` // that were asked for
+	Scopes             []string  `json:"scopes,omitempty"` // that were asked for, or else granted
 	Settings           Settings  `json:"settings,omitzero"`
 }
 
@@ -88,6 +89,9 @@ func (r *record) withToken(token *oauth2.Token) *record {
 	next := *r
 	next.AccessToken, next.RefreshToken = token.AccessToken, token.RefreshToken
 	next.RenewAt, next.ExpiresAt = time.Time{}, time.Time{}
+	if granted, _ := token.Extra("scope").(string); r.Version > 1 && len(r.Scopes) == 0 {
+		next.Scopes = strings.Fields(granted)
+	}
 	if token.Expiry.IsZero() {
 		return &next
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // This file decides what a refused request leads to: a login, or the advice to make one.
@@ -193,7 +194,7 @@ func AdviceAfter(ctx context.Context, status int) string {
 	case errors.Is(tr.failure, errStillWaiting):
 		return "The login is waiting in the browser: finish it there, and try again. If no page is open, log in from a terminal. " + advice
 	case tr.failure != nil:
-		return "The login failed: " + tr.failure.Error() + ". " + advice
+		return "The login failed: " + redact.URLs(tr.failure.Error()) + ". " + advice
 	case now != nil && (r.login == nil || !now.sameToken(r.login)):
 		return "There is a new token since, so the next request may work. If not, log in again. " + advice
 	case r.wantsScopes:

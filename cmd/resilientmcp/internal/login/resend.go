@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -65,6 +66,10 @@ func sendAs(c *credential, req *http.Request, send func(*http.Request) (*http.Re
 func (c *credential) applyTo(req *http.Request, body []byte) *http.Request {
 	authorized := req.Clone(req.Context())
 	maps.Copy(authorized.Header, c.header)
+	if cookies := c.header["Cookie"]; cookies != nil {
+		// The request's own may be a balancer's.
+		authorized.Header.Set("Cookie", strings.Join(slices.Concat(req.Header["Cookie"], cookies), "; "))
+	}
 	if len(body) > 0 {
 		authorized.Body = io.NopCloser(bytes.NewReader(body))
 	} else if req.Body != nil {

@@ -27,7 +27,7 @@ type declinedError struct{ error }
 type turn struct {
 	file  file
 	lock  *flock.Flock
-	flags string // a digest; a login with other flags may fare better
+	flags string // a digest; a login with other flags or another secret may fare better
 }
 
 // A decline is how a process tells the others of a declinedError.
@@ -38,7 +38,7 @@ type decline struct {
 }
 
 func newTurn(s *store, o Options) *turn {
-	return &turn{file: s.exact, lock: flock.New(s.exact.sibling(".page")), flags: digest(o.loginCommand(), 16)}
+	return &turn{file: s.exact, lock: flock.New(s.exact.sibling(".page")), flags: digest(o.loginCommand()+o.ClientSecret, 16)}
 }
 
 func (t *turn) tryTake() bool {
