@@ -198,7 +198,7 @@ func (f *flow) showPage(ctx context.Context, page Page) (shown context.Context, 
 	return shown, func() { cancel(nil) }
 }
 
-var unsafeInURL = regexp.MustCompile("[^!#-&(-;=?-\\[\\]_a-z~]")
+var unsafeInURL = regexp.MustCompile(`[^\w.~:/?#\[\]@!$&()*+,;=%-]`)
 
 // escapePage escapes what no URL should hold, and a terminal or an opener might act on.
 func escapePage(page string) string { return unsafeInURL.ReplaceAllStringFunc(page, url.PathEscape) }

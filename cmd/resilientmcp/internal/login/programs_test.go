@@ -61,7 +61,7 @@ func TestHeaderCommandServesAGatewayBesideALogin(t *testing.T) {
 }
 
 func TestFailedHeaderCommandSendsNothingAndQuotesNothing(t *testing.T) {
-	for line, want := range map[string]string{
+	for line, want := range map[string]string{ //nolint:gosec // They are examples.
 		"echo hunter2; echo hunter2 >&2; exit 7": "exit status 7",
 		"echo hunter2":                           "JSON object of strings",
 		"echo null":                              "JSON object of strings",

@@ -209,7 +209,7 @@ func TestRefusalsThatCauseNoLogin(t *testing.T) {
 			r.Always("tools/call", challenged(mcptest.RPCError(401, "$id", -32001, "no")))
 		}, "There is a new token"},
 		"a machine's dead login": {func(r *rig) {
-			r.seed(func(login *record) { login.Grant, login.Settings.ClientID = grantClientCredentials, "job" })
+			r.seed(func(login *record) { login.Grant, login.ClientID = grantClientCredentials, "job" })
 			r.revoke()
 		}, "--client-id job --client-credentials`"},
 		"a device's dead login": {func(r *rig) {
