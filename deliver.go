@@ -25,7 +25,7 @@ func (d delivery) serve() (*http.Response, error) {
 	c, r := d.call, d.call.Request
 	switch r.Kind {
 	case request.GETStream:
-		rest := c.ResumeAbandoned()
+		rest := send.ResumeAbandoned(c)
 		if rest != nil {
 			return d.NewStream(rest), nil
 		}
@@ -53,7 +53,7 @@ func (d delivery) deliver(x *send.Exchange, f *fault.Failure) (*http.Response, e
 // endSession serves the client's DELETE, which must not fail its Close.
 func (d delivery) endSession() *http.Response {
 	defer d.call.End()
-	x := d.call.EndSession()
+	x := send.EndSession(d.call)
 	if x == nil {
 		return d.newReply(http.StatusNoContent, nil)
 	}

@@ -20,11 +20,16 @@ import (
 //	attempts           how many times the request was sent
 //	retryAfterSeconds  the server's Retry-After, or 0
 //	mayHaveRun         false only on proof that the request did not run
-//	serverError        the JSON-RPC error that came with a 5xx, if one did
+//	stateLost          true with [ErrStateLost], and else left out
+//	serverError        the server's own JSON-RPC error, if it sent one
 const CodeTransportFailure = -31000
 
-// ErrStateLost is why a call fails under [WithStatefulTools]. [errors.Is] finds it
-// in the Err of the call's [Outcome], [Event] and [Report].
+// ErrStateLost is why a tool call fails when the server has lost the session, and with it
+// whatever earlier tools set up there. So does each tool call that began before that failure
+// was delivered. Later ones run in the new session, so the caller should first redo its set-up.
+// See [WithStatelessTools] and [WithStatefulTools].
+//
+// [errors.Is] finds it in the Err of the call's [Outcome], [Event] and [Report].
 var ErrStateLost = fault.ErrStateLost
 
 // An HTTPError reports an error status, or a 2xx whose reply was unusable.

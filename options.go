@@ -10,6 +10,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
+	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
 // An Option changes a [Transport]'s defaults. The zero Option changes nothing. Of
@@ -73,12 +74,15 @@ func Repeatable(ctx context.Context) context.Context {
 // header may be modified.
 type GatewayTest func(status int, header http.Header, body []byte) bool
 
-// WithTrustedGateways lets any request be resent when a gateway says that it
-// forwarded nothing. It knows the words of Envoy, HAProxy and Traefik, and the
-// Proxy-Status header of RFC 9209. tests add others. Several uses add up.
+// WithTrustedGateways says that no gateway on the path retries a request that it has
+// delivered. A refusal then proves that the request did not run, and a tool call is resent after:
 //
-// A gateway speaks only of its last try. So use this only if none on the path
-// retries a request that it has delivered, as Istio did by default before 1.24.
+//   - a gateway's word that it forwarded nothing. It knows those of Envoy, HAProxy and Traefik,
+//     and the Proxy-Status header of RFC 9209. tests add others;
+//   - a server's or a router's refusal of its session;
+//   - a 429 that has Retry-After and an error under its id.
+//
+// HAProxy with retry-on does retry, as Istio did by default before 1.24. Several uses add up.
 func WithTrustedGateways(tests ...GatewayTest) Option {
 	tests = slices.Clone(tests)
 	return Option{set: func(p *policy) {
@@ -185,10 +189,15 @@ func WithoutSessionRecovery() Option {
 	return Option{set: func(p *policy) { p.NoRecovery = true }}
 }
 
-// WithStatefulTools is for servers whose tools depend on state in the session,
-// which recovery cannot bring back. After a recovery, the first call that is not
-// safe to repeat fails unsent with [ErrStateLost], and so does each such call that
-// began before it failed.
+// WithStatelessTools is for servers whose tools keep nothing in the session. Tool calls then
+// go on after a lost session has been recovered, and none fails with [ErrStateLost].
+func WithStatelessTools() Option {
+	return Option{set: func(p *policy) { p.State = session.Never }}
+}
+
+// WithStatefulTools is for servers whose sessions hold state even before a tool has run. The
+// first tool call after each recovery fails with [ErrStateLost]. By default it does so only if
+// a tool call may have run in the lost session.
 func WithStatefulTools() Option {
-	return Option{set: func(p *policy) { p.StatefulTools = true }}
+	return Option{set: func(p *policy) { p.State = session.Always }}
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/send"
-	"github.com/resilientmcp/resilientmcp/internal/session"
 	"github.com/resilientmcp/resilientmcp/internal/table"
 )
 
@@ -27,8 +26,8 @@ type Transport struct {
 // A memory is what a Transport has learned, within bounds.
 type memory struct {
 	endpoints table.Table[endpoint.Digest, endpoint.Endpoint]
-	sessions  session.Store
-	probes    endpoint.Probes
+	send.Memory
+	probes endpoint.Probes
 }
 
 // NewTransport returns a Transport that sends its requests through base. Closing
@@ -62,7 +61,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	mem, policy := t.memory(), t.options.resolve(req.URL)
 	key := endpoint.KeyOf(req)
-	s := mem.sessions.Find(key, mcp.Header(req.Header, mcp.HeaderSession))
+	s := mem.Sessions.Find(key, mcp.Header(req.Header, mcp.HeaderSession))
 	var known *endpoint.Endpoint
 	if s != nil {
 		known = s.Endpoint
@@ -86,7 +85,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if r.Kind.Negotiates() {
 		s = nil
 	}
-	path := send.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Sessions: &mem.sessions, Endpoint: known, EndpointKey: key}
+	path := send.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Memory: &mem.Memory, Endpoint: known, EndpointKey: key}
 	d := delivery{call: send.New(path, r, s), origin: req}
 	if r.Kind == request.Handshake {
 		return handshake{d, policy, &mem.probes}.serve()

@@ -39,7 +39,7 @@ func (f *Failure) WithoutSuspicion() *Failure { return f.With(f.retry) }
 // AsLoss is [Failure.With] for an answer that has proved to mean a lost session.
 func (f *Failure) AsLoss(retry RetryDecision) *Failure {
 	lost := f.With(retry)
-	lost.cause = CauseLost
+	lost.cause, lost.outranksRPC = CauseLost, true
 	lost.reason = "the server does not know the session (" + StatusText(f.status) + ")"
 	return lost
 }
@@ -48,7 +48,7 @@ func (f *Failure) AsLoss(retry RetryDecision) *Failure {
 // that waited for it.
 func OfRecovery(step *Failure) *Failure {
 	f := Unsent(step.With(AskPolicy))
-	f.rpc = nil
+	f.rpc, f.unrecovered = nil, true
 	f.reason = "the session was lost and could not be recovered: " + f.reason
 	switch {
 	case f.cause == CauseAborted, step.cause == CauseActionable && f.IsChallenge():
@@ -62,6 +62,26 @@ func OfRecovery(step *Failure) *Failure {
 		f.retry = step.retry
 	}
 	return f
+}
+
+const stateLostAdvice = ", so redo that, and then call again"
+
+// StateLost is the failure of a tool call that is kept out of a session which has lost its state.
+func StateLost() *Failure { return NotSent(ErrStateLost.Error()+stateLostAdvice, ErrStateLost) }
+
+// WithStateLost returns a copy of f, whose request met a lost session, that tells of the lost state.
+func (f *Failure) WithStateLost() *Failure {
+	lost := f.Because(ErrStateLost.Error() + " (" + StatusText(f.status) + ")" + stateLostAdvice)
+	lost.err = ErrStateLost
+	return lost
+}
+
+// AdvisingTrust returns a copy of f that names the option for want of which its request is not resent.
+func (f *Failure) AdvisingTrust(option string) *Failure {
+	advised := f.Because(f.reason + " (the call was refused, and ran only if a gateway had tried elsewhere first;" +
+		" if none does that, " + option + " has such a call resent)")
+	advised.outranksRPC = true
+	return advised
 }
 
 // OfResume returns the broken reply that is left when resuming it has ended in last.

@@ -52,12 +52,16 @@ type Failure struct {
 	rpcID      string
 	retryAfter time.Duration
 
-	notRun    bool // Only proof.go sets it.
+	// Only proof.go sets these.
+	notRun, lacksOnlyTrust bool
+
 	suspicion Suspicion
 	retry     RetryDecision
 
 	cut         bool
 	superfluous bool
+	unrecovered bool
+	outranksRPC bool // The client must hear the reason, and not just the server's own error.
 	call        Call
 }
 
@@ -103,6 +107,9 @@ func (f *Failure) IsCut() bool { return f.cut }
 // IsSuperfluous reports whether the message is no longer needed, so that nothing is lost.
 func (f *Failure) IsSuperfluous() bool { return f.superfluous }
 
+// IsUnrecovered reports whether f is that of a recovery for which the request has waited.
+func (f *Failure) IsUnrecovered() bool { return f.unrecovered }
+
 // Call returns what [Failure.In] has added.
 func (f *Failure) Call() Call { return f.call }
 
@@ -135,7 +142,7 @@ var (
 	// ErrSilent ends a resumed stream that has brought nothing for a while.
 	ErrSilent = errors.New("nothing on a resumed stream")
 
-	ErrStateLost = errors.New("the server has lost the session and the state that its tools kept there")
+	ErrStateLost = errors.New("the server has lost the session, and whatever earlier calls set up in it")
 )
 
 type timeoutError string
@@ -153,7 +160,10 @@ func (f *Failure) IsChallenge() bool {
 	return f.status == http.StatusUnauthorized || f.status == http.StatusForbidden && f.hasChallengeHeader()
 }
 
-func (f *Failure) hasChallengeHeader() bool { return f.header.Get("WWW-Authenticate") != "" }
+// hasChallengeHeader also knows the name that Amazon's API Gateway gives the header.
+func (f *Failure) hasChallengeHeader() bool {
+	return f.header.Get("WWW-Authenticate") != "" || f.header.Get("X-Amzn-Remapped-WWW-Authenticate") != ""
+}
 
 // IsBotChallenge reports whether the answer is a 403 such as a CDN gives, and not the server.
 func (f *Failure) IsBotChallenge() bool {

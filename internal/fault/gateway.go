@@ -15,10 +15,7 @@ type Gateways struct {
 	Tests   []func(status int, header http.Header, body []byte) bool // Tests are the user's own.
 }
 
-func (g Gateways) trust(a Answer) bool {
-	if !g.Trusted {
-		return false
-	}
+func (g Gateways) sayNotForwarded(a Answer) bool {
 	for _, test := range g.Tests {
 		if test(a.Status, a.Header, a.Body) {
 			return true

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -42,6 +43,7 @@ type Data struct {
 	Attempts          int            `json:"attempts"`
 	RetryAfterSeconds int64          `json:"retryAfterSeconds"`
 	MayHaveRun        bool           `json:"mayHaveRun"`
+	StateLost         bool           `json:"stateLost,omitempty"`
 	ServerError       *jsonrpc.Error `json:"serverError,omitempty"`
 }
 
@@ -50,7 +52,7 @@ type Data struct {
 // survives and no framework resends the call because of its code.
 func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
 	own := secrets.RedactError(f.rpc)
-	if own != nil && (f.status < 500 || f.cause == CauseActionable) {
+	if own != nil && !f.outranksRPC && (f.status < 500 || f.cause == CauseActionable) {
 		return jsonrpc.Encode(own)
 	}
 	if f.call.Method == mcp.Discover || f.call.Method == mcp.Initialize {
@@ -71,7 +73,10 @@ func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
 	default:
 		text += "; it did not run."
 	}
-	data := Data{f.call.Method, f.status, f.call.Attempts, f.RetryAfterSeconds(), f.call.MayHaveRun, own}
+	data := Data{
+		Method: f.call.Method, HTTPStatus: f.status, Attempts: f.call.Attempts, RetryAfterSeconds: f.RetryAfterSeconds(),
+		MayHaveRun: f.call.MayHaveRun, StateLost: errors.Is(f.err, ErrStateLost), ServerError: own,
+	}
 	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: text, Data: jsonrpc.Encode(data)})
 }
 

@@ -35,12 +35,12 @@ type CallState struct {
 // Next says what follows from a failure. No write is sent again unless it says
 // so, which is what keeps a side effect from happening twice.
 func Next(f *Failure, s CallState) Step {
+	mayResend := func() bool { return s.Resendable && (f.notRun && !s.MayHaveRun || s.Repeatable()) }
 	lostUnchecked := f.cause == CauseLost && f.retry == AskPolicy
-	mayHaveRun := s.MayHaveRun || !f.notRun
 	switch {
 	case f.cause == CauseAborted:
 		return GiveUp
-	case f.suspicion == KnownRefusal && s.SeeksReplica && s.Resendable:
+	case f.suspicion == KnownRefusal && s.SeeksReplica && mayResend():
 		return ResendNow
 	case s.Single:
 		return GiveUp
@@ -48,9 +48,7 @@ func Next(f *Failure, s CallState) Step {
 		return Resume
 	case f.suspicion != NoSuspicion && s.MayCheckSession:
 		return CheckSession
-	case f.retry == Final, !s.Resendable, lostUnchecked, f.cause == CauseResponse:
-		return GiveUp
-	case mayHaveRun && !s.Repeatable():
+	case f.retry == Final, lostUnchecked, f.cause == CauseResponse, !mayResend():
 		return GiveUp
 	case f.retry == Immediate && s.MayResendNow:
 		return ResendNow

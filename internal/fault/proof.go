@@ -11,6 +11,9 @@ import (
 // NotRun reports whether there is proof that the attempt did not run.
 func (f *Failure) NotRun() bool { return f.notRun }
 
+// LacksOnlyTrust reports whether the answer would be proof, were the gateways trusted.
+func (f *Failure) LacksOnlyTrust() bool { return f.lacksOnlyTrust }
+
 // Unsent returns f as the failure of a request that the base transport was never given.
 func Unsent(f *Failure) *Failure {
 	unsent := *f
@@ -33,10 +36,6 @@ func NotNeeded(reason string) *Failure {
 	return f
 }
 
-// RefusedLikeACheck returns f as the failure of a request whose session refused a check in
-// the same words, while another session answered it.
-func RefusedLikeACheck(f *Failure) *Failure { return Unsent(f) }
-
 // proveByConnection notes whether an error shows that the request reached no server.
 func (f *Failure) proveByConnection(err error, trace Trace) {
 	var unsent *NotSentError
@@ -55,16 +54,23 @@ func wasTurnedAway(err error, trace Trace) bool {
 }
 
 // proveByAnswer notes whether an answer was written before any handler ran.
+//
+// A gateway that fails over may have delivered the request to one server before it got this
+// answer from another, or found none left. So most refusals speak only of the last try, and
+// are proof only if the user has said that no gateway does that.
 func (f *Failure) proveByAnswer(q Question, a Answer, marks handlerMarks) {
+	var refusedLastTry bool
 	switch {
 	case marks.message:
-	case a.Status == http.StatusTooManyRequests && a.Header.Get("Retry-After") != "":
-		f.notRun = true
 	case marks.ownID:
-	case isTurnedAwayAtTheDoor(a.Status), f.IsChallenge() && f.suspicion == NoSuspicion:
+		refusedLastTry = a.Status == http.StatusTooManyRequests && a.Header.Get("Retry-After") != ""
+	case isTurnedAwayAtTheDoor(a.Status), f.IsChallenge() && f.hasChallengeHeader():
 		f.notRun = true
 	default:
-		f.notRun = f.suspicion == KnownRefusal || f.rpc == nil && q.Gateways.trust(a)
+		refusedLastTry = f.suspicion == KnownRefusal || f.rpc == nil && q.Gateways.sayNotForwarded(a)
+	}
+	if refusedLastTry {
+		f.notRun, f.lacksOnlyTrust = q.Gateways.Trusted, !q.Gateways.Trusted
 	}
 }
 

@@ -105,7 +105,7 @@ func (f *Failure) IsAlike(other *Failure) bool {
 	return f.status == other.status && f.wording() == other.wording()
 }
 
-// MentionsSession reports whether the answer's body does.
+// MentionsSession reports whether the answer's body does. A router's 404 does not.
 func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.body) }
 
 // varying matches a word with a digit in it, for error pages carry times and ids,

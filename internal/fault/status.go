@@ -39,9 +39,6 @@ type Question struct {
 	IsOwnID func(id string) bool
 
 	Gateways Gateways
-
-	// TrustOption names the option that sets Gateways.Trusted.
-	TrustOption string
 }
 
 // Judge says what an answer proves: whether the request ran, whether its session
@@ -62,7 +59,7 @@ func Judge(q Question, a Answer) *Failure {
 	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && SaysMethodUnknown(a.Status, a.Body):
 		f.cause = CauseActionable
 	case isTurnedAwayAtTheDoor(a.Status) && !fromHandler:
-	case f.rpc == nil && !fromHandler && q.Gateways.trust(a):
+	case f.rpc == nil && !fromHandler && q.Gateways.sayNotForwarded(a):
 		if a.Status < http.StatusInternalServerError { // No retry policy knows that such a status can pass.
 			f.retry = Transient
 		}
@@ -70,9 +67,6 @@ func Judge(q Question, a Answer) *Failure {
 		f.cause, f.suspicion = CauseLost, KnownRefusal
 	default:
 		f.judgeUnproven(q, marks)
-		if f.rpc == nil && claimsNotForwarded(a) {
-			f.reason += " (a gateway claims that it forwarded nothing, which is proof only with " + q.TrustOption + ")"
-		}
 	}
 	f.proveByAnswer(q, a, marks)
 	if f.cause == CauseActionable {

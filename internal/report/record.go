@@ -21,6 +21,7 @@ type Record struct {
 	status     Status
 	lastFault  *fault.Failure
 	mayHaveRun bool // mayHaveRun is true if any failed attempt may have run.
+	unrefused  bool // unrefused is true if one of those was not even refused.
 	gotError   bool // A response was a JSON-RPC error.
 	ended      bool
 }
@@ -30,6 +31,9 @@ func New(reporter Reporter, req *request.Request) Record { return Record{reporte
 
 // MayHaveRun reports whether any failed attempt may have run.
 func (r *Record) MayHaveRun() bool { return r.mayHaveRun }
+
+// LacksOnlyTrust reports whether the call would be known not to have run, were the gateways trusted.
+func (r *Record) LacksOnlyTrust() bool { return r.mayHaveRun && !r.unrefused }
 
 // Failure returns how the last attempt has ended, or nil if it has not failed.
 func (r *Record) Failure() *fault.Failure { return r.status.Failure }
@@ -42,7 +46,10 @@ func (r *Record) LastFault() *fault.Failure { return r.lastFault }
 
 // Add adds what f proves to what is known of the call, and returns f.
 func (r *Record) Add(f *fault.Failure) *fault.Failure {
-	r.mayHaveRun = r.mayHaveRun || !f.NotRun()
+	if !f.NotRun() {
+		r.mayHaveRun = true
+		r.unrefused = r.unrefused || !f.LacksOnlyTrust()
+	}
 	return f
 }
 

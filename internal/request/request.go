@@ -72,6 +72,9 @@ func NewOwn(ctx context.Context, template *http.Request, method, params string) 
 		r.Kind = Handshake
 		req.Header.Del(mcp.HeaderVersion)
 	}
+	if mcp.IsStateless(req.Header) {
+		req.Header.Set("Mcp-Method", method)
+	}
 	id := ""
 	if !strings.HasPrefix(method, "notifications/") {
 		id = jsonrpc.FreshID("0")
@@ -190,6 +193,30 @@ func (r *Request) OutlivesSession() bool {
 	return slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return m.HasMethod && m.Method != mcp.Cancelled })
 }
 
+// MayUseState reports whether r has a tool call, or a request of an unknown method. Either may
+// leave state in its session, or depend on some.
+func (r *Request) MayUseState() bool {
+	return r.Kind == Message && slices.ContainsFunc(r.Pending.All, func(req PendingRequest) bool {
+		method := r.Messages[req.Message].Method
+		return method == mcp.CallTool || !mcp.IsRead(method)
+	})
+}
+
+// SharedMeta returns params that hold the _meta of r, less what belongs to that one call. It
+// returns "" if nothing is left.
+func (r *Request) SharedMeta() string {
+	var members []string
+	for key, value := range r.Param(0, "_meta").ForEach {
+		if key.Type == gjson.String && key.Str != "progressToken" {
+			members = append(members, key.Raw+":"+value.Raw)
+		}
+	}
+	if len(members) == 0 {
+		return ""
+	}
+	return `{"_meta":{` + strings.Join(members, ",") + `}}`
+}
+
 // IsSigned reports whether a header digests or signs the body, which then must not change.
 func (r *Request) IsSigned() bool {
 	for name := range r.HTTP.Header {
@@ -203,8 +230,11 @@ func (r *Request) IsSigned() bool {
 // Repeatable reports whether r may be sent again though it may have run.
 // safeTool says so of a tool.
 func (r *Request) Repeatable(safeTool func(name string) bool) bool {
-	if r.Kind == OAuth {
+	switch r.Kind {
+	case OAuth:
 		return r.SafeOAuth
+	case GETStream, Resume, Delete:
+		return true
 	}
 	body, ok := r.Load()
 	if !ok {

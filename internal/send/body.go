@@ -70,6 +70,26 @@ type streamBody struct {
 	err      error     // Once it is set, the call has ended.
 }
 
+// ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
+// go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
+func ResumeAbandoned(c *Call) io.ReadCloser {
+	silence, found := c.Binding.AdoptAbandoned()
+	if !found {
+		return nil
+	}
+	c.Record.Adopt()
+	c.running = runningAttempt{running: true, generation: c.Binding.Cursor().Generation}
+	c.expectResume()
+	c.resumer.Inherit(silence)
+	c.StartStreaming()
+	return &streamBody{
+		call: c,
+		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
+		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
+		failure: fault.BrokenReply(fault.Reply{Reason: "its reply was interrupted", Cut: true}),
+	}
+}
+
 func (b *streamBody) Read(p []byte) (int, error) {
 	defer b.release()
 	b.mu.Lock()

@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
-	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/resume"
@@ -31,20 +30,21 @@ type Call struct {
 	Request *request.Request
 	Binding session.Binding
 	Record  report.Record
+	Answer  health.Answer
 
 	// Stream is set by the owner of a call that outlives its connections.
 	Stream Stream
 
-	role      role
-	streaming bool          // The client is reading the reply as SSE.
-	sent      *http.Request // sent is as the base last sent it, with any token that it added.
+	role         health.Role
+	streaming    bool          // The client is reading the reply as SSE.
+	sent         *http.Request // sent is as the base last sent it, with any token that it added.
+	replicaTries int           // replicaTries counts the resends of the current search for the session's replica.
 
 	retrier  *retry.Retrier  // retrier is nil until a resend may have to wait.
 	resumer  *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
-	loss     loss
+	checker  *health.Checker // checker is nil until an answer suggests a lost session.
 	running  runningAttempt
 	progress progressFilter
-	answer   answer
 	halt     halt
 }
 
@@ -54,25 +54,16 @@ type runningAttempt struct {
 	generation int  // generation is the one that the attempt was sent to.
 }
 
-// An answer is what is kept of a call's response.
-type answer struct {
-	isError bool
-
-	// Only a handshake keeps these.
-	result    []byte
-	sessionID string
-}
-
 // New returns the call for a client's request, whose session s may be nil. End must follow.
 func New(path Path, req *request.Request, s *session.Session) *Call {
-	c := newCall(path, req, forClient)
-	c.Binding.Bind(path.Sessions, s, req)
+	c := newCall(path, req, health.ForClient)
+	c.Binding.Bind(&path.Memory.Sessions, s, req)
 	c.Record.Follow()
 	c.Endpoint.Acquire()
 	return c
 }
 
-func newCall(path Path, req *request.Request, role role) *Call {
+func newCall(path Path, req *request.Request, role health.Role) *Call {
 	return &Call{Path: path, Request: req, Record: report.New(path.Reporter, req), role: role}
 }
 
@@ -92,7 +83,7 @@ func (c *Call) End() {
 		silence = c.resumer.Silence()
 	}
 	c.Binding.Release(silence)
-	if c.role == forClient {
+	if c.role == health.ForClient {
 		c.Endpoint.Release()
 	}
 }
@@ -104,7 +95,7 @@ func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) {
 
 // SendOnce is Send for a caller that decides on any further attempt itself.
 func (c *Call) SendOnce(ctx context.Context) (*Exchange, *fault.Failure) {
-	c.loss.restartSearch()
+	c.replicaTries = 0
 	return c.loop(ctx, nil, once)
 }
 
@@ -128,26 +119,32 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 				return x, nil
 			}
 		}
+		c.Record.Add(f)
 		step := fault.Next(f, c.state(mode, immediate))
 		if step == fault.CheckSession {
-			f = c.resolveSuspicion(ctx, f)
+			f = c.checkSession(ctx, f)
 			continue
 		}
-		c.noteFailure(f)
+		if step == fault.GiveUp {
+			f = gate{c}.explain(ctx, f)
+		}
+		if f.Cause() != fault.CauseAborted {
+			c.Record.Failed(f)
+			c.Binding.EnterLedger()
+		}
 
 		var err error
 		switch step {
 		case fault.GiveUp:
 			return nil, f
 		case fault.Resume:
-			stopped := c.awaitResume(ctx, f)
-			if stopped != nil {
-				f = stopped
-				continue
-			}
+			f = c.awaitResume(ctx, f)
+			continue
 		case fault.ResendNow:
 			immediate++
-			c.loss.noteResend(f)
+			if f.Suspicion() == fault.KnownRefusal {
+				c.replicaTries++
+			}
 			c.Record.Emit(report.EventResend, f, 0)
 		case fault.BackOff:
 			err = c.retries().Wait(ctx, f)
@@ -156,8 +153,8 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 		case errors.Is(err, retry.ErrNoResend):
 			return nil, f
 		case err != nil:
-			return nil, c.Record.Add(fault.Interrupted(err))
-		case step != fault.Resume && !f.NotRun():
+			return nil, fault.Interrupted(err)
+		case !f.NotRun() && !f.LacksOnlyTrust():
 			c.replaceAttempt()
 		}
 		f = nil
@@ -165,45 +162,45 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 }
 
 func (c *Call) state(mode mode, immediate int) fault.CallState {
-	seeks := c.role == forRestore || c.role != forTally && c.Binding.Session.LacksAffinity()
+	seeks := c.role == health.ForRestore || c.role != health.ForTally && c.Binding.Session.LacksAffinity()
+	until := c.resendsUntil()
 	return fault.CallState{
 		Single:          mode == once,
-		MayCheckSession: c.role.checksSession() && c.Request.Kind == request.Message,
-		SeeksReplica:    seeks && c.loss.maySeekReplica(),
+		MayCheckSession: c.role == health.ForClient && c.Request.Kind == request.Message,
+		SeeksReplica:    seeks && c.replicaTries < health.ReplicaTries,
 		Resumable:       c.isResumable(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
-		MayResendNow:    immediate < maxImmediate && c.mayResendAt(time.Now()),
+		MayResendNow:    immediate < maxImmediate && (until.IsZero() || !time.Now().After(until)),
 		MayHaveRun:      c.Record.MayHaveRun(),
 		Repeatable:      c.isRepeatable,
 	}
 }
 
-// noteFailure takes f as the judgement of the last attempt.
-func (c *Call) noteFailure(f *fault.Failure) {
-	c.Record.Add(f)
-	if f.Cause() != fault.CauseAborted {
-		c.Record.Failed(f)
-		c.Binding.EnterLedger()
-	}
-}
-
-// resolveSuspicion returns what a failure that suggests a lost session proves to be.
-func (c *Call) resolveSuspicion(ctx context.Context, f *fault.Failure) *fault.Failure {
+// checkSession returns what a failure that suggests a lost session proves to be.
+func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failure {
 	c.Binding.EnterLedger()
-	q := inquiry{
-		loss: &c.loss, agent: c.newAgent(), binding: &c.Binding, req: c.Request, record: &c.Record,
-		trigger: c.role.trigger(), isRepeatable: c.isRepeatable, retries: c.retries,
+	if c.checker == nil {
+		c.checker = NewKeeper(c).NewChecker()
 	}
-	return q.resolve(ctx, f)
+	began := time.Now()
+	f = c.checker.Resolve(ctx, health.Suspect{
+		Failure: f, Generation: c.Binding.Generation(), Request: c.Request, Record: &c.Record,
+		Resendable: !c.Record.MayHaveRun() || c.isRepeatable(),
+	})
+	if f.IsUnrecovered() {
+		c.retries().Charge(time.Since(began))
+	}
+	c.replicaTries = 0
+	return f
 }
 
 // settleDoubt decides on the error about a session that x holds. It returns nil if
 // that is the request's own answer, which x then has ready.
 func (c *Call) settleDoubt(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
-	if !c.role.checksSession() {
+	if c.role != health.ForClient {
 		return f
 	}
-	f = c.resolveSuspicion(ctx, f)
+	f = c.checkSession(ctx, c.Record.Add(f))
 	if f.Cause() == fault.CauseResponse {
 		return x.AcceptDoubted()
 	}
@@ -231,7 +228,7 @@ func (c *Call) cancelRunning() {
 	case c.Binding.Session != nil && c.Binding.Session.Current().N != attempt.generation:
 	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
 	default:
-		go c.newAgent().cancel(c.Binding.Generation(), req.Pending.OpenWireIDs())
+		go newOwnSender(c).cancel(c.Binding.Generation(), req.Pending.OpenWireIDs())
 	}
 }
 
@@ -247,12 +244,15 @@ func (c *Call) replaceAttempt() {
 // attempt sends the call once, and judges the answer as far as it can be judged
 // before the client starts to read.
 func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
-	f := c.enterSession(ctx)
+	f := gate{c}.admit(ctx)
 	if f != nil {
 		return nil, f
 	}
 	x := &Exchange{call: c, resumed: c.isResumable()}
 	f = x.run(ctx)
+	if f != nil && !x.resumed {
+		gate{c}.noteFailure(f)
+	}
 	if f != nil && x.HoldsDoubted() {
 		f = c.settleDoubt(ctx, x, f)
 	}
@@ -261,35 +261,6 @@ func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
 		return nil, f
 	}
 	return x, nil
-}
-
-// enterSession picks the generation for the next attempt, once any recovery is over.
-// If that has failed, the old generation is worth another try.
-func (c *Call) enterSession(ctx context.Context) *fault.Failure {
-	binding, kind := &c.Binding, c.Request.Kind
-	if binding.Session == nil || !c.role.checksSession() || kind == request.GETStream || kind == request.Delete {
-		return nil
-	}
-	if recovery := binding.Pick(); recovery != nil {
-		select {
-		case <-recovery.Done:
-		case <-ctx.Done():
-			return fault.Interrupted(ctx.Err())
-		}
-		binding.Use(binding.Session.Current())
-	}
-
-	switch resumable := c.isResumable(); {
-	case resumable && binding.Cursor().Generation != binding.GenerationNumber():
-		return fault.NotSent("the server has lost the session", nil)
-	case resumable:
-	case binding.IsCancelled():
-		return fault.NotSent("the client cancelled it", nil)
-	case c.Policy.StatefulTools && c.Request.Pending.Open() > 0 && binding.MissedLoss() && !c.isRepeatable():
-		binding.ReportLoss()
-		return fault.NotSent(fault.ErrStateLost.Error(), fault.ErrStateLost)
-	}
-	return nil
 }
 
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
@@ -301,7 +272,7 @@ func (c *Call) isResumable() bool {
 // which a request runs on after its connection has ended.
 func (c *Call) isLegacyMessage() bool {
 	kind := c.Request.Kind
-	return c.role == forClient && (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
+	return c.role == health.ForClient && (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
 }
 
 // retries returns the call's retrier, which it makes when first asked.
@@ -317,7 +288,7 @@ func (c *Call) lane() endpoint.Lane {
 	req := c.Request
 	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
 	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
-	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != forClient}
+	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != health.ForClient}
 }
 
 // creditEndpoint tells the endpoint that it has answered the call.
@@ -357,55 +328,21 @@ func (c *Call) isRepeatable() bool {
 
 // resendsUntil returns the time after which the client wants no resend, or zero.
 func (c *Call) resendsUntil() time.Time {
-	if c.role != forClient {
+	if c.role != health.ForClient {
 		return time.Time{}
 	}
 	return retry.Until(c.Request.HTTP.Context())
-}
-
-func (c *Call) mayResendAt(t time.Time) bool {
-	until := c.resendsUntil()
-	return until.IsZero() || !t.After(until)
 }
 
 // StartStreaming notes that the client has got the head of an event stream, so
 // that no other kind of response can reach it.
 func (c *Call) StartStreaming() { c.streaming = true }
 
-// HandshakeResult returns the result or the error member that a handshake has got, or nil.
-func (c *Call) HandshakeResult() []byte { return c.answer.result }
-
 // IsRecoverable reports whether the transport, and not the client, deals with the
 // loss of the call's session.
-func (c *Call) IsRecoverable() bool { return c.Policy.recovers(c.Binding.Session) }
-
-// RecoverIfLost asks the session of a listening stream whether it lives, and has it
-// recovered if not. It reports whether the session has answered as it is.
-func (c *Call) RecoverIfLost(ctx context.Context) (lives bool) {
-	return recoverIfLost(ctx, c.newAgent(), c.Binding.Generation())
-}
-
-// EndSession serves the client's DELETE. It returns the server's answer if that is
-// a 2xx or a redirect, and else nil. The answer's body is of no use.
-func (c *Call) EndSession() *Exchange {
-	if s := c.Binding.Session; s != nil {
-		c.Binding.Use(c.Sessions.Close(s))
-	}
-	return c.sendDelete()
-}
-
-func (c *Call) sendDelete() *Exchange {
-	if c.Binding.ServerID() == "" || c.Policy.POSTOnly {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(c.Request.HTTP.Context(), bestEffortTimeout)
-	defer cancel()
-	x, f := c.SendOnce(ctx)
-	// A server need not allow DELETE, and a lost session is as good as deleted.
-	if f != nil && f.Status() != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
-		c.Record.Emit(report.EventFailure, f, 0)
-	}
-	return x
+func (c *Call) IsRecoverable() bool {
+	s := c.Binding.Session
+	return s != nil && !c.Policy.NoRecovery && !s.IsClosed()
 }
 
 // ErrorResponses answers each open request with an error that describes f.
@@ -424,43 +361,4 @@ func (c *Call) Secrets() redact.Secrets {
 		secrets = secrets.WithRequest(c.sent)
 	}
 	return secrets
-}
-
-// ResumeAbandoned serves a GET by which the client resumes a reply that it left, as
-// go-sdk does when http.Client.Timeout strikes. It returns nil for any other GET.
-func (c *Call) ResumeAbandoned() io.ReadCloser {
-	silence, found := c.Binding.AdoptAbandoned()
-	if !found {
-		return nil
-	}
-	c.Record.Adopt()
-	c.running = runningAttempt{running: true, generation: c.Binding.Cursor().Generation}
-	c.expectResume()
-	c.resumer.Inherit(silence)
-	c.StartStreaming()
-	return &streamBody{
-		call: c,
-		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
-		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
-		failure: fault.BrokenReply(fault.Reply{Reason: "its reply was interrupted", Cut: true}),
-	}
-}
-
-// run sends an own call to its end, and discards the reply.
-func (c *Call) run() *fault.Failure {
-	defer c.End()
-	mode := retrying
-	if c.role == forBestEffort {
-		mode = once
-	}
-	x, f := c.loop(c.Request.HTTP.Context(), nil, mode)
-	if f == nil {
-		x.Discard()
-	}
-	return f
-}
-
-func (c *Call) newAgent() *agent {
-	template := c.Request.Template()
-	return &agent{c.Path, c.Binding.Session, c.Binding.Began(), template, context.WithoutCancel(template.Context())}
 }

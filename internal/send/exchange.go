@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/connection"
-	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/report"
@@ -72,10 +72,10 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	switch {
 	case resp.StatusCode/100 == 2:
 		if x.resumed {
-			c.loss.restartSearch()
+			c.replicaTries = 0
 		}
 		return x.readHead()
-	case !mcp.IsRedirect(resp) || c.role != forClient || c.streaming:
+	case !mcp.IsRedirect(resp) || c.role != health.ForClient || c.streaming:
 		return x.Judge()
 	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
 		c.Endpoint.SetProtocol(endpoint.Redirects)
@@ -212,10 +212,9 @@ func (x *Exchange) Judge() *fault.Failure {
 		IsOAuth:     kind == request.OAuth,
 		Negotiates:  negotiates,
 		HasSession:  !negotiates && c.Binding.ServerID() != "" && (c.Binding.Session != nil || protocol != endpoint.Redirects),
-		Established: protocol == endpoint.Streamable || c.role != forClient || c.Binding.ClientID() != "",
+		Established: protocol == endpoint.Streamable || c.role != health.ForClient || c.Binding.ClientID() != "",
 		IsOwnID:     c.Request.Pending.Has,
 		Gateways:    c.Policy.Gateways,
-		TrustOption: defaults.OptionNamesIn(x.ctx).TrustedGateways,
 	}, fault.Answer{Status: x.Response.StatusCode, Header: x.Response.Header, Body: body, Truncated: !whole, Received: time.Now()})
 }
 
@@ -246,7 +245,7 @@ func (x *Exchange) readHead() *fault.Failure {
 func (x *Exchange) isForClientToDecode() bool {
 	c := x.call
 	isEncoded := x.decodes && mcp.HasCoding(x.Response.Header, "Content-Encoding")
-	return isEncoded && c.role == forClient && !c.streaming && !c.Request.Pending.Renamed()
+	return isEncoded && c.role == health.ForClient && !c.streaming && !c.Request.Pending.Renamed()
 }
 
 func (x *Exchange) readResponse() *fault.Failure {
@@ -257,8 +256,8 @@ func (x *Exchange) readResponse() *fault.Failure {
 	}
 	x.Doubts = !x.resumed && req.Kind == request.Message && c.Binding.ServerID() != ""
 	f := x.ReadHead(c.streaming)
-	if f == nil && x.Framed && (c.role != forClient || req.Kind == request.Handshake) {
-		f = x.ReadAhead(func(ahead []byte) bool { return c.role == forClient && (x.asked || len(ahead) > maxReadAhead) })
+	if f == nil && x.Framed && (c.role != health.ForClient || req.Kind == request.Handshake) {
+		f = x.ReadAhead(func(ahead []byte) bool { return c.role == health.ForClient && (x.asked || len(ahead) > maxReadAhead) })
 	}
 	switch {
 	case f != nil && x.isHTTPSSEReceipt(f):

@@ -7,6 +7,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
@@ -24,7 +25,7 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	x.asked = x.asked || m.ID != ""
 	c.resumer.NoteMessage(!mcp.ConcernsSession(m.Method))
 	h.awaitNext()
-	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == forClient || c.Binding.Session != nil) {
+	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == health.ForClient || c.Binding.Session != nil) {
 		c.Binding.ForgetHints()
 	}
 
@@ -32,7 +33,7 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	switch {
 	case c.Stream != nil:
 		return c.Stream.Message(h.EventID(), m.Method, msg)
-	case c.role != forClient:
+	case c.role != health.ForClient:
 		// Only the client can answer a question, and it hears the listening stream.
 		if m.ID != "" && c.Binding.Session != nil && c.Request.Kind != request.Handshake {
 			c.Binding.Session.Listening.Post(bytes.Clone(msg))
@@ -59,18 +60,18 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	c.resumer.NoteMessage(true)
 	h.awaitNext()
 	c.Record.NoteResponse(rpc != nil)
-	c.answer.isError = rpc != nil
+	c.Answer.IsError = rpc != nil
 	if c.Request.Kind == request.Handshake {
-		c.answer.result, c.answer.sessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
+		c.Answer.Value, c.Answer.SessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
 	}
-	if c.role == forClient {
+	if c.role == health.ForClient {
 		h.learn(req, value, rpc)
 	}
 	if c.Request.Pending.Open() == 0 {
 		x.noteAnswered()
 	}
 	switch {
-	case c.role != forClient:
+	case c.role != health.ForClient:
 		return nil
 	case c.Stream != nil:
 		return c.Stream.Response(value, rpc != nil)
@@ -99,6 +100,7 @@ func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Er
 	c, s := h.call, h.call.Binding.Session
 	if s != nil && !fault.SpeaksOfSession(rpc) {
 		s.Answered()
+		c.Binding.Generation().Refusals.Answered(c.Request)
 	}
 	if c.Request.Kind == request.Resume {
 		return // The request's params are gone.
@@ -136,7 +138,7 @@ func (h *hooks) completeHandshake(result []byte, header http.Header) {
 	}
 	clientID := serverID
 	if !c.streaming { // The client has yet to see the header.
-		clientID = c.Sessions.UnusedID(c.EndpointKey, serverID)
+		clientID = c.Memory.Sessions.UnusedID(c.EndpointKey, serverID)
 		header.Set(mcp.HeaderSession, clientID)
 	}
 	handshake := session.Handshake{
@@ -145,5 +147,5 @@ func (h *hooks) completeHandshake(result []byte, header http.Header) {
 		CheckMethod: mcp.CheckMethod(result),
 	}
 	first := session.NewGeneration(0, serverID, c.Binding.Cookies())
-	c.Sessions.Add(c.EndpointKey, clientID, session.New(c.Endpoint, handshake, first))
+	c.Memory.Sessions.Add(c.EndpointKey, clientID, session.New(c.Endpoint, handshake, first))
 }

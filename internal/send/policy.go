@@ -1,7 +1,7 @@
-// Package send takes one request to its answer. It owns the attempt, the retry
-// loop, resuming a reply, and checking and recovering a session. It asks package
-// fault what each answer proves, and package endpoint when a resend may go. It does
-// not know the exported API, nor how a failure looks to the client as HTTP.
+// Package send takes one request to its answer. It owns the attempt and the retry loop. It
+// asks package fault what each answer proves, package retry when a resend may go, and package
+// health whether a session lives. It does not know the exported API, nor how a failure looks
+// to the client as HTTP.
 package send
 
 import (
@@ -11,6 +11,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
@@ -22,9 +23,15 @@ type Path struct {
 	Policy   *Policy
 	Reporter report.Reporter
 
-	Sessions    *session.Store
+	Memory      *Memory
 	Endpoint    *endpoint.Endpoint
 	EndpointKey endpoint.Digest
+}
+
+// A Memory is what the calls of one transport share, whatever their endpoints.
+type Memory struct {
+	Sessions  session.Store
+	Inquiries health.Inquiries
 }
 
 // baseKind says what lies beneath.
@@ -53,10 +60,7 @@ type Policy struct {
 	// OwnsBase lets GetBody be withheld from any base, and not only from net/http's.
 	OwnsBase bool
 
-	POSTOnly      bool
-	NoRecovery    bool
-	StatefulTools bool
+	POSTOnly   bool
+	NoRecovery bool
+	State      session.StatePolicy
 }
-
-// recovers reports whether the transport, and not the client, deals with the loss of s.
-func (p *Policy) recovers(s *session.Session) bool { return s != nil && !p.NoRecovery && !s.IsClosed() }

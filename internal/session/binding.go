@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"net/http"
 	"slices"
 
@@ -25,7 +26,9 @@ type Binding struct {
 	own      bool    // The request is the transport's, so no client will ask about it.
 	entered  *ledger // entered is set once a ledger knows the request.
 	cookies  Jar     // cookies has those that this request's own exchanges have set.
-	reported int     // reported is the session's last reported loss when the request began.
+
+	told     int64       // told is the session's when the request began.
+	admitted *Generation // admitted is the one in which the request counts as a tool call.
 }
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
@@ -36,7 +39,7 @@ func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
 	}
 	if s != nil {
 		s.calls.Add(1)
-		b.reported = int(s.reported.Load())
+		b.told = s.told.Load()
 	}
 }
 
@@ -48,6 +51,7 @@ func (b *Binding) BindOwn(s *Session, g *Generation, req *request.Request, began
 
 // Release keeps of the ended request what the client may yet ask about.
 func (b *Binding) Release(silence Silence) {
+	b.endToolCall()
 	if b.cursor.ID != "" {
 		b.EnterLedger()
 	}
@@ -101,9 +105,9 @@ func (b *Binding) GenerationNumber() int {
 	return b.generation.N
 }
 
-// Pick chooses the generation for the next attempt. If that is being replaced, it
-// returns the recovery, which is worth waiting for.
-func (b *Binding) Pick() *Recovery {
+// Pick chooses the generation for the next attempt, once any recovery is over. If that has
+// failed, the old generation is worth another try. An error is the context's.
+func (b *Binding) Pick(ctx context.Context) error {
 	current, staged, recovery := b.Session.state()
 	b.generation = current
 	if b.req.IsResponse() {
@@ -118,21 +122,19 @@ func (b *Binding) Pick() *Recovery {
 			return nil
 		}
 	}
-	if recovery != nil {
-		if b.req.Method() == mcp.Cancelled { // It is in time to stop its request's resend.
-			b.Session.ledger.cancel(b.req.Param(0, "requestId").Raw)
-		}
-		b.EnterLedger()
+	if recovery == nil {
+		return nil
 	}
-	return recovery
+	if b.req.Method() == mcp.Cancelled { // It is in time to stop its request's resend.
+		b.Session.ledger.cancel(b.req.Param(0, "requestId").Raw)
+	}
+	b.EnterLedger()
+	current, err := b.Session.Settle(ctx)
+	if err == nil {
+		b.generation = current
+	}
+	return err
 }
-
-// MissedLoss reports whether the request began before any call was told that the
-// session's state had been lost.
-func (b *Binding) MissedLoss() bool { return b.GenerationNumber() > b.reported }
-
-// ReportLoss notes that the request's caller is being told of that loss.
-func (b *Binding) ReportLoss() { b.Session.reportLoss(b.generation) }
 
 func (b *Binding) ledger() *ledger {
 	switch {

@@ -3,8 +3,6 @@ package session
 import (
 	"sync"
 	"sync/atomic"
-
-	"github.com/resilientmcp/resilientmcp/internal/fault"
 )
 
 // A Generation is one session on the server. The client's own is number zero.
@@ -13,14 +11,16 @@ type Generation struct {
 	ID string
 
 	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
-	CheckAnswered atomic.Bool // CheckAnswered is set once it has answered the session's check method.
 
-	History History
+	History  History
+	Refusals Refusals
+
+	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
+	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.
 
 	cookies atomic.Pointer[Jar] // cookies is nil without any. Writers hold mu.
 
-	mu     sync.Mutex
-	checks [2]*Check // There may be one under way for each kind of suspicion.
+	mu sync.Mutex
 }
 
 // NewGeneration returns a generation for which the server has set cookies.
@@ -46,33 +46,5 @@ func (g *Generation) keepCookies(newer Jar) {
 	}
 }
 
-// A Check asks the server whether it knows a generation, for all calls that wonder.
-type Check struct {
-	// Results has a failure for each request of the check, or nil for an answer. It
-	// is set before Done is closed.
-	Results []*fault.Failure
-	Done    chan struct{}
-
-	slot int
-}
-
-// JoinCheck returns the check that is under way for a suspicion. If there was none,
-// the caller leads it, and must call EndCheck.
-func (g *Generation) JoinCheck(suspicion fault.Suspicion) (c *Check, leads bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	slot := int(suspicion - fault.Doubt)
-	leads = g.checks[slot] == nil
-	if leads {
-		g.checks[slot] = &Check{Done: make(chan struct{}), slot: slot}
-	}
-	return g.checks[slot], leads
-}
-
-// EndCheck hands the results to all who wait.
-func (g *Generation) EndCheck(c *Check, results []*fault.Failure) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.checks[c.slot], c.Results = nil, results
-	close(c.Done)
-}
+// AwaitToolCalls returns once no tool call is in progress in g, which must have been replaced.
+func (g *Generation) AwaitToolCalls() { g.toolCalls.Wait() }

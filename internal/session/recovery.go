@@ -112,6 +112,7 @@ func (s *Session) Finish(f *fault.Failure) (adopted bool) {
 	r := s.recovery
 	s.recovery, r.Failure = nil, f
 	if f == nil && !s.closed {
+		s.loss.noteReplaced(s.current)
 		s.current = r.staged
 		s.ledger.forgetHints() // The new server's tools may differ.
 		return true
@@ -146,8 +147,14 @@ func (s *Session) state() (current, staged *Generation, r *Recovery) {
 	return s.current, staged, s.recovery
 }
 
-func (s *Session) reportLoss(g *Generation) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.reported.Store(max(s.reported.Load(), int64(g.N)))
+// Settle returns the current generation, once any recovery is over. An error is the context's.
+func (s *Session) Settle(ctx context.Context) (*Generation, error) {
+	if _, _, r := s.state(); r != nil {
+		select {
+		case <-r.Done:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return s.Current(), nil
 }

@@ -30,8 +30,8 @@ type Session struct {
 	noAffinity atomic.Bool
 	braking    atomic.Bool // braking is true while the brakes have anything to release.
 
-	// reported is the latest generation of whose loss of state a call has been told.
-	reported atomic.Int64
+	// told is the latest generation of which a caller has heard that it lacks the earlier ones' state.
+	told atomic.Int64
 
 	mu       sync.Mutex
 	current  *Generation
@@ -39,6 +39,7 @@ type Session struct {
 	opened   int       // opened counts the generations, those that were never used too.
 	brakes   [2]brake  // There is one for each Trigger.
 	closed   bool
+	loss     stateLoss
 
 	// Recovery restores these.
 	level         string
@@ -140,6 +141,14 @@ func (s *Session) SetSubscribed(uri string, subscribed bool) {
 		s.subscriptions = map[string]struct{}{}
 	}
 	s.subscriptions[uri] = struct{}{}
+}
+
+// IsSubscribed reports whether the client is subscribed to a resource.
+func (s *Session) IsSubscribed(uri string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, subscribed := s.subscriptions[uri]
+	return subscribed
 }
 
 // Settings returns what the client has asked of the session since its handshake.

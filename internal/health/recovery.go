@@ -1,4 +1,4 @@
-package send
+package health
 
 import (
 	"context"
@@ -32,27 +32,32 @@ var errRefusedAlike = errors.New("a new session gives the same answer")
 // A recovery opens a session in place of one that the server has lost. It has a
 // goroutine of its own, for it serves every caller and must outlive the first.
 type recovery struct {
-	*agent
-	lost    *session.Generation
-	refusal *fault.Failure // See inquiry.awaitRecovery.
+	*Keeper
+	lost       *session.Generation
+	refusal    *fault.Failure // refusal is how the lost one refused a check that the new one is to be put to.
+	deletesOld bool           // The server has lost only a part of the old session.
 
-	initialize *Call
+	initialize Result
 	next       *session.Generation // next is nil until the server has opened a session.
 }
 
 // join returns the recovery of the lost generation, which is r unless one is under way.
 func (r *recovery) join(trigger session.Trigger, credentials endpoint.Digest) (*session.Recovery, session.Turn) {
-	ctx, cancel := context.WithTimeout(r.ctx, recoveryTimeout)
+	ctx, cancel := context.WithTimeout(r.Template.Context(), recoveryTimeout)
 	mine := session.NewRecovery(trigger, credentials, cancel)
-	shared, turn := r.session.Lose(r.lost, mine)
+	shared, turn := r.Session.Lose(r.lost, mine)
 	if turn != session.Leads {
 		cancel()
 		return shared, turn
 	}
 	go func() {
-		defer close(mine.Done)
 		defer cancel()
-		r.finish(r.open(ctx))
+		adopted := r.finish(r.open(ctx))
+		close(mine.Done)
+		if adopted && r.deletesOld && r.next.ID != r.lost.ID {
+			r.lost.AwaitToolCalls()
+			r.Sender.Delete(r.lost)
+		}
 	}()
 	return mine, turn
 }
@@ -60,30 +65,30 @@ func (r *recovery) join(trigger session.Trigger, credentials endpoint.Digest) (*
 // open repeats the client's handshake, and all that it has asked of the session since.
 func (r *recovery) open(ctx context.Context) *fault.Failure {
 	unopened := session.NewGeneration(0, "", r.lost.Cookies())
-	r.initialize = r.newCall(ctx, forRestore, unopened, mcp.Initialize, r.session.Handshake.Params.Value())
-	f := r.initialize.run()
+	r.initialize = r.Sender.Post(ctx, ForRestore, unopened, mcp.Initialize, r.Session.Handshake.Params.Value())
+	f := r.initialize.Failure
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
 	if f == nil || r.initialize.Record.MayHaveRun() && f.Status()/100 != 4 {
-		r.session.NoteOpened()
+		r.Session.NoteOpened()
 	}
 	if f != nil {
 		return f
 	}
-	id := r.initialize.answer.sessionID
+	id := r.initialize.SessionID
 	r.next = session.NewGeneration(0, id, unopened.Cookies())
-	if r.initialize.answer.isError {
+	if r.initialize.IsError {
 		return fault.NotSent("the server refused initialize", nil)
 	}
-	if gjson.GetBytes(r.initialize.answer.result, "protocolVersion").Str != r.session.Handshake.Version {
+	if gjson.GetBytes(r.initialize.Value, "protocolVersion").Str != r.Session.Handshake.Version {
 		// The client cannot follow a change of version, so it must see the loss.
-		r.Sessions.Close(r.session)
+		r.Sessions.Close(r.Session)
 		return fault.NotSent("the server now speaks another protocol version", nil)
 	}
 
-	r.next = r.session.Stage(id, unopened.Cookies())
+	r.next = r.Session.Stage(id, unopened.Cookies())
 	moving, cancel := context.WithTimeout(ctx, listenerWait)
 	defer cancel()
-	r.session.Listening.AwaitTry(moving, r.next)
+	r.Session.Listening.AwaitTry(moving, r.next)
 
 	f = r.step(ctx, mcp.Initialized, "")
 	if f != nil {
@@ -102,7 +107,7 @@ func (r *recovery) verify(ctx context.Context) *fault.Failure {
 	if r.refusal == nil {
 		return nil
 	}
-	results, err := check(ctx, r.agent, r.next, fault.Doubt)
+	results, err := r.check(ctx, r.next, fault.Doubt)
 	if err != nil {
 		return fault.Interrupted(err)
 	}
@@ -114,7 +119,7 @@ func (r *recovery) verify(ctx context.Context) *fault.Failure {
 
 // restore sets the log level and the subscriptions again.
 func (r *recovery) restore(ctx context.Context) *fault.Failure {
-	level, subscriptions := r.session.Settings()
+	level, subscriptions := r.Session.Settings()
 	if level != "" {
 		f := r.step(ctx, mcp.SetLevel, `{"level":`+jsonrpc.Quote(level)+`}`)
 		if f != nil {
@@ -139,13 +144,13 @@ func (r *recovery) restore(ctx context.Context) *fault.Failure {
 // recovery, or one with a new token, would do better. Any other is reported, and
 // must not keep the session from coming back.
 func (r *recovery) step(ctx context.Context, method, params string) *fault.Failure {
-	c := r.newCall(ctx, forRestore, r.next, method, params)
-	f := c.run()
-	if f == nil && c.loss.replicaTries > 0 {
-		markNoAffinity(r.session, &c.Record, c.Record.LastFault())
+	sent := r.Sender.Post(ctx, ForRestore, r.next, method, params)
+	f := sent.Failure
+	if f == nil && sent.SoughtReplica {
+		markNoAffinity(r.Session, sent.Record, sent.Record.LastFault())
 	}
-	if f == nil && c.answer.isError {
-		f = c.Record.Add(fault.Refusal("the new session refused it"))
+	if f == nil && sent.IsError {
+		f = fault.Refusal("the new session refused it")
 	}
 	switch {
 	case f == nil:
@@ -153,28 +158,30 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 		method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests):
 		return f
 	default:
-		c.Record.EmitLoss(f)
+		sent.Record.EmitLoss(f)
 	}
 	return nil
 }
 
-// finish ends the recovery, which has failed unless f is nil.
-func (r *recovery) finish(f *fault.Failure) {
+// finish ends the recovery, which has failed unless f is nil. It reports whether the new
+// session has taken the place of the lost one.
+func (r *recovery) finish(f *fault.Failure) (adopted bool) {
 	if f != nil && f.IsDeadline() {
 		f = fault.TimedOut(f.Err())
 	}
 	if f != nil {
 		f = fault.OfRecovery(f)
 	}
-	adopted := r.session.Finish(f)
+	adopted = r.Session.Finish(f)
 	if !adopted {
 		if r.next != nil && r.next.ID != r.lost.ID {
-			r.discard(r.next)
+			r.Sender.Delete(r.next)
 		}
-		return
+		return false
 	}
-	for _, method := range mcp.DeclaredChanges(r.initialize.answer.result) {
-		r.session.Listening.Post(jsonrpc.NewRequest("", method, ""))
+	for _, method := range mcp.DeclaredChanges(r.initialize.Value) {
+		r.Session.Listening.Post(jsonrpc.NewRequest("", method, ""))
 	}
 	r.initialize.Record.Emit(report.EventSessionRecovered, nil, 0)
+	return true
 }

@@ -1,0 +1,104 @@
+package session
+
+import "time"
+
+// This file keeps a tool from running in a session that has lost what earlier tools put
+// there, until a caller has been told.
+
+// A StatePolicy says when the loss of a session is a loss of state.
+type StatePolicy uint8
+
+// The policies.
+const (
+	IfAToolRan StatePolicy = iota // It is if a tool call may have run in the session.
+	Never
+	Always
+)
+
+// gatherTime is how long the news of a loss is held back, so that calls which were
+// issued together fail together.
+const gatherTime = 250 * time.Millisecond
+
+// A stateLoss is what callers have yet to hear of a session's losses. The Session's lock guards it.
+type stateLoss struct {
+	untold *Generation // untold is a replaced one in which tools may have run.
+	due    time.Time   // due is when the failures that are being held back are delivered.
+}
+
+// AdmitToolCall sends the next attempt to the current generation, as one that may leave state
+// there. It reports false if the request must fail instead, because its caller knows nothing
+// of a loss.
+func (b *Binding) AdmitToolCall(policy StatePolicy) bool {
+	b.endToolCall()
+	s := b.Session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b.generation = s.current
+	if b.missedLoss(policy) {
+		return false
+	}
+	b.admitted = s.current
+	b.admitted.toolRuns.Add(1)
+	b.admitted.toolCalls.Add(1)
+	return true
+}
+
+// RetractToolCall notes that the attempt which was last admitted has left no state.
+func (b *Binding) RetractToolCall() {
+	if b.admitted != nil {
+		b.admitted.toolRuns.Add(-1)
+	}
+	b.endToolCall()
+}
+
+func (b *Binding) endToolCall() {
+	if b.admitted != nil {
+		b.admitted.toolCalls.Done()
+		b.admitted = nil
+	}
+}
+
+// MissedLoss reports whether state has been lost of which no caller had been told
+// when the request began.
+func (b *Binding) MissedLoss(policy StatePolicy) bool {
+	b.Session.mu.Lock()
+	defer b.Session.mu.Unlock()
+	return b.missedLoss(policy)
+}
+
+func (b *Binding) missedLoss(policy StatePolicy) bool {
+	s := b.Session
+	switch policy {
+	case Never:
+		return false
+	case Always:
+		return int64(s.current.N) > b.told
+	}
+	return s.told.Load() > b.told || s.loss.untold != nil && s.loss.untold.toolRuns.Load() > 0
+}
+
+// AnnounceLoss returns how long to hold back a failure that tells of the loss of state. If its
+// caller is still there by then, delivered must be called, and later tool calls go.
+func (s *Session) AnnounceLoss() (wait time.Duration, delivered func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	upTo := s.current.N
+	if int64(upTo) > s.told.Load() && time.Now().After(s.loss.due) {
+		s.loss.due = time.Now().Add(gatherTime)
+	}
+	return time.Until(s.loss.due), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.told.Store(max(s.told.Load(), int64(upTo)))
+		if s.loss.untold != nil && s.loss.untold.N < upTo {
+			s.loss.untold = nil
+		}
+	}
+}
+
+// noteReplaced notes that g has a successor.
+func (l *stateLoss) noteReplaced(g *Generation) {
+	if g.toolRuns.Load() > 0 {
+		l.untold = g
+	}
+}
