@@ -13,7 +13,7 @@ import (
 func TestExportedAndInternalNamesAgree(t *testing.T) {
 	assert.Equal(t, CodeTransportFailure, fault.Code)
 	for exported, internal := range map[EventKind]report.EventKind{
-		EventResend: report.EventResend, EventFailure: report.EventFailure, EventNotificationLost: report.EventNotificationLost,
+		EventResend: report.EventResend, EventHold: report.EventHold, EventFailure: report.EventFailure, EventNotificationLost: report.EventNotificationLost,
 		EventRepair: report.EventRepair, EventNeutralize: report.EventNeutralize, EventReconnect: report.EventReconnect,
 		EventSessionRecovered: report.EventSessionRecovered, EventBudgetSpent: report.EventBudgetSpent,
 		EventFallback: report.EventFallback, EventNoAffinity: report.EventNoAffinity,

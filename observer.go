@@ -14,6 +14,7 @@ type EventKind string
 // The kinds of [Event].
 const (
 	EventResend           EventKind = "resend"            // a request will be sent again after Wait
+	EventHold             EventKind = "hold"              // a write waits unsent, while a harmless request goes first
 	EventFailure          EventKind = "failure"           // a request has failed for good
 	EventNotificationLost EventKind = "notification_lost" // a notification or a response did not reach the server
 	EventRepair           EventKind = "repair"            // a reply came in the wrong shape, and was repaired
@@ -36,8 +37,8 @@ type Event struct {
 	Attempt    int           // how many times the request has been sent
 	Wait       time.Duration // until the next attempt, if there is one
 
-	// Err is the cause. It is nil for a recovered session, and for a stream that the
-	// server ended in good order.
+	// Err is the cause. It is nil for a hold, for a recovered session, and for a stream
+	// that the server ended in good order.
 	Err error
 }
 
@@ -49,7 +50,7 @@ func (e Event) Server() string { return cmp.Or(e.Name, e.Host) }
 //
 // It runs on the goroutine that is doing the work, and holds that work up: the one
 // in RoundTrip or in a Read of the response's body, or one of the Transport's own
-// for a listening stream, a check of a session or a recovery.
+// for a listening stream, a look, a check of a session or a recovery.
 func WithObserver(observe func(context.Context, Event)) Option {
 	if observe == nil {
 		return Option{}
@@ -62,7 +63,7 @@ func WithObserver(observe func(context.Context, Event)) Option {
 // error. Keys whose value is zero are left out, as server is without [WithName].
 // A nil logger, the default, logs nothing.
 //
-// Resends, repairs and reconnects are information. What healthy servers cause, a
+// Resends, holds, repairs and reconnects are information. What healthy servers cause, a
 // neutralized stream or one that they end, is for debugging. All else is a warning.
 func WithLogger(logger *slog.Logger) Option {
 	if logger == nil {
@@ -79,7 +80,7 @@ func (e Event) level() slog.Level {
 	switch {
 	case e.Kind == EventNeutralize, e.Kind == EventReconnect && e.Err == nil:
 		return slog.LevelDebug
-	case e.Kind == EventResend, e.Kind == EventRepair, e.Kind == EventReconnect:
+	case e.Kind == EventResend, e.Kind == EventHold, e.Kind == EventRepair, e.Kind == EventReconnect:
 		return slog.LevelInfo
 	}
 	return slog.LevelWarn

@@ -32,8 +32,8 @@ type ReplayGuard struct {
 	dropsGetBody  bool // The base gets no GetBody.
 	guardsGetBody bool // guardsGetBody is true if it gets one that fails when net/http asks for an unsafe replay.
 
-	// A wrapping base may need GetBody to sign the body, and may add headers. Its
-	// graceful GOAWAYs are left to net/http, and only other replays are stopped.
+	// A wrapping base may need GetBody to sign the body, and may add headers. net/http does not
+	// say why it wants a replay, so under such a base even a graceful GOAWAY proves nothing.
 	stopsReplays   bool
 	watchesHeaders bool
 

@@ -1,31 +1,47 @@
 // Package connection watches what net/http does with a request's connections. It finds out
-// how far the request got, keeps a write from being replayed, and retires connections.
+// how far the request got, keeps a write from being replayed and off a connection that is about
+// to close, and retires connections.
 package connection
 
 import (
 	"crypto/tls"
 	"net"
 	"net/http/httptrace"
-	"reflect"
 	"sync"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
+
+// An IdleRule says which idle HTTP/1 connections a request must not take. The zero value allows all.
+type IdleRule struct {
+	Idle    *endpoint.Idle
+	IsWrite bool
+}
+
+func (r IdleRule) forbids(info httptrace.GotConnInfo) bool {
+	if r.Idle == nil || !info.WasIdle || info.Conn == nil || negotiatedHTTP2(info.Conn) {
+		return false
+	}
+	return r.IsWrite && r.Idle.IsAboutToClose(info.IdleTime)
+}
 
 // A Trace records how far net/http got with a request. Its hooks run on
 // net/http's goroutines, and may do so after RoundTrip has returned.
 type Trace struct {
 	hooks httptrace.ClientTrace
 	guard ReplayGuard
+	idle  IdleRule
 	stop  func() // stop cancels the request.
 
 	mu         sync.Mutex
 	conn       net.Conn // conn is the latest.
-	conns      int
+	conns      int      // conns counts those on which the request could be written.
 	writes     int
 	dialed     bool
-	connecting bool // connecting is true if it has asked for a connection, and not got that one.
+	connecting bool // connecting is true if it has asked for a connection, and got none that it can use.
+	dropped    bool // The latest connection was closed before anything was written to it.
 	heard      bool
 	unanswered bool // The headers have been written, and nothing has come back since.
 	keyed      bool // keyed is true if they had an idempotency key.
@@ -34,8 +50,8 @@ type Trace struct {
 }
 
 // Start returns the hooks for the request, which stop cancels.
-func (t *Trace) Start(guard ReplayGuard, direct bool, stop func()) *httptrace.ClientTrace {
-	t.guard, t.stop = guard, stop
+func (t *Trace) Start(guard ReplayGuard, idle IdleRule, direct bool, stop func()) *httptrace.ClientTrace {
+	t.guard, t.idle, t.stop = guard, idle, stop
 	t.hooks.GetConn, t.hooks.GotConn = t.getConn, t.gotConn
 	if !direct || guard.guardsGetBody {
 		t.hooks.WroteHeaders, t.hooks.GotFirstResponseByte = t.wroteHeaders, t.gotResponse
@@ -49,17 +65,26 @@ func (t *Trace) Start(guard ReplayGuard, direct bool, stop func()) *httptrace.Cl
 func (t *Trace) getConn(string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.dialed, t.connecting = true, true
+	t.dialed, t.connecting, t.dropped = true, true, false
 }
 
-// gotConn stops a replay on the connection that has just dropped the request. That
-// follows a REFUSED_STREAM. After a GOAWAY, which is proof, the connection is another.
+// gotConn is the last moment at which a request can be kept off a connection: net/http has no
+// way to decline one, but cannot write to one that is closed.
 func (t *Trace) gotConn(info httptrace.GotConnInfo) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.guard.stopsReplays && t.unanswered && reflect.ValueOf(info.Conn).Comparable() && info.Conn == t.conn {
+	if t.idle.forbids(info) {
+		t.dropped = true
+		_ = info.Conn.Close()
+		return
+	}
+	// A wrapper may have set a GetBody of its own, which knows of no guard.
+	if t.guard.stopsReplays && t.wouldReplay() {
 		t.stopped = true
 		t.stop()
+		if info.Conn != nil && !t.isHTTP2() && !negotiatedHTTP2(info.Conn) {
+			_ = info.Conn.Close()
+		}
 	}
 	t.conn, t.connecting = info.Conn, false
 	t.conns++
@@ -75,8 +100,10 @@ func (t *Trace) wroteHeaderField(name string, _ []string) {
 func (t *Trace) wroteHeaders() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.unanswered = true
-	t.writes++
+	if !t.connecting { // Else they went no further than the buffer of a dropped connection.
+		t.unanswered = true
+		t.writes++
+	}
 }
 
 func (t *Trace) gotResponse() {
@@ -85,17 +112,17 @@ func (t *Trace) gotResponse() {
 	t.heard, t.unanswered = true, false
 }
 
+// wouldReplay reports whether sending the request now might run it twice. Its caller holds the lock.
+func (t *Trace) wouldReplay() bool { return t.unanswered && (t.keyed || t.isHTTP2()) }
+
 // refuseReplay reports whether a call of GetBody is net/http's, for a replay that
 // might run the request twice.
 func (t *Trace) refuseReplay() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	refuse := t.keyed
-	if t.isHTTP2() {
-		refuse = !t.guard.stopsReplays
-	}
-	t.stopped = t.stopped || t.unanswered && refuse
-	return t.unanswered && refuse
+	refuse := t.wouldReplay()
+	t.stopped = t.stopped || refuse
+	return refuse
 }
 
 // UsedHTTP2 reports whether the trace shows that the connection speaks HTTP/2.
@@ -106,9 +133,18 @@ func (t *Trace) UsedHTTP2() bool {
 }
 
 // isHTTP2 is UsedHTTP2 for a caller that holds the lock.
-func (t *Trace) isHTTP2() bool {
-	secure, isTLS := t.conn.(*tls.Conn)
-	return t.pseudo || isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"
+func (t *Trace) isHTTP2() bool { return t.pseudo || negotiatedHTTP2(t.conn) }
+
+func negotiatedHTTP2(conn net.Conn) bool {
+	secure, isTLS := conn.(interface{ ConnectionState() tls.ConnectionState })
+	return isTLS && secure.ConnectionState().NegotiatedProtocol == "h2"
+}
+
+// DroppedIdle reports whether the request has ended on an idle connection that its rule forbade.
+func (t *Trace) DroppedIdle() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.dropped
 }
 
 // Result returns what the trace proves, and whether it has stopped a replay.

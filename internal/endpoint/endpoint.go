@@ -1,24 +1,25 @@
 // Package endpoint owns what the transport knows of a URL: its protocol, its HTTP
-// version, its failed probes, and the admission of resends to it. It sends nothing,
-// and keeps no state of a session. Of URLs and credentials it keeps only digests.
+// version, its signs of trouble, its limit for idle connections, its failed probes, and
+// the admission of resends to it. It sends nothing, and keeps no state of a session.
+// Of URLs and credentials it keeps only digests.
 package endpoint
 
 import (
 	"net/http"
 	"sync/atomic"
-	"time"
 )
 
 // An Endpoint is one URL, with its query. The zero Endpoint is one of which
 // nothing is known. It is safe for concurrent use.
 type Endpoint struct {
 	Admission Admission
+	Trouble   Trouble
+	Idle      Idle
 
 	calls       atomic.Int32
 	protocol    atomic.Int32
 	httpVersion atomic.Int32
 	listened    atomic.Bool
-	retiredAt   atomic.Pointer[time.Time]
 }
 
 // A Protocol is how an endpoint answered its last completed handshake.
@@ -70,13 +71,6 @@ func (e *Endpoint) NoteResponse(resp *http.Response) {
 // NoteListener notes that a client has asked for a listening stream, and reports
 // whether one had before.
 func (e *Endpoint) NoteListener() bool { return e.listened.Swap(true) }
-
-// ClaimRetirement reports whether the caller should retire the connection of an
-// attempt that began at the given time. It need not if another has done so since.
-func (e *Endpoint) ClaimRetirement(began time.Time) bool {
-	last, now := e.retiredAt.Load(), time.Now()
-	return (last == nil || !began.Before(*last)) && e.retiredAt.CompareAndSwap(last, &now)
-}
 
 // Acquire keeps e in its table until Release.
 func (e *Endpoint) Acquire() { e.calls.Add(1) }

@@ -84,6 +84,19 @@ func (f *Failure) AdvisingTrust(option string) *Failure {
 	return advised
 }
 
+// OfLook returns what the last failure of a look means for a write that waited for it.
+func OfLook(last *Failure) *Failure {
+	f := Unsent(last.With(Final))
+	f.rpc = nil
+	if f.cause != CauseActionable {
+		f.cause = CauseStatus
+	}
+	if !f.unrecovered {
+		f.reason = "it was held back, because harmless requests keep failing: " + f.reason
+	}
+	return f
+}
+
 // OfResume returns the broken reply that is left when resuming it has ended in last.
 func OfResume(last *Failure) *Failure {
 	f := last.With(AskPolicy)

@@ -138,6 +138,7 @@ var (
 	ErrAttemptTimeout error = timeoutError("the server did not answer within the attempt timeout")
 	ErrResumeTimeout  error = timeoutError("the server sent nothing for it within the resume timeout")
 	ErrResendsOver    error = timeoutError("the server did not answer a resend in the time allowed")
+	ErrLookUnanswered error = timeoutError("the server is slow to answer a harmless request")
 
 	// ErrSilent ends a resumed stream that has brought nothing for a while.
 	ErrSilent = errors.New("nothing on a resumed stream")
@@ -219,4 +220,15 @@ func (f *Failure) IsAnswer() bool {
 // and not that one method or one caller is in trouble.
 func (f *Failure) IsOutage() bool {
 	return f.cause == CauseNetwork || IsTroubleStatus(f.status) || f.IsPlainNotFound()
+}
+
+// IsTrouble reports whether a write that was sent now would be likely to meet an outage.
+func (f *Failure) IsTrouble() bool {
+	switch {
+	case errors.Is(f.err, ErrLookUnanswered), errors.Is(f.flaw, ErrSilent), f.cause == CauseActionable:
+		return false
+	case f.cause == CauseNetwork:
+		return f.retry != Immediate // A graceful GOAWAY is routine.
+	}
+	return f.cause == CauseReply && (f.cut || f.err != nil) || f.IsOutage()
 }

@@ -2,15 +2,132 @@ package health
 
 import (
 	"context"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
+// LookTimeout is how long an attempt of a look may go unanswered. The server may be slow, or
+// serve one request at a time, so the writes then go.
+const LookTimeout = 2 * time.Second
+
 // maxAsks bounds the attempts at one harmless request that follow each other without a wait.
 const maxAsks = 8
+
+// Look holds a write back while a harmless request goes first. It returns nil when the write
+// may go, and else the failure of a write that has not been sent.
+func (k *Keeper) Look(ctx context.Context) *fault.Failure {
+	q, leave := k.join(ForLook, nil, func(q *inquiry) []*fault.Failure { return []*fault.Failure{k.runLook(q)} })
+	defer leave()
+
+	var halfway, lastChance <-chan time.Time
+	if deadline, ok := ctx.Deadline(); ok {
+		halfway = time.After(time.Until(deadline) / 2)
+	}
+	if until := retry.Until(ctx); !until.IsZero() {
+		lastChance = time.After(time.Until(until))
+	}
+	for {
+		select {
+		case <-q.done:
+			return k.afterLook(q.failures[0])
+		case <-halfway:
+			if q.trouble.Load() == nil {
+				return nil
+			}
+		case <-lastChance:
+			if trouble := q.trouble.Load(); trouble != nil {
+				return fault.OfLook(trouble)
+			}
+			return nil
+		case <-ctx.Done():
+			return fault.Interrupted(ctx.Err())
+		}
+	}
+}
+
+// afterLook returns what a look that has ended in f means for one write.
+func (k *Keeper) afterLook(f *fault.Failure) *fault.Failure {
+	if f == nil {
+		return nil
+	}
+	var g *session.Generation
+	if k.Session != nil {
+		g = k.Session.Current()
+	}
+	if !f.IsChallenge() && writeTrouble(k.Endpoint, g).ClaimTrial(f.Status()) {
+		return nil
+	}
+	return fault.OfLook(f)
+}
+
+// runLook asks until the server is there. It returns nil if writes may go, and else the last trouble.
+func (k *Keeper) runLook(q *inquiry) *fault.Failure {
+	ctx, began, checker := k.Template.Context(), time.Now(), k.NewChecker()
+	var retrier *retry.Retrier
+	for {
+		sent, trouble := checker.lookOnce(ctx, q.trouble.Store)
+		if retrier == nil && trouble != nil {
+			lane := sent.Lane
+			lane.Method = mcp.ListTools
+			retrier = retry.New(k.Retry, sent.Request, sent.Record, &k.Endpoint.Admission, lane, time.Time{})
+			defer retrier.Leave()
+		}
+		if trouble == nil {
+			if retrier != nil && sent.Failure == nil {
+				retrier.Answered()
+			}
+			return nil
+		}
+		// It lasts a window even with no write left, so that writes with short deadlines spend one together.
+		if q.waiters.Load() == 0 && time.Since(began) > k.Retry.Window {
+			return trouble
+		}
+		err := retrier.Wait(ctx, trouble)
+		switch {
+		case err != nil:
+			return trouble
+		case !InTrouble(k.Endpoint, k.Session): // Another request has been answered.
+			return nil
+		}
+	}
+}
+
+// lookOnce sends one pair of looks, since a live server may fail either method. It returns the
+// last that it sent, and the trouble that this has met, which it also gives to met.
+func (c *Checker) lookOnce(ctx context.Context, met func(*fault.Failure)) (sent Result, trouble *fault.Failure) {
+	second := mcp.Ping
+	if mcp.IsStateless(c.keeper.Template.Header) {
+		second = mcp.Discover
+	}
+	for _, method := range []string{mcp.ListTools, second} {
+		var replaced bool
+		sent, replaced = c.askSession(ctx, method, met)
+		f := sent.Failure
+		switch {
+		case f == nil, replaced, f.Cause() == fault.CauseAborted:
+			return sent, nil
+		case f.Cause() == fault.CauseLost && !c.keeper.canRecover(): // The client must see the loss.
+			return sent, nil
+		case f.IsUnrecovered():
+			met(f)
+			return sent, f
+		case f.IsTrouble():
+			met(f)
+			trouble = f
+		case f.Status() == http.StatusInternalServerError:
+			trouble = nil
+		default:
+			return sent, nil
+		}
+	}
+	return sent, trouble
+}
 
 // askSession sends a harmless request as a client would, so that a loss is recovered from. It
 // reports whether the session has been replaced. Unless nil, met is told of each sign of trouble.

@@ -115,9 +115,9 @@ func (r *Record) Follow() {
 
 func (r *Record) isFollowed() bool { return !r.began.IsZero() }
 
-// Sending notes the start of an attempt, or with resumed of a GET for the rest of its reply.
-func (r *Record) Sending(resumed bool) {
-	if !resumed {
+// Sending notes the start of an attempt, or with continues of another exchange of the last one.
+func (r *Record) Sending(continues bool) {
+	if !continues {
 		r.status = Status{Attempts: r.Attempts() + 1}
 	}
 	r.status.Failure = nil

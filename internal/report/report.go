@@ -31,6 +31,7 @@ type EventKind string
 // The kinds of event.
 const (
 	EventResend           EventKind = "resend"
+	EventHold             EventKind = "hold"
 	EventFailure          EventKind = "failure"
 	EventNotificationLost EventKind = "notification_lost"
 	EventRepair           EventKind = "repair"

@@ -27,7 +27,7 @@ type Retrier struct {
 	req       *request.Request
 	record    *report.Record
 	admission *endpoint.Admission
-	lane      func() endpoint.Lane
+	lane      endpoint.Lane
 	until     time.Time // The client wants no resend after until, unless that is zero.
 
 	ticket             *endpoint.Ticket
@@ -36,7 +36,7 @@ type Retrier struct {
 }
 
 // New returns the Retrier of a call, which wants no resend after until, unless that is zero.
-func New(policy *Policy, req *request.Request, record *report.Record, admission *endpoint.Admission, lane func() endpoint.Lane, until time.Time) *Retrier {
+func New(policy *Policy, req *request.Request, record *report.Record, admission *endpoint.Admission, lane endpoint.Lane, until time.Time) *Retrier {
 	schedule := Schedule{policy: policy, forHandshake: req.Kind == request.Handshake}
 	return &Retrier{Schedule: schedule, req: req, record: record, admission: admission, lane: lane, until: until}
 }
@@ -72,7 +72,7 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 		return ErrNoResend
 	}
 	if r.ticket == nil {
-		r.ticket = r.admission.Join(r.lane(), refusal)
+		r.ticket = r.admission.Join(r.lane, refusal)
 	}
 	if r.ticket == nil || stalled {
 		r.record.Emit(report.EventBudgetSpent, f, 0)
@@ -151,7 +151,7 @@ func (r *Retrier) Answered() {
 	if r.ticket != nil {
 		r.ticket.Answered()
 	} else {
-		r.admission.Answered(r.lane())
+		r.admission.Answered(r.lane)
 	}
 }
 

@@ -118,26 +118,27 @@ func (b *streamBody) Read(p []byte) (int, error) {
 // advance reads the next event, or finds the exchange that follows an ended one.
 func (b *streamBody) advance() {
 	b.unread = nil
-	x := b.current.Load()
+	c, x := b.call, b.current.Load()
 	if x == nil {
 		b.carryOn()
 		return
 	}
 	b.failure = x.Advance()
-	if c := b.call; b.failure != nil && x.HoldsDoubted() {
-		b.failure = c.settleDoubt(c.halt.context(c.Request.HTTP.Context()), x, b.failure)
-	}
-	if b.failure == nil {
-		b.unread = x.Ready
-		return
-	}
-	b.current.Store(nil)
-	if b.call.Request.Pending.Open() == 0 {
+	switch {
+	case b.failure == nil:
+	case c.Request.Pending.Open() == 0:
 		x.Release()
 		b.finish(io.EOF)
-	} else {
-		x.fail(b.failure)
+	case b.closed.Load(): // The client has cut it, which says nothing of the server.
+		x.Release()
+	default:
+		b.failure = c.settle(c.halt.context(c.Request.HTTP.Context()), x, b.failure)
 	}
+	if b.failure != nil {
+		b.current.Store(nil)
+		return
+	}
+	b.unread = x.Ready
 }
 
 func (b *streamBody) carryOn() {

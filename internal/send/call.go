@@ -194,17 +194,22 @@ func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failur
 	return f
 }
 
-// settleDoubt decides on the error about a session that x holds. It returns nil if
-// that is the request's own answer, which x then has ready.
-func (c *Call) settleDoubt(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
-	if c.role != health.ForClient {
-		return f
+// settle deals with an exchange that has ended in f, and returns the failure that is left. It
+// returns nil if f was over an error that proves to be the request's own answer, which x then has ready.
+func (c *Call) settle(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
+	x.witness(f)
+	if !x.resumed {
+		gate{c}.noteFailure(f)
 	}
-	f = c.checkSession(ctx, c.Record.Add(f))
-	if f.Cause() == fault.CauseResponse {
-		return x.AcceptDoubted()
+	if x.HoldsDoubted() && c.role == health.ForClient {
+		f = c.checkSession(ctx, c.Record.Add(f))
+		if f.Cause() != fault.CauseResponse {
+			c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
+		} else if f = x.AcceptDoubted(); f == nil {
+			return nil
+		}
 	}
-	c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
+	x.fail(f)
 	return f
 }
 
@@ -250,14 +255,16 @@ func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
 	}
 	x := &Exchange{call: c, resumed: c.isResumable()}
 	f = x.run(ctx)
-	if f != nil && !x.resumed {
-		gate{c}.noteFailure(f)
-	}
-	if f != nil && x.HoldsDoubted() {
-		f = c.settleDoubt(ctx, x, f)
+	// Each round uses up an idle connection, so there is an end.
+	for f != nil && f.NotRun() && f.Cause() == fault.CauseNetwork && x.trace.DroppedIdle() {
+		x.Release()
+		x = &Exchange{call: c, resumed: x.resumed, redials: true}
+		f = x.run(ctx)
 	}
 	if f != nil {
-		x.fail(f)
+		f = c.settle(ctx, x, f)
+	}
+	if f != nil {
 		return nil, f
 	}
 	return x, nil
@@ -278,7 +285,7 @@ func (c *Call) isLegacyMessage() bool {
 // retries returns the call's retrier, which it makes when first asked.
 func (c *Call) retries() *retry.Retrier {
 	if c.retrier == nil {
-		c.retrier = retry.New(&c.Policy.Retry, c.Request, &c.Record, &c.Endpoint.Admission, c.lane, c.resendsUntil())
+		c.retrier = retry.New(&c.Policy.Retry, c.Request, &c.Record, &c.Endpoint.Admission, c.lane(), c.resendsUntil())
 	}
 	return c.retrier
 }

@@ -30,13 +30,16 @@ var errNoResponse = errors.New("resilientmcp: the base transport returned neithe
 type Exchange struct {
 	reply.Reader
 	Response *http.Response
+	Witness  health.Witness
 
 	call     *Call
 	ctx      context.Context
-	began    time.Time // began is set only if there is an attempt timeout.
-	resumed  bool      // resumed is true if it asks for the rest of a reply.
-	decodes  bool      // The client has offered to undo a content coding.
-	asked    bool      // The server has sent a request of its own.
+	began    time.Time
+	resumed  bool // resumed is true if it asks for the rest of a reply.
+	redials  bool // redials is true if it stands in for one whose connection was dropped unused.
+	decodes  bool // The client has offered to undo a content coding.
+	asked    bool // The server has sent a request of its own.
+	sent     bool // The base has been given the request.
 	trace    connection.Trace
 	answered atomic.Bool // Every request has its response. See detach.
 }
@@ -44,10 +47,7 @@ type Exchange struct {
 // run gets x a reply, or a redirect for the client.
 func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c := x.call
-	x.ctx = ctx
-	if c.Policy.AttemptTimeout > 0 {
-		x.began = time.Now()
-	}
+	x.ctx, x.began = ctx, time.Now()
 	if err := ctx.Err(); err != nil {
 		return fault.Interrupted(err)
 	}
@@ -55,7 +55,8 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
-	c.Record.Sending(x.resumed)
+	x.Witness, x.sent = health.NewWitness(c.Endpoint, &c.Binding, c.Request, c.role), true
+	c.Record.Sending(x.resumed || x.redials)
 	if !x.resumed {
 		c.running = runningAttempt{running: true, generation: c.Binding.GenerationNumber()}
 	}
@@ -68,6 +69,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c.sent = resp.Request
 	c.Record.Received(resp)
 	c.Endpoint.NoteResponse(resp)
+	c.Endpoint.Idle.NoteResponse(resp.Header, x.began)
 	c.Binding.KeepCookies(resp.Header)
 	switch {
 	case resp.StatusCode/100 == 2:
@@ -151,6 +153,8 @@ func (x *Exchange) resetClock() bool {
 	var limit time.Duration
 	var cause error
 	switch {
+	case c.role == health.ForLook:
+		limit, cause = health.LookTimeout-time.Since(x.began), fault.ErrLookUnanswered
 	case x.resumed:
 		limit, cause = c.resumer.Limit()
 	case c.Stream != nil && c.Stream.SilenceLimit() > 0:
@@ -313,6 +317,14 @@ func (x *Exchange) noteAnswered() {
 	c.Record.Answered()
 }
 
+// witness notes what the failure of an exchange says of the endpoint and the session.
+func (x *Exchange) witness(f *fault.Failure) {
+	isPolling := f.IsOrderlyEnd() && x.call.isResumable()
+	if x.sent && !isPolling {
+		x.Witness.Failed(f)
+	}
+}
+
 // fail releases an exchange that has ended in f, and undoes what it leaves behind.
 func (x *Exchange) fail(f *fault.Failure) {
 	c := x.call
@@ -379,18 +391,28 @@ func (x *Exchange) newContext(cancellable bool, guard connection.ReplayGuard) co
 		x.OnClose(cancel)
 	}
 	direct := c.baseKind() == connection.Direct
-	ctx = httptrace.WithClientTrace(ctx, x.trace.Start(guard, direct, cancel))
+	ctx = httptrace.WithClientTrace(ctx, x.trace.Start(guard, x.idleRule(), direct, cancel))
 	if !direct {
 		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
 	}
 	return ctx
 }
 
+// idleRule says which idle connections the attempt must not take.
+func (x *Exchange) idleRule() connection.IdleRule {
+	c, req := x.call, x.call.Request
+	if c.Endpoint.HTTPVersion() != endpoint.HTTP1 || !req.Body.Replayable() {
+		return connection.IdleRule{}
+	}
+	isWrite := req.HTTP.Method == http.MethodPost && !x.resumed && !req.SafeOAuth && (req.Method() == mcp.CallTool || !mcp.IsRead(req.Method()))
+	return connection.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
+}
+
 // retireConnection keeps later requests off the exchange's connection, which may
 // have gone silent. Calls in progress on it are not harmed.
 func (x *Exchange) retireConnection() {
 	c := x.call
-	if !x.began.IsZero() && !c.Endpoint.ClaimRetirement(x.began) {
+	if !c.Endpoint.Idle.Retire(x.began) {
 		return
 	}
 	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.UsedHTTP2() {

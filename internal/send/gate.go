@@ -4,9 +4,12 @@ import (
 	"context"
 
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
@@ -20,6 +23,14 @@ func (g gate) admit(ctx context.Context) *fault.Failure {
 	binding, kind := &g.Binding, g.Request.Kind
 	if g.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
 		return nil
+	}
+	if g.needsLook() {
+		binding.EnterLedger()
+		g.Record.Emit(report.EventHold, nil, 0)
+		f := NewKeeper(g.Call).Look(ctx)
+		if f != nil {
+			return f
+		}
 	}
 	if binding.Session == nil {
 		return nil
@@ -42,6 +53,21 @@ func (g gate) admit(ctx context.Context) *fault.Failure {
 		}
 	}
 	return nil
+}
+
+// needsLook reports whether the next attempt is a write that would go into trouble.
+func (g gate) needsLook() bool {
+	if !g.Request.MayUseState() || !health.InTrouble(g.Endpoint, g.Binding.Session) || g.isResumable() {
+		return false
+	}
+	// A write that the server or a trusted gateway has just refused is as harmless as a look.
+	if last := g.Record.LastFault(); last != nil && last.Status() != 0 && !fault.IsPassing4xx(last.Status()) {
+		return false
+	}
+	header := g.Request.HTTP.Header
+	// Only the client can sign a request, and an HTTP+SSE client would get the look's answer.
+	canLook := !g.Request.IsSigned() && header.Get("DPoP") == "" && (g.Endpoint.Protocol() == endpoint.Streamable || mcp.Accepts(header, mcp.SSE))
+	return canLook && !g.isRepeatable()
 }
 
 // noteFailure notes that the attempt which it has admitted has ended in f.

@@ -61,6 +61,9 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	h.awaitNext()
 	c.Record.NoteResponse(rpc != nil)
 	c.Answer.IsError = rpc != nil
+	if !fault.SpeaksOfSession(rpc) && c.Stream == nil {
+		x.Witness.Answered()
+	}
 	if c.Request.Kind == request.Handshake {
 		c.Answer.Value, c.Answer.SessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
 	}
@@ -100,7 +103,6 @@ func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Er
 	c, s := h.call, h.call.Binding.Session
 	if s != nil && !fault.SpeaksOfSession(rpc) {
 		s.Answered()
-		c.Binding.Generation().Refusals.Answered(c.Request)
 	}
 	if c.Request.Kind == request.Resume {
 		return // The request's params are gone.

@@ -3,6 +3,8 @@ package session
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 )
 
 // A Generation is one session on the server. The client's own is number zero.
@@ -14,6 +16,7 @@ type Generation struct {
 
 	History  History
 	Refusals Refusals
+	Trouble  endpoint.Trouble
 
 	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
 	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.

@@ -45,6 +45,7 @@ type Session struct {
 	level         string
 	subscriptions map[string]struct{}
 
+	Contact   Contact
 	Listening Listening
 	Handshake Handshake
 	key       key
@@ -160,5 +161,7 @@ func (s *Session) Settings() (level string, subscriptions []string) {
 
 // New returns a live session.
 func New(e *endpoint.Endpoint, h Handshake, first *Generation) *Session {
-	return &Session{Handshake: h, Endpoint: e, current: first}
+	s := &Session{Handshake: h, Endpoint: e, current: first}
+	s.Contact.Note()
+	return s
 }

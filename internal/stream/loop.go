@@ -153,7 +153,15 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 	}
 	l.open()
 	src.connected()
+	if s := l.call.Binding.Session; s != nil {
+		closed := s.Contact.Keep()
+		defer closed()
+	}
 	f = l.relay(x, src)
+	isPolling := f.IsOrderlyEnd() && l.memory.Retry > 0
+	if f.IsTrouble() && !isPolling && !x.Finite && ctx.Err() == nil {
+		x.Witness.NoteTrouble()
+	}
 	return f, x.Finite
 }
 
