@@ -64,7 +64,7 @@ func rounds(requests []*mcptest.Request) (sizes []int) {
 	return sizes
 }
 
-func TestAQueueLetsOneMoreResendGoWithEachRound(t *testing.T) {
+func TestAQueueLetsTwoResendsGoForEach(t *testing.T) {
 	for name, tc := range map[string]struct{ toolTime, round time.Duration }{
 		"that is answered":          {100 * time.Millisecond, 100 * time.Millisecond},
 		"that goes 0.5 s unrefused": {time.Hour, 500 * time.Millisecond},
@@ -75,8 +75,8 @@ func TestAQueueLetsOneMoreResendGoWithEachRound(t *testing.T) {
 			assert.Equal(t, 15, successes(wait()))
 
 			resends := r.Seen("tools/call")[15:]
-			assert.Equal(t, []int{1, 2, 3, 4, 5}, rounds(resends))
-			assert.Equal(t, 4*tc.round, resends[14].At.Sub(resends[0].At))
+			assert.Equal(t, []int{1, 2, 4, 8}, rounds(resends))
+			assert.Equal(t, 3*tc.round, resends[14].At.Sub(resends[0].At))
 		})
 	}
 }

@@ -21,9 +21,9 @@ type Admission struct {
 
 	mu      sync.Mutex // mu guards the queues and their tickets too.
 	queues  map[Lane]*queue
-	answers int  // answers counts those that came while troubled.
-	outage  mark // outage is set while the whole endpoint is given up on.
-	sweptAt time.Time
+	givenUp map[Lane]surrender
+	outage  surrender // outage holds while the whole endpoint is given up on.
+	answers int       // answers counts those that came while troubled.
 }
 
 // A Lane holds the calls that a rate limit or a fault is likely to treat alike.
@@ -31,25 +31,27 @@ type Lane struct {
 	Credentials  Digest
 	Method, Tool string
 
-	// Own is true of the transport's own requests. A check or a recovery serves many
+	// Own is true of the transport's own requests. A look or a recovery serves many
 	// calls, and must not wait behind them.
 	Own bool
 }
 
-// A mark says that resends have been given up on. It holds until an answer clears
-// it, or the failures stop.
-type mark struct {
-	set         bool
+// A Refusal is a failed attempt, as far as a queue cares.
+type Refusal struct {
+	Backoff    time.Duration // Backoff is the call's own next wait, without Retry-After.
+	RetryAfter time.Duration
+	Limited    bool // Limited is true if it is a rate limit, and so about one credential.
+	Outage     bool // Outage is true if it says that the whole endpoint is out of reach.
+}
+
+// A surrender says that resends have been given up on. It holds until an answer clears
+// it, or the failures stop. The zero value does not hold.
+type surrender struct {
 	lastFailure time.Time
+	limited     bool // Only an answer in the same lane clears it.
 }
 
-func (m *mark) holds(now time.Time) bool { return m.set && now.Sub(m.lastFailure) <= outageMemory }
-
-// renew notes one more failure, and reports whether the mark holds.
-func (m *mark) renew(now time.Time) bool {
-	*m = mark{m.holds(now), now}
-	return m.set
-}
+func (s surrender) holds() bool { return time.Since(s.lastFailure) <= outageMemory }
 
 // Troubled reports whether [Admission.Answered] has any use for an answer.
 func (a *Admission) Troubled() bool { return a.troubled.Load() }
@@ -60,74 +62,65 @@ func (a *Admission) Join(lane Lane, r Refusal) *Ticket {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
-	a.sweep(now)
-
-	q := a.queues[lane]
-	givenUp := a.outage.holds(now)
-	if !r.Limited { // A rate limit is no sign that the outage goes on.
-		a.outage.renew(now)
-	}
-	if !givenUp && q != nil {
-		givenUp = q.noteFailure(now)
-	}
-	if givenUp {
+	if a.outage.holds() {
+		if !r.Limited { // A rate limit is no sign that the outage goes on.
+			a.outage.lastFailure = now
+		}
 		return nil
 	}
+	if a.givenUp[lane].holds() {
+		a.givenUp[lane] = surrender{now, r.Limited}
+		return nil
+	}
+
+	if a.queues == nil {
+		a.queues, a.givenUp = map[Lane]*queue{}, map[Lane]surrender{}
+	}
+	q := a.queues[lane]
 	if q == nil {
 		q = &queue{admission: a, lane: lane}
-		if a.queues == nil {
-			a.queues = map[Lane]*queue{}
-		}
 		a.queues[lane] = q
 	}
-	q.takeUnrefused(now)
-	if q.allTaken() {
-		q.open(now.Add(r.RetryAfter))
-	}
 	q.members++
-	q.limited = q.limited || r.Limited
+	q.noteFailure(r)
 	a.troubled.Store(true)
-	t := &Ticket{queue: q, ownSchedule: r.OwnSchedule, laneAnswers: q.answers, endpointAnswers: a.answers}
-	t.beginWait(r, now)
-	t.opensAt = q.answeredAt
-	if r.RetryAfter > 0 {
-		t.opensAt = t.dueAt
-	}
-	return t
+	return &Ticket{queue: q, signal: make(chan struct{}, 1), laneAnswers: q.answers, moves: q.moves, endpointAnswers: a.answers}
 }
 
 // Answered notes that the endpoint has answered a call that holds no ticket.
 func (a *Admission) Answered(lane Lane) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.noteAnswer()
+	a.noteAnswer(lane)
 	if q := a.queues[lane]; q != nil {
-		q.firstAttemptAnswered()
-		a.drop(q)
+		q.release()
 	}
-	a.sweep(time.Now())
 }
 
-func (a *Admission) noteAnswer() {
+// noteAnswer makes any answer a fresh start, but for another lane that is rate limited.
+func (a *Admission) noteAnswer(lane Lane) {
 	a.answers++
-	a.outage.set = false
-}
-
-// drop forgets q if it has no more to say.
-func (a *Admission) drop(q *queue) {
-	if q.members == 0 && !q.givenUp.set {
-		delete(a.queues, q.lane)
+	a.outage = surrender{}
+	maps.DeleteFunc(a.givenUp, func(l Lane, s surrender) bool { return l == lane || !s.limited || !s.holds() })
+	if q := a.queues[lane]; q != nil {
+		q.answers++
+		q.failingSince = time.Time{}
 	}
 	a.updateTroubled()
 }
 
-// sweep forgets, now and then, the lanes that were given up on long ago.
-func (a *Admission) sweep(now time.Time) {
-	if now.Sub(a.sweptAt) > outageMemory {
-		a.sweptAt = now
-		maps.DeleteFunc(a.queues, func(_ Lane, q *queue) bool { return q.members == 0 && !q.givenUp.holds(now) })
+// giveUp notes that t's call has spent its resends. If others were answered meanwhile,
+// the fault is that call's alone, though a rate limit serves some all the time.
+func (a *Admission) giveUp(t *Ticket, r Refusal) {
+	q, now := t.queue, time.Now()
+	if t.laneAnswers != q.answers && (!r.Limited || t.moves != q.moves) {
+		return
 	}
-	a.updateTroubled()
+	maps.DeleteFunc(a.givenUp, func(_ Lane, s surrender) bool { return !s.holds() })
+	a.givenUp[q.lane] = surrender{now, r.Limited}
+	if r.Outage && t.endpointAnswers == a.answers {
+		a.outage = surrender{lastFailure: now}
+	}
 }
 
-func (a *Admission) updateTroubled() { a.troubled.Store(len(a.queues) > 0 || a.outage.set) }
+func (a *Admission) updateTroubled() { a.troubled.Store(len(a.queues)+len(a.givenUp) > 0) }

@@ -2,163 +2,144 @@ package endpoint
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
 // A Ticket is one call's membership of a queue, from its first failure to its end.
 // One goroutine at a time uses it.
 type Ticket struct {
-	queue       *queue
-	ownSchedule bool
+	queue  *queue
+	signal chan struct{}
+	news   News
+	queued bool
 
-	// The call's refusals stall the queue no sooner than a window after opensAt. That is
-	// the lane's last answer before the call joined, or the end of its first Retry-After.
-	opensAt time.Time
+	out     *time.Timer // out is not nil while the call's resend is under way.
+	isScout bool
 
-	// These are the counts of answers when the call joined.
-	laneAnswers, endpointAnswers int
-
-	// These describe the wait for one resend.
-	dueAt  time.Time // dueAt is when the wait began, or when the server's Retry-After ends.
-	moves  int       // moves is the queue's count of taken resends when the wait began.
-	latest time.Time
-	turn   chan Verdict
-
-	// These describe the resend that is out.
-	sentAt time.Time
-	round  int
+	// These are the counts of answers when the call joined, and of moves when it last asked.
+	laneAnswers, endpointAnswers, moves int
 }
 
-// A Refusal is a failed attempt, as far as a queue cares.
-type Refusal struct {
-	Wait       time.Duration // Wait is the call's own, with any Retry-After.
-	Backoff    time.Duration // Backoff is that wait without Retry-After.
-	RetryAfter time.Duration
-	Window     time.Duration
+// News ends a ticket's wait.
+type News uint8
 
-	Limited     bool // Limited is true if it is a rate limit, and so about one credential.
-	Outage      bool // Outage is true if it says that the whole endpoint is out of reach.
-	OwnSchedule bool // The user has set the waits, so the queue adds no pause of its own.
-}
-
-// A Verdict ends a ticket's wait.
-type Verdict uint8
-
-// The verdicts.
+// The news.
 const (
-	Admitted   Verdict = iota
-	Stalled            // A whole window has passed with no resend taken.
-	PassedOver         // Another resend was refused in place of this one, whose schedule is the user's.
-	TooLate            // The resend could not go in time, or the context has ended.
+	NoNews       News = iota // The context has ended.
+	ScoutRefused             // The server has refused the one resend that went for all. The call keeps its place.
+	Admitted
 )
 
-// Refused notes that the call's resend has failed, and that it means to try again. It
-// reports whether the call is to fail, because that has stalled the queue.
-func (t *Ticket) Refused(r Refusal) (stalled bool) {
-	q := t.queue
-	q.admission.mu.Lock()
-	defer q.admission.mu.Unlock()
-	now := time.Now()
-
-	q.takeUnrefused(now)
-	movedAt := q.movedAt(t)
-	if movedAt.Before(t.opensAt) {
-		movedAt = t.opensAt
-	}
-	t.beginWait(r, now)
-	q.refuse(t, r, now)
-	stalled = !t.ownSchedule && now.Add(r.Backoff).Sub(movedAt) > r.Window
-	if stalled {
-		q.stall(now)
-	}
-	// If others were answered meanwhile, the lane works. A rate limit serves some all the time.
-	if stalled && (t.laneAnswers == q.answers || r.Limited) {
-		t.giveUp(r, now)
-	}
-	q.dispatch()
-	return stalled
-}
-
-func (t *Ticket) beginWait(r Refusal, now time.Time) {
-	t.dueAt, t.moves = now.Add(r.RetryAfter), t.queue.moves
-}
-
-// Exhausted notes that the call has used up its resends. If others were answered
-// meanwhile, the fault is that call's alone.
-func (t *Ticket) Exhausted(r Refusal) {
-	q := t.queue
-	q.admission.mu.Lock()
-	defer q.admission.mu.Unlock()
-	if t.laneAnswers == q.answers {
-		t.giveUp(r, time.Now())
-	}
-}
-
-func (t *Ticket) giveUp(r Refusal, now time.Time) {
-	q, a := t.queue, t.queue.admission
-	q.givenUp, q.givenUpAnswers, q.limited = mark{true, now}, a.answers, r.Limited
-	if r.Outage && t.endpointAnswers == a.answers {
-		a.outage = mark{true, now}
-	}
-}
-
-// Wait waits for the call's turn, unless that cannot come by latest. A zero time
-// is no bound. It also reports whether the queue has moved since the refusal.
-func (t *Ticket) Wait(ctx context.Context, latest time.Time) (_ Verdict, moved bool) {
-	if deadline, ok := ctx.Deadline(); !latest.IsZero() && (!ok || latest.Before(deadline)) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, latest)
-		defer cancel()
-	}
-	t.enqueue(latest)
-	verdict := TooLate
+func (t *Ticket) wake(news News) {
+	t.news = news
 	select {
-	case verdict = <-t.turn:
-	case <-ctx.Done():
+	case t.signal <- struct{}{}:
+	default:
 	}
-
-	q := t.queue
-	q.admission.mu.Lock()
-	defer q.admission.mu.Unlock()
-	return verdict, t.moves != q.moves
 }
 
-func (t *Ticket) enqueue(latest time.Time) {
-	q := t.queue
-	q.admission.mu.Lock()
-	defer q.admission.mu.Unlock()
-	t.latest, t.turn = latest, make(chan Verdict, 1)
-	switch {
-	case q.hasStalled(t):
-		t.turn <- Stalled
-	case q.outlasts(t):
-		t.turn <- TooLate
-	default:
+func (t *Ticket) lock() (unlock func()) {
+	t.queue.admission.mu.Lock()
+	return t.queue.admission.mu.Unlock
+}
+
+// Wait waits for the call's turn.
+func (t *Ticket) Wait(ctx context.Context) News {
+	unlock := t.lock()
+	if q := t.queue; !t.queued {
+		t.queued, t.news = true, NoNews
 		q.waiting = append(q.waiting, t)
-		q.dispatch()
+		q.scout()
 	}
+	for t.news == NoNews && ctx.Err() == nil {
+		unlock()
+		select {
+		case <-t.signal:
+		case <-ctx.Done():
+		}
+		unlock = t.lock()
+	}
+	defer unlock()
+	news := t.news
+	t.queued, t.news = news != Admitted, NoNews
+	return news
+}
+
+// settle takes the call out of the line, or its resend out of those under way, which it reports.
+func (t *Ticket) settle() (wasUnderWay bool) {
+	q := t.queue
+	if t.queued {
+		q.waiting = slices.DeleteFunc(q.waiting, func(other *Ticket) bool { return other == t })
+	}
+	if t.out == nil {
+		return false
+	}
+	t.out.Stop()
+	t.out = nil
+	q.underWay--
+	return true
+}
+
+// taken notes that the server has taken the call's resend.
+func (t *Ticket) taken() {
+	q := t.queue
+	if t.settle() {
+		q.moves++
+		q.release()
+	}
+	q.scout()
+}
+
+// Refused notes that the call's resend has failed. It returns for how long the lane has had no answer.
+func (t *Ticket) Refused(r Refusal) (failingFor time.Duration) {
+	defer t.lock()()
+	q := t.queue
+	wasUnderWay := t.settle()
+	t.queued = false
+	q.noteFailure(r)
+	q.nextScout = time.Now().Add(min(r.Backoff, maxPause))
+	if wasUnderWay && t.isScout {
+		for _, other := range q.waiting {
+			other.wake(ScoutRefused)
+		}
+	} else if wasUnderWay {
+		q.excess++
+	}
+	q.scout()
+	return time.Since(q.failingSince)
+}
+
+// Moved reports whether any resend has been taken since it was last asked.
+func (t *Ticket) Moved() bool {
+	defer t.lock()()
+	last := t.moves
+	t.moves = t.queue.moves
+	return t.moves != last
+}
+
+// Exhausted notes that a whole retry window has passed in vain, and that r was the call's last failure.
+func (t *Ticket) Exhausted(r Refusal) {
+	defer t.lock()()
+	t.queue.admission.giveUp(t, r)
 }
 
 // Answered notes that the server has answered the call.
 func (t *Ticket) Answered() {
-	q, a := t.queue, t.queue.admission
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.noteAnswer()
-	q.answered()
-	q.openedAt = time.Now()
-	q.markTaken(t)
+	defer t.lock()()
+	t.queue.admission.noteAnswer(t.queue.lane)
+	t.taken()
 }
 
 // Leave ends the membership.
 func (t *Ticket) Leave() {
+	defer t.lock()()
 	q, a := t.queue, t.queue.admission
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	remove(&q.waiting, t)
-	remove(&q.sent, t)
-	remove(&q.running, t)
+	t.settle()
 	q.members--
-	q.dispatch()
-	a.drop(q)
+	q.scout()
+	if q.members == 0 {
+		delete(a.queues, q.lane)
+		a.updateTroubled()
+	}
 }

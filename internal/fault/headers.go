@@ -16,6 +16,10 @@ func retryAfter(h http.Header, now time.Time) time.Duration {
 	const most = 999_999_999 // seconds, which a Duration holds with room for sums
 	value := strings.TrimSpace(mcp.Header(h, "Retry-After"))
 	if date, err := http.ParseTime(value); err == nil {
+		// The two clocks may differ, so a date counts from the server's own.
+		if serverNow, err := http.ParseTime(mcp.Header(h, "Date")); err == nil {
+			now = serverNow
+		}
 		return min(max(date.Sub(now), 0), most*time.Second)
 	}
 	// ParseUint gives zero for junk, and its largest value for too many digits.

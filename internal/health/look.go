@@ -29,8 +29,8 @@ func (k *Keeper) Look(ctx context.Context) *fault.Failure {
 	if deadline, ok := ctx.Deadline(); ok {
 		halfway = time.After(time.Until(deadline) / 2)
 	}
-	if until := retry.Until(ctx); !until.IsZero() {
-		lastChance = time.After(time.Until(until))
+	if latest := retry.Latest(ctx, retry.Until(ctx)); !latest.IsZero() {
+		lastChance = time.After(time.Until(latest))
 	}
 	for {
 		select {

@@ -62,6 +62,18 @@ func Until(ctx context.Context) time.Time {
 	return until
 }
 
+// deadlineMargin leaves a call the time to fail in its own words before its context ends.
+const deadlineMargin = 20 * time.Millisecond
+
+// Latest returns the time at which a wait for an attempt is given up, or zero. That is until,
+// or just before the context's deadline if that comes first.
+func Latest(ctx context.Context, until time.Time) time.Time {
+	if deadline, ok := ctx.Deadline(); ok && (until.IsZero() || deadline.Before(until)) {
+		return deadline.Add(-deadlineMargin)
+	}
+	return until
+}
+
 // Sleep returns the context's error if that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)

@@ -31,7 +31,7 @@ type Retrier struct {
 	until     time.Time // The client wants no resend after until, unless that is zero.
 
 	ticket             *endpoint.Ticket
-	limitedFor         time.Duration // limitedFor sums the waits under a rate limit since the queue last moved.
+	refundable         time.Duration // refundable sums the waits in the queue, and under a rate limit, since it last moved.
 	legacyProbeAnswers int           // legacyProbeAnswers says how many answers to a probe may have come from a legacy server.
 }
 
@@ -44,37 +44,31 @@ func New(policy *Policy, req *request.Request, record *report.Record, admission 
 // Wait returns nil when it is time for the resend after f. It returns ErrNoResend if
 // there is to be none, or the context's error.
 func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
-	// Some legacy servers answer every probe with an unusable 2xx or a 403, so such a
-	// probe is resent only once.
-	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
-		r.legacyProbeAnswers++
-	}
-	asksTooLong := f.RetryAfter() > max(maxRetryAfter, r.policy.Window)
-	if r.legacyProbeAnswers > 1 || asksTooLong || !r.policy.IsTransient(ctx, r.req.HTTP, f) {
+	if !r.mayPass(ctx, f) {
 		return ErrNoResend
 	}
-	failedAt := time.Now()
+	if r.ticket != nil {
+		r.refund()
+	}
 	pause := r.Next(f, f.RetryAfter())
 	refusal := endpoint.Refusal{
-		Wait: pause.Wait, Backoff: pause.Backoff, RetryAfter: f.RetryAfter(), Window: r.policy.Window,
-		Limited: f.Status() == http.StatusTooManyRequests, Outage: f.IsOutage(), OwnSchedule: r.isUsers,
+		Backoff: pause.Backoff, RetryAfter: f.RetryAfter(), Limited: f.Status() == http.StatusTooManyRequests, Outage: f.IsOutage(),
 	}
-	stalled := false
 	if r.ticket != nil {
-		stalled = r.ticket.Refused(refusal)
+		// Calls that are each too brief for a whole window spend one together.
+		failingFor := r.ticket.Refused(refusal)
+		if pause.TooMany || r.Outlasts(failingFor) {
+			r.ticket.Exhausted(refusal)
+		}
 	}
-	if pause.TooMany {
-		r.exhaust(refusal)
-		return ErrNoResend
-	}
-	latest := r.latestResend(ctx)
-	if !latest.IsZero() && !failedAt.Add(pause.Wait).Before(latest) {
+	latest := Latest(ctx, r.until)
+	if pause.TooMany || !latest.IsZero() && time.Until(latest) <= pause.Wait {
 		return ErrNoResend
 	}
 	if r.ticket == nil {
 		r.ticket = r.admission.Join(r.lane, refusal)
 	}
-	if r.ticket == nil || stalled {
+	if r.ticket == nil {
 		r.record.Emit(report.EventBudgetSpent, f, 0)
 		return ErrNoResend
 	}
@@ -84,66 +78,66 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 	if err != nil {
 		return err
 	}
-	moved, err := r.awaitTurn(ctx, f, refusal, latest)
-	r.refund(time.Since(failedAt)-pause.Wait, refusal, moved && !pause.first)
-	return err
+	if refusal.Limited { // The last tenth gives an end to a call that is always refused.
+		r.refundable += pause.Wait * 9 / 10
+	}
+	return r.awaitTurn(ctx, f, refusal, latest)
 }
 
-// refund extends the retry window by the time spent in the queue. If the queue has moved,
-// it also refunds the Retry-After, and nine tenths of the backoff under a rate limit.
-// The last tenth gives an end to a call that is always refused.
-func (r *Retrier) refund(queued time.Duration, refusal endpoint.Refusal, moved bool) {
-	if refusal.Limited {
-		r.limitedFor += refusal.Backoff
+// mayPass reports whether a resend could fare better than f.
+func (r *Retrier) mayPass(ctx context.Context, f *fault.Failure) bool {
+	// Some legacy servers answer every probe with an unusable 2xx or a 403, so such a
+	// probe is resent only once.
+	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
+		r.legacyProbeAnswers++
 	}
-	free := queued
-	if moved {
-		free += refusal.Wait - refusal.Backoff + r.limitedFor*9/10
-		r.limitedFor = 0
-	}
-	r.windowEnd = r.windowEnd.Add(free)
+	asksTooLong := f.RetryAfter() > max(maxRetryAfter, r.policy.Window)
+	return r.legacyProbeAnswers <= 1 && !asksTooLong && r.policy.IsTransient(ctx, r.req.HTTP, f)
 }
 
-// awaitTurn waits in the queue, and reports whether that has moved meanwhile.
-func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) (bool, error) {
+// awaitTurn waits in the queue. A scout that is refused meanwhile stands for a try of this
+// call's, if one was due, so that its schedule comes to an end.
+func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) error {
+	waiting := ctx
+	if !latest.IsZero() {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithDeadline(ctx, latest)
+		defer cancel()
+	}
 	for {
-		verdict, moved := r.ticket.Wait(ctx, latest)
-		switch verdict {
-		case endpoint.Admitted:
-			return moved, nil
-		case endpoint.TooLate:
-			return false, cmp.Or(reply.ContextError(ctx), ErrNoResend)
-		case endpoint.Stalled:
-			r.exhaust(refusal)
-			r.record.Emit(report.EventBudgetSpent, f, 0)
-			return false, ErrNoResend
+		began := time.Now()
+		news := r.ticket.Wait(waiting)
+		r.refundable += time.Since(began)
+		moved := r.refund()
+		switch {
+		case news == endpoint.Admitted:
+			return nil
+		case news == endpoint.NoNews:
+			return cmp.Or(reply.ContextError(ctx), ErrNoResend)
+		case moved, time.Now().Before(r.due):
+			continue
 		}
-
-		// Another call's refusal stands for a try of this one's. The last try is made all
-		// the same, for the fault may be the other's alone.
 		pause := r.Next(f, 0)
-		if pause.TooMany || !latest.IsZero() && time.Until(latest) <= pause.Wait {
-			return false, nil
-		}
-		err := Sleep(ctx, pause.Wait)
-		if err != nil {
-			return false, err
+		switch {
+		case pause.Stopped: // The call's last try is its own, for the fault may be the others' alone.
+			return nil
+		case pause.TooMany:
+			r.ticket.Exhausted(refusal)
+			r.record.Emit(report.EventBudgetSpent, f, 0)
+			return ErrNoResend
 		}
 	}
 }
 
-func (r *Retrier) exhaust(last endpoint.Refusal) {
-	if r.ticket != nil {
-		r.ticket.Exhausted(last)
+// refund gives the retry window back the time that went into the queue, if that has moved,
+// which it reports.
+func (r *Retrier) refund() (moved bool) {
+	moved = r.ticket.Moved()
+	if moved {
+		r.windowEnd = r.windowEnd.Add(r.refundable)
+		r.refundable = 0
 	}
-}
-
-// latestResend returns the time by which a resend must have gone, or zero.
-func (r *Retrier) latestResend(ctx context.Context) time.Time {
-	if deadline, ok := ctx.Deadline(); ok && (r.until.IsZero() || deadline.Before(r.until)) {
-		return deadline
-	}
-	return r.until
+	return moved
 }
 
 // Answered tells the endpoint's queues that the call has been answered.

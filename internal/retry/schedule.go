@@ -32,6 +32,7 @@ type Schedule struct {
 	isUsers   bool            // The waits are the user's, and have their own end.
 	stopped   bool            // The waits have come to their end.
 	windowEnd time.Time
+	due       time.Time     // due is when the last backoff ends. The next starts no sooner.
 	spent     time.Duration // spent says how much of the window went into failed recoveries before it opened.
 }
 
@@ -42,27 +43,30 @@ func NewSchedule(policy *Policy) *Schedule { return &Schedule{policy: policy} }
 type Pause struct {
 	Backoff time.Duration // Backoff is the schedule's.
 	Wait    time.Duration // Wait is that, or longer if the server has asked.
-	first   bool
-	TooMany bool // The schedule has ended, so there is to be no try.
+	TooMany bool          // The schedule has ended, so there is to be no try.
+	Stopped bool          // That is because the BackOff has said so.
 }
 
 // Next returns the pause after f, which lasts no less than atLeast.
 func (s *Schedule) Next(f *fault.Failure, atLeast time.Duration) Pause {
-	p, now := Pause{first: s.waits == nil}, time.Now()
-	if p.first {
+	var p Pause
+	now := time.Now()
+	if s.waits == nil {
 		s.start(now.Add(f.RetryAfter() - s.spent))
 	}
 	next := s.waits.NextBackOff()
 	s.stopped = s.stopped || next == backoff.Stop
-	p.TooMany = s.stopped || !s.isUsers && now.Add(next).After(s.windowEnd)
+	p.Stopped = s.stopped && !s.due.After(now)
+	p.TooMany = p.Stopped || !s.isUsers && now.Add(next).After(s.windowEnd)
 	p.Backoff = max(next, 0)
 	if s.forHandshake {
 		p.Backoff = min(p.Backoff, maxHandshakeWait)
 	}
-	p.Wait = p.Backoff
+	p.Wait = p.Backoff + max(s.due.Sub(now), 0)
+	s.due = now.Add(p.Wait)
 	if atLeast > 0 {
 		// Clients that were told the same time should not all return at once.
-		p.Wait = max(p.Backoff, atLeast+min(p.Backoff/4, 250*time.Millisecond))
+		p.Wait = max(p.Wait, atLeast+min(p.Backoff/4, 250*time.Millisecond))
 	}
 	return p
 }
@@ -78,6 +82,9 @@ func (s *Schedule) start(opens time.Time) {
 	s.waits.Reset()
 	s.windowEnd = opens.Add(s.policy.Window)
 }
+
+// Outlasts reports whether trouble that has gone on for d would have ended the schedule.
+func (s *Schedule) Outlasts(d time.Duration) bool { return !s.isUsers && d > s.policy.Window }
 
 // Charge counts d against a window that has yet to open.
 func (s *Schedule) Charge(d time.Duration) { s.spent += d }

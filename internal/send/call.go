@@ -300,8 +300,11 @@ func (c *Call) lane() endpoint.Lane {
 
 // creditEndpoint tells the endpoint that it has answered the call.
 func (c *Call) creditEndpoint() {
-	if c.Endpoint.Admission.Troubled() {
-		c.retries().Answered()
+	switch {
+	case c.retrier != nil:
+		c.retrier.Answered()
+	case c.Endpoint.Admission.Troubled():
+		c.Endpoint.Admission.Answered(c.lane())
 	}
 	c.leaveQueue()
 }
