@@ -32,6 +32,10 @@ const CodeTransportFailure = -31000
 // [errors.Is] finds it in the Err of the call's [Outcome], [Event] and [Report].
 var ErrStateLost = fault.ErrStateLost
 
+// ErrRepeated is why a call fails unsent under [WithRepeatGuard]. The call that it repeats may
+// have run. [errors.Is] finds it in the Err of the call's [Outcome], [Event] and [Report].
+var ErrRepeated = fault.ErrRepeated
+
 // An HTTPError reports an error status, or a 2xx whose reply was unusable.
 // [Transport.RoundTrip] returns one for a handshake or an OAuth request that
 // fails so for good, unless the client acts on the status or the URL may hold a

@@ -37,6 +37,9 @@ type Event struct {
 	Attempt    int           // how many times the request has been sent
 	Wait       time.Duration // until the next attempt, if there is one
 
+	// MayHaveRun is false only on proof that the server has not acted on the request.
+	MayHaveRun bool
+
 	// Err is the cause. It is nil for a hold, for a recovered session, and for a stream
 	// that the server ended in good order.
 	Err error

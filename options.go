@@ -201,3 +201,14 @@ func WithStatelessTools() Option {
 func WithStatefulTools() Option {
 	return Option{set: func(p *policy) { p.State = session.Always }}
 }
+
+// WithRepeatGuard stops a framework or a model above the Transport from repeating a write. For d
+// after a write has failed as one that may have run, or after the caller of a sent one has left,
+// the same call fails unsent with [ErrRepeated]. Zero or less, the default, means no guard.
+//
+// The same call has the same endpoint, tool and arguments, in any key order. It also has the same
+// session or, without one, the same credentials less cookies. Repeatable tools are not guarded.
+// The guard keeps digests only, of the latest 16,384 such calls.
+func WithRepeatGuard(d time.Duration) Option {
+	return Option{set: func(p *policy) { p.RepeatGuard = d }}
+}

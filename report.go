@@ -28,6 +28,9 @@ type Report struct {
 	Ending     Ending
 	RequestID  string // the gateway's, from X-Request-Id or the like
 
+	// MayHaveRun is false only on proof that the server did not act on the request.
+	MayHaveRun bool
+
 	// Err says why the request failed. For one that was abandoned it is the context's
 	// error, or nil if the caller closed the response's body.
 	Err error

@@ -34,7 +34,7 @@ func (p *reporter) Event(r *request.Request, e report.Event) {
 	}
 	event := Event{
 		Kind: EventKind(e.Kind), Name: p.name, Host: r.HTTP.URL.Host, Method: r.Method(), Tool: r.Tool(),
-		StatusCode: e.Code, Attempt: e.Attempts, Wait: e.Wait,
+		StatusCode: e.Code, Attempt: e.Attempts, Wait: e.Wait, MayHaveRun: e.MayHaveRun && r.Kind != request.GETStream,
 	}
 	switch {
 	case e.Kind == report.EventRepair:
@@ -47,17 +47,27 @@ func (p *reporter) Event(r *request.Request, e report.Event) {
 	}
 }
 
-func (p *reporter) Progress(r *request.Request, s report.Status) {
-	tracker := trackerFrom(r.HTTP.Context())
-	if tracker == nil || len(r.Pending.All) == 0 {
+func (p *reporter) Progress(r *request.Request, before, s report.Status) {
+	innermost := trackerFrom(r.HTTP.Context())
+	if innermost == nil || len(r.Pending.All) == 0 {
 		return
 	}
-	outcome := Outcome{StatusCode: s.Code, Attempts: s.Attempts, MayHaveRun: true, RequestID: fault.RequestID(s.Header)}
+	outcome := Outcome{StatusCode: s.Code, Attempts: s.Attempts, MayHaveRun: s.MayHaveRun, RequestID: fault.RequestID(s.Header)}
 	if f := s.Failure; f != nil {
 		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status(), f.Call().Attempts, f.RetryAfter()
-		outcome.MayHaveRun, outcome.Err = f.Call().MayHaveRun, asError(f)
+		outcome.Err = asError(f)
 	}
-	tracker.record(outcome)
+	writesRun := 0
+	switch {
+	case s.MayHaveRun == before.MayHaveRun, !r.MayUseState():
+	case s.MayHaveRun:
+		writesRun = 1
+	default:
+		writesRun = -1
+	}
+	for t := innermost; t != nil; t = t.outer {
+		t.record(outcome, writesRun)
+	}
 }
 
 func (p *reporter) End(r *request.Request, s report.Status, how report.Ending, took time.Duration) {
@@ -66,7 +76,7 @@ func (p *reporter) End(r *request.Request, s report.Status, how report.Ending, t
 	}
 	ended := Report{
 		Server: cmp.Or(p.name, r.HTTP.URL.Host), Method: r.Method(), Tool: r.Tool(),
-		Duration: took, Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how),
+		Duration: took, Attempts: s.Attempts, StatusCode: s.Code, Ending: Ending(how), MayHaveRun: s.MayHaveRun,
 		RequestID: fault.RequestID(s.Header), Err: asPrintableError(s.Failure),
 	}
 	for _, observe := range p.requestObservers {

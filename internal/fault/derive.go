@@ -69,6 +69,11 @@ const stateLostAdvice = ", so redo that, and then call again"
 // StateLost is the failure of a tool call that is kept out of a session which has lost its state.
 func StateLost() *Failure { return NotSent(ErrStateLost.Error()+stateLostAdvice, ErrStateLost) }
 
+// Repeated is the failure of a call that is the same as one that may have run.
+func Repeated() *Failure {
+	return NotSent(ErrRepeated.Error()+", so find out whether the first took effect before you call again", ErrRepeated)
+}
+
 // WithStateLost returns a copy of f, whose request met a lost session, that tells of the lost state.
 func (f *Failure) WithStateLost() *Failure {
 	lost := f.Because(ErrStateLost.Error() + " (" + StatusText(f.status) + ")" + stateLostAdvice)

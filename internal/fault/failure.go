@@ -144,6 +144,7 @@ var (
 	ErrSilent = errors.New("nothing on a resumed stream")
 
 	ErrStateLost = errors.New("the server has lost the session, and whatever earlier calls set up in it")
+	ErrRepeated  = errors.New("it was not sent, because the same call has just ended without an answer")
 )
 
 type timeoutError string

@@ -36,6 +36,11 @@ func NotNeeded(reason string) *Failure {
 	return f
 }
 
+// RedirectsUnrun reports whether a redirect asks for the same request again, elsewhere.
+func RedirectsUnrun(status int) bool {
+	return status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+}
+
 // proveByConnection notes whether an error shows that the request reached no server.
 func (f *Failure) proveByConnection(err error, trace Trace) {
 	var unsent *NotSentError
@@ -64,7 +69,7 @@ func (f *Failure) proveByAnswer(q Question, a Answer, marks handlerMarks) {
 	case marks.message:
 	case marks.ownID:
 		refusedLastTry = a.Status == http.StatusTooManyRequests && a.Header.Get("Retry-After") != ""
-	case isTurnedAwayAtTheDoor(a.Status), f.IsChallenge() && f.hasChallengeHeader():
+	case isTurnedAwayAtTheDoor(a.Status), RedirectsUnrun(a.Status), f.IsChallenge() && f.hasChallengeHeader():
 		f.notRun = true
 	default:
 		refusedLastTry = f.suspicion == KnownRefusal || f.rpc == nil && q.Gateways.sayNotForwarded(a)

@@ -19,9 +19,11 @@ type Record struct {
 	began    time.Time // began is zero unless the Reporter follows the call's progress.
 
 	status     Status
+	published  Status // published is the last that the Reporter's Progress got.
 	lastFault  *fault.Failure
 	mayHaveRun bool // mayHaveRun is true if any failed attempt may have run.
 	unrefused  bool // unrefused is true if one of those was not even refused.
+	hadEffect  bool // hadEffect is true if the request has been answered, or an equal one may have run.
 	gotError   bool // A response was a JSON-RPC error.
 	ended      bool
 }
@@ -54,19 +56,25 @@ func (r *Record) Add(f *fault.Failure) *fault.Failure {
 }
 
 // Describe returns f with what an error says of the call.
-func (r *Record) Describe(f *fault.Failure) *fault.Failure { return f.In(r.facts(r.mayHaveRun)) }
-
-func (r *Record) facts(mayHaveRun bool) fault.Call {
+func (r *Record) Describe(f *fault.Failure) *fault.Failure {
 	method := r.req.Method()
-	return fault.Call{
-		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method),
-		Attempts: r.Attempts(), MayHaveRun: mayHaveRun,
-	}
+	return f.In(fault.Call{
+		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method), Attempts: r.Attempts(), MayHaveRun: r.MayHaveHadEffect(),
+	})
 }
+
+// MayHaveHadEffect is what a caller is told. It is MayHaveRun, and also true if the request is
+// answered, or if it continues an operation or repeats a call that may have run.
+func (r *Record) MayHaveHadEffect() bool {
+	return r.mayHaveRun || r.hadEffect || r.req.ContinuesOperation()
+}
+
+// NoteRepeat notes that the request repeats a call that may have run.
+func (r *Record) NoteRepeat() { r.hadEffect = true }
 
 // Emit tells the observers of something that f has caused.
 func (r *Record) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
-	status := Status{Attempts: r.Attempts()}
+	status := Status{Attempts: r.Attempts(), MayHaveRun: r.MayHaveHadEffect()}
 	if f != nil {
 		status.Code, status.Header, status.Failure = f.Status(), f.Header(), r.Describe(f)
 	}
@@ -120,12 +128,12 @@ func (r *Record) Sending(continues bool) {
 	if !continues {
 		r.status = Status{Attempts: r.Attempts() + 1}
 	}
-	r.status.Failure = nil
-	r.publish(Status{Attempts: r.Attempts()})
+	r.status.Failure, r.status.MayHaveRun = nil, true
+	r.publish(Status{Attempts: r.Attempts(), MayHaveRun: true})
 }
 
 // Adopt notes that an earlier call has sent the request.
-func (r *Record) Adopt() { r.status.Attempts = 1 }
+func (r *Record) Adopt() { r.status.Attempts, r.status.MayHaveRun, r.mayHaveRun = 1, true, true }
 
 // NoteResponse notes a JSON-RPC response.
 func (r *Record) NoteResponse(isError bool) { r.gotError = r.gotError || isError }
@@ -137,7 +145,7 @@ func (r *Record) Received(resp *http.Response) {
 
 // Failed notes that an attempt has ended in f.
 func (r *Record) Failed(f *fault.Failure) {
-	r.status.Failure = r.Describe(f)
+	r.status.Failure, r.status.MayHaveRun = r.Describe(f), r.MayHaveHadEffect()
 	if f.Cause() != fault.CauseAborted {
 		r.status.Code, r.status.Header = f.Status(), f.Header()
 	}
@@ -149,7 +157,7 @@ func (r *Record) Failed(f *fault.Failure) {
 
 // Answered notes that the server has answered all that the call asked.
 func (r *Record) Answered() {
-	r.status.Failure = nil
+	r.status.Failure, r.status.MayHaveRun, r.hadEffect = nil, true, true
 	r.publish(r.status)
 	if r.gotError {
 		r.End(EndedError)
@@ -158,9 +166,17 @@ func (r *Record) Answered() {
 	}
 }
 
+// Redirected notes that the client gets a redirect with that status.
+func (r *Record) Redirected(status int) {
+	r.status.MayHaveRun = !fault.RedirectsUnrun(status) || r.MayHaveHadEffect()
+	r.publish(r.status)
+	r.End(EndedRedirected)
+}
+
 func (r *Record) publish(s Status) {
 	if r.isFollowed() {
-		r.reporter.Progress(r.req, s)
+		r.reporter.Progress(r.req, r.published, s)
+		r.published = s
 	}
 }
 

@@ -19,7 +19,7 @@ type Reporter interface {
 	Event(*request.Request, Event)
 
 	// Progress gets a client's call whenever its status changes.
-	Progress(*request.Request, Status)
+	Progress(req *request.Request, before, now Status)
 
 	// End gets a client's call once, with the time that it took.
 	End(*request.Request, Status, Ending, time.Duration)
@@ -53,10 +53,11 @@ type Event struct {
 
 // A Status is where a call stands.
 type Status struct {
-	Attempts int
-	Code     int            // Code is that of the last response, or zero.
-	Header   http.Header    // Header is that response's.
-	Failure  *fault.Failure // Failure is nil while an attempt is under way, and after an answer.
+	Attempts   int
+	MayHaveRun bool           // MayHaveRun is false only on proof that the server has not acted on the request.
+	Code       int            // Code is that of the last response, or zero.
+	Header     http.Header    // Header is that response's.
+	Failure    *fault.Failure // Failure is nil while an attempt is under way, and after an answer.
 }
 
 // An Ending has the text of the exported constant of the same name.

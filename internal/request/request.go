@@ -249,6 +249,12 @@ func (r *Request) Repeatable(safeTool func(name string) bool) bool {
 	return true
 }
 
+// ContinuesOperation reports whether r is a later round of an operation, whose earlier rounds have run.
+func (r *Request) ContinuesOperation() bool {
+	body, ok := r.Load()
+	return ok && slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return continuesOperation(m.In(body)) })
+}
+
 // continuesOperation reports whether a request brings the user's input to an
 // operation that is under way.
 func continuesOperation(msg []byte) bool {

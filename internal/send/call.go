@@ -13,6 +13,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/resume"
@@ -43,6 +44,7 @@ type Call struct {
 	retrier  *retry.Retrier  // retrier is nil until a resend may have to wait.
 	resumer  *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
 	checker  *health.Checker // checker is nil until an answer suggests a lost session.
+	guarded  *repeat.Write   // guarded is nil unless the repeat guard watches the call.
 	running  runningAttempt
 	progress progressFilter
 	halt     halt
@@ -60,6 +62,9 @@ func New(path Path, req *request.Request, s *session.Session) *Call {
 	c.Binding.Bind(&path.Memory.Sessions, s, req)
 	c.Record.Follow()
 	c.Endpoint.Acquire()
+	if path.Policy.RepeatGuard > 0 {
+		gate{c}.guard()
+	}
 	return c
 }
 
@@ -69,6 +74,7 @@ func newCall(path Path, req *request.Request, role health.Role) *Call {
 
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
+	c.guarded.End()
 	if c.Request.Pending.Open() > 0 {
 		c.Record.End(report.EndedAbandoned)
 	}
@@ -357,6 +363,7 @@ func (c *Call) IsRecoverable() bool {
 
 // ErrorResponses answers each open request with an error that describes f.
 func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
+	c.guarded.End() // The caller may be back before its reply has ended.
 	member := c.Record.Describe(f).ErrorMember(c.Secrets())
 	for _, id := range c.Request.Pending.Fail() {
 		responses = append(responses, jsonrpc.NewError(id, member))

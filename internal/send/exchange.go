@@ -16,7 +16,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
-	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
@@ -82,7 +81,10 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
 		c.Endpoint.SetProtocol(endpoint.Redirects)
 	}
-	c.Record.End(report.EndedRedirected)
+	c.Record.Redirected(resp.StatusCode)
+	if fault.RedirectsUnrun(resp.StatusCode) {
+		gate{c}.noteNotRun()
+	}
 	return nil
 }
 
@@ -314,6 +316,7 @@ func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
 	c.creditEndpoint()
+	c.guarded.Answered()
 	c.Record.Answered()
 }
 

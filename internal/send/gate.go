@@ -18,28 +18,49 @@ import (
 // harm, and has the failure of a write say why it is not sent again.
 type gate struct{ *Call }
 
+// guard has the repeat guard watch a write, or tells it of a cancellation.
+func (g gate) guard() {
+	switch {
+	case g.Request.Method() == mcp.Cancelled:
+		g.Memory.Repeats.Cancel(g.Request)
+	case g.Request.MayUseState() && !g.isRepeatable():
+		g.guarded = g.Memory.Repeats.Watch(g.Request, g.Policy.RepeatGuard)
+	}
+}
+
 // admit returns nil once the next attempt may go, and has picked its generation.
 func (g gate) admit(ctx context.Context) *fault.Failure {
-	binding, kind := &g.Binding, g.Request.Kind
-	if g.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
+	if kind := g.Request.Kind; g.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
 		return nil
 	}
+	if g.guarded != nil && g.Record.Attempts() == 0 && g.guarded.IsRepeat() {
+		g.Record.NoteRepeat()
+		return fault.Repeated()
+	}
 	if g.needsLook() {
-		binding.EnterLedger()
+		g.Binding.EnterLedger()
 		g.Record.Emit(report.EventHold, nil, 0)
 		f := NewKeeper(g.Call).Look(ctx)
 		if f != nil {
 			return f
 		}
 	}
-	if binding.Session == nil {
-		return nil
+	if g.Binding.Session != nil {
+		f := g.enterSession(ctx)
+		if f != nil {
+			return f
+		}
 	}
+	g.guarded.Sending()
+	return nil
+}
+
+func (g gate) enterSession(ctx context.Context) *fault.Failure {
+	binding := &g.Binding
 	err := binding.Pick(ctx)
 	if err != nil {
 		return fault.Interrupted(err)
 	}
-
 	switch resumable := g.isResumable(); {
 	case resumable && binding.Cursor().Generation != binding.GenerationNumber():
 		return fault.NotSent("its session has been replaced", nil)
@@ -72,9 +93,18 @@ func (g gate) needsLook() bool {
 
 // noteFailure notes that the attempt which it has admitted has ended in f.
 func (g gate) noteFailure(f *fault.Failure) {
-	if f.NotRun() || f.Suspicion() == fault.KnownRefusal && g.isRepeatable() {
+	switch {
+	case f.NotRun():
+		g.noteNotRun()
+	case f.Suspicion() == fault.KnownRefusal && g.isRepeatable():
 		g.Binding.RetractToolCall()
 	}
+}
+
+// noteNotRun notes that the attempt which it has admitted has left nothing behind.
+func (g gate) noteNotRun() {
+	g.Binding.RetractToolCall()
+	g.guarded.NotRun()
 }
 
 // explain returns the failure with which a call that is not to be sent again ends.

@@ -12,6 +12,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
+	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
@@ -32,6 +33,7 @@ type Path struct {
 type Memory struct {
 	Sessions  session.Store
 	Inquiries health.Inquiries
+	Repeats   repeat.Guard
 }
 
 // baseKind says what lies beneath.
@@ -51,6 +53,7 @@ type Policy struct {
 	Retry          retry.Policy
 	AttemptTimeout time.Duration // Zero or less means none.
 	ResumeTimeout  time.Duration // Zero or less means the defaults.
+	RepeatGuard    time.Duration // Zero or less means none.
 	MaxMessageSize int
 
 	RepeatableTools []func(req *http.Request, tool string) bool
