@@ -35,6 +35,9 @@ func (d delivery) serve() (*http.Response, error) {
 	case request.Delete:
 		return d.endSession(), nil
 	}
+	if r.IsResponse() {
+		return d.deliver(send.SendAnswer(r.HTTP.Context(), c))
+	}
 	return d.deliver(c.Send(r.HTTP.Context()))
 }
 

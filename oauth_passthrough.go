@@ -63,7 +63,7 @@ func isOAuthForm(form url.Values) bool {
 			return false
 		}
 	}
-	return form.Has("client_id") || form.Has("token")
+	return form.Has("client_id") || form.Has("token") && len(form) > 1
 }
 
 // oauthErrorBody returns OAuth's standard error fields from a body, in the same

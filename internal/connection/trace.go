@@ -24,7 +24,7 @@ func (r IdleRule) forbids(info httptrace.GotConnInfo) bool {
 	if r.Idle == nil || !info.WasIdle || info.Conn == nil || negotiatedHTTP2(info.Conn) {
 		return false
 	}
-	return r.IsWrite && r.Idle.IsAboutToClose(info.IdleTime)
+	return r.Idle.IsRetired(info.IdleTime) || r.IsWrite && r.Idle.IsAboutToClose(info.IdleTime)
 }
 
 // A Trace records how far net/http got with a request. Its hooks run on

@@ -75,3 +75,9 @@ func (i *Idle) Retire(began time.Time) bool {
 	last, now := i.retiredAt.Load(), time.Now()
 	return (last == nil || !began.Before(*last)) && i.retiredAt.CompareAndSwap(last, &now)
 }
+
+// IsRetired reports whether a connection that has been idle so long was so at the last [Idle.Retire].
+func (i *Idle) IsRetired(idle time.Duration) bool {
+	at := i.retiredAt.Load()
+	return at != nil && idle >= time.Since(*at)
+}

@@ -102,6 +102,13 @@ func OfLook(last *Failure) *Failure {
 	return f
 }
 
+// OfAnswer returns the failure of a call whose question's answer has failed with last.
+func OfAnswer(last *Failure) *Failure {
+	f := Refusal("the client's answer to its question did not reach the server: " + last.reason)
+	f.status, f.header, f.err = last.status, last.header, last.err
+	return f
+}
+
 // OfResume returns the broken reply that is left when resuming it has ended in last.
 func OfResume(last *Failure) *Failure {
 	f := last.With(AskPolicy)

@@ -1,5 +1,7 @@
 package fault
 
+import "net/http"
+
 // A Step is what a call does after a failure.
 type Step uint8
 
@@ -24,6 +26,7 @@ type CallState struct {
 	SeeksReplica bool
 
 	Resumable    bool // The reply has event ids, and a GET can ask for the rest.
+	MayHandBack  bool // The client has not just had a resume of its own refused.
 	Resendable   bool // The body can be had again, and no part of it has been answered.
 	MayResendNow bool // The call has resends left that need not wait.
 	MayHaveRun   bool // An earlier attempt may have run.
@@ -44,6 +47,8 @@ func Next(f *Failure, s CallState) Step {
 		return ResendNow
 	case s.Single:
 		return GiveUp
+	case s.Resumable && s.MayHandBack && f.cause == CauseActionable && f.status == http.StatusUnauthorized:
+		return GiveUp // Only the client has a newer token to resume with.
 	case s.Resumable:
 		return Resume
 	case f.suspicion != NoSuspicion && s.MayCheckSession:

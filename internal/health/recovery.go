@@ -3,10 +3,6 @@ package health
 import (
 	"context"
 	"errors"
-	"net/http"
-	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
@@ -21,6 +17,9 @@ import (
 const (
 	recoveryTimeout = 15 * time.Second
 	restoreWorkers  = 8
+
+	// restoreWait is how long calls wait for the subscriptions to be restored.
+	restoreWait = 2 * time.Second
 
 	// listenerWait bounds the wait for the listening stream to move. A buffering proxy
 	// withholds its headers.
@@ -113,52 +112,6 @@ func (r *recovery) verify(ctx context.Context) *fault.Failure {
 	}
 	if r.refusal.Suspicion() == fault.Doubt && fault.Compare(r.refusal, results[0]) == fault.RefusedAlike {
 		return fault.NotSent(errRefusedAlike.Error(), errRefusedAlike)
-	}
-	return nil
-}
-
-// restore sets the log level and the subscriptions again.
-func (r *recovery) restore(ctx context.Context) *fault.Failure {
-	level, subscriptions := r.Session.Settings()
-	if level != "" {
-		f := r.step(ctx, mcp.SetLevel, `{"level":`+jsonrpc.Quote(level)+`}`)
-		if f != nil {
-			return f
-		}
-	}
-	var workers sync.WaitGroup
-	var fatal atomic.Pointer[fault.Failure]
-	for uris := range slices.Chunk(subscriptions, len(subscriptions)/restoreWorkers+1) {
-		workers.Go(func() {
-			for _, uri := range uris {
-				f := r.step(ctx, mcp.SubscribeResource, `{"uri":`+jsonrpc.Quote(uri)+`}`)
-				fatal.CompareAndSwap(nil, f)
-			}
-		})
-	}
-	workers.Wait()
-	return fatal.Load()
-}
-
-// step sends one message to the new session. It returns a failure only if a later
-// recovery, or one with a new token, would do better. Any other is reported, and
-// must not keep the session from coming back.
-func (r *recovery) step(ctx context.Context, method, params string) *fault.Failure {
-	sent := r.Sender.Post(ctx, ForRestore, r.next, method, params)
-	f := sent.Failure
-	if f == nil && sent.SoughtReplica {
-		markNoAffinity(r.Session, sent.Record, sent.Record.LastFault())
-	}
-	if f == nil && sent.IsError {
-		f = fault.Refusal("the new session refused it")
-	}
-	switch {
-	case f == nil:
-	case f.Cause() == fault.CauseLost, f.IsPlainNotFound(), f.Status() == http.StatusUnauthorized,
-		method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests):
-		return f
-	default:
-		sent.Record.EmitLoss(f)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -137,8 +138,13 @@ func (r *Reader) EventID() string { return r.messages.eventID }
 
 // acceptEvent makes r ready with what the client may have of ev.
 func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
+	if ev.Name == "endpoint" && r.req.Kind == request.Handshake {
+		return r.broken(errHTTPSSE)
+	}
 	r.messages.eventID = ev.ID
-	r.acceptData(ev.Data)
+	if terminated || !r.wouldComeAgain(ev) {
+		r.acceptData(ev.Data)
+	}
 	got := &r.messages.got
 	if got.doubt != nil {
 		r.messages.acceptAgain = func() *fault.Failure { return r.acceptEvent(ev, terminated) }
@@ -181,6 +187,18 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 	}
 	r.reportRepair()
 	return nil
+}
+
+// wouldComeAgain reports whether a resume may replay an event that was cut before its end. Its id
+// may be missing or short, so only a response is safe to deliver, since nothing follows that.
+func (r *Reader) wouldComeAgain(ev *sse.Event) bool {
+	idMayBeShort := ev.HasID && !bytes.HasSuffix(ev.Raw, []byte("\n"))
+	if !r.hooks.WillResume() && !idMayBeShort {
+		return false
+	}
+	var value scanned
+	value.scan(ev.Data, nil)
+	return !slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && (!m.HasMethod || r.awaits(m.ID)) })
 }
 
 // acceptData accepts the messages in an event's data. It has more than one value

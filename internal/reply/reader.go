@@ -28,6 +28,7 @@ var (
 	errText    = errors.New("a body that is neither JSON nor SSE")
 	errCut     = errors.New("a reply that was cut short")
 	errEnded   = errors.New("a stream that ended without the response")
+	errHTTPSSE = errors.New("an endpoint event (it speaks the old HTTP+SSE transport)")
 	errNotGzip = errors.New("a body that is not in its Content-Encoding (gzip)")
 )
 
@@ -51,6 +52,9 @@ type Hooks interface {
 	// Position gets an event that has an id or a retry field, after its messages. It
 	// reports whether it has changed the id.
 	Position(ev *sse.Event) bool
+
+	// WillResume reports whether the rest of the stream would be asked for, were it cut now.
+	WillResume() bool
 
 	// Repaired is told what was wrong with a reply that has been answered all the same.
 	Repaired(what string)
@@ -204,7 +208,7 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 	switch {
 	case errors.Is(flaw, sse.ErrTooLarge), errors.Is(expired, sse.ErrTooLarge):
 		got.Flaw, got.Final = fmt.Errorf("a message past the size limit of %d bytes", r.limit), true
-	case errors.Is(flaw, jsonrpc.ErrTooDeep):
+	case errors.Is(flaw, jsonrpc.ErrTooDeep), errors.Is(flaw, errHTTPSSE):
 		got.Final = true
 	case errors.Is(r.err, gzip.ErrHeader), errors.As(r.err, &corrupt):
 		got.Flaw = errNotGzip

@@ -18,14 +18,16 @@ type Record struct {
 	req      *request.Request
 	began    time.Time // began is zero unless the Reporter follows the call's progress.
 
-	status     Status
-	published  Status // published is the last that the Reporter's Progress got.
-	lastFault  *fault.Failure
-	mayHaveRun bool // mayHaveRun is true if any failed attempt may have run.
-	unrefused  bool // unrefused is true if one of those was not even refused.
-	hadEffect  bool // hadEffect is true if the request has been answered, or an equal one may have run.
-	gotError   bool // A response was a JSON-RPC error.
-	ended      bool
+	status         Status
+	published      Status // published is the last that the Reporter's Progress got.
+	lastFault      *fault.Failure
+	mayHaveRun     bool // mayHaveRun is true if any failed attempt may have run.
+	unrefused      bool // unrefused is true if one of those was not even refused.
+	mayHaveArrived bool // mayHaveArrived is true if one of those got no 4xx.
+	gaveUp         bool
+	hadEffect      bool // hadEffect is true if the request has been answered, or an equal one may have run.
+	gotError       bool // A response was a JSON-RPC error.
+	ended          bool
 }
 
 // New returns the record of a call for req.
@@ -33,6 +35,9 @@ func New(reporter Reporter, req *request.Request) Record { return Record{reporte
 
 // MayHaveRun reports whether any failed attempt may have run.
 func (r *Record) MayHaveRun() bool { return r.mayHaveRun }
+
+// MayHaveArrived reports whether the server may have taken an attempt that has failed.
+func (r *Record) MayHaveArrived() bool { return r.mayHaveArrived }
 
 // LacksOnlyTrust reports whether the call would be known not to have run, were the gateways trusted.
 func (r *Record) LacksOnlyTrust() bool { return r.mayHaveRun && !r.unrefused }
@@ -50,6 +55,7 @@ func (r *Record) LastFault() *fault.Failure { return r.lastFault }
 func (r *Record) Add(f *fault.Failure) *fault.Failure {
 	if !f.NotRun() {
 		r.mayHaveRun = true
+		r.mayHaveArrived = r.mayHaveArrived || f.Status()/100 != 4
 		r.unrefused = r.unrefused || !f.LacksOnlyTrust()
 	}
 	return f
@@ -95,8 +101,12 @@ func (r *Record) EmitRepair(what string) {
 	r.reporter.Event(r.req, Event{Kind: EventRepair, Status: r.status, Repair: what})
 }
 
-// GiveUp tells the caller and the observers that the call has failed for good.
+// GiveUp tells the caller and the observers that the call has failed for good, unless it has done so.
 func (r *Record) GiveUp(f *fault.Failure) {
+	if r.gaveUp {
+		return
+	}
+	r.gaveUp = true
 	r.Conclude(f)
 	// An actionable status is part of the protocol, and an abort is the client's own doing.
 	if f.Cause() != fault.CauseAborted && f.Cause() != fault.CauseActionable && !f.IsSuperfluous() {

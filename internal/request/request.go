@@ -241,7 +241,8 @@ func (r *Request) Repeatable(safeTool func(name string) bool) bool {
 		return false
 	}
 	for i, m := range r.Messages {
-		safe := mcp.IsRead(m.Method) || m.Method == mcp.CallTool && safeTool(r.Param(i, "name").Str)
+		// A server takes the answer to one of its questions once, so a second copy does no harm.
+		safe := !m.HasMethod || mcp.IsRead(m.Method) || m.Method == mcp.CallTool && safeTool(r.Param(i, "name").Str)
 		if !safe || jsonrpc.IsAmbiguous(m.In(body)) || continuesOperation(m.In(body)) {
 			return false
 		}

@@ -47,6 +47,7 @@ type Resumer struct {
 
 	retry     time.Duration // retry is the stream's latest retry field.
 	canResume bool          // The server has sent a priming event, a retry field, or headers for a resume.
+	accepted  bool          // It has done the last for this Resumer.
 
 	// silentSince is the first cut, or the request's own last message after that.
 	silentSince time.Time
@@ -105,7 +106,10 @@ func (r *Resumer) NotePosition(ev *sse.Event) {
 }
 
 // NoteHeaders notes that the server has accepted a resume.
-func (r *Resumer) NoteHeaders() { r.canResume = true }
+func (r *Resumer) NoteHeaders() { r.canResume, r.accepted = true, true }
+
+// WasAccepted reports whether the server has accepted a resume. It may be called on a nil Resumer.
+func (r *Resumer) WasAccepted() bool { return r != nil && r.accepted }
 
 // Silence returns what another resumer needs to go on with the same resume timeout.
 func (r *Resumer) Silence() session.Silence {
@@ -213,8 +217,8 @@ func (r *Resumer) wait(ctx context.Context, f *fault.Failure) error {
 	switch {
 	case errors.Is(f.Flaw(), fault.ErrSilent):
 		r.restarts++
-	case r.current.moved && !r.current.spoke && r.retry == 0 && !f.IsIdleCut(time.Since(r.current.began)):
-		wait = max(wait, pollWait)
+	case r.current.moved && r.retry == 0:
+		wait = max(wait, pollWait-time.Since(r.current.began))
 	}
 	r.record.Emit(report.EventReconnect, f, wait)
 	return retry.Sleep(ctx, min(wait, r.timeLeft()))

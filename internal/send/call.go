@@ -38,6 +38,7 @@ type Call struct {
 
 	role         health.Role
 	streaming    bool          // The client is reading the reply as SSE.
+	body         *streamBody   // body is what it reads, unless the call has a Stream.
 	sent         *http.Request // sent is as the base last sent it, with any token that it added.
 	replicaTries int           // replicaTries counts the resends of the current search for the session's replica.
 
@@ -99,9 +100,13 @@ func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) {
 	return c.loop(ctx, nil, retrying)
 }
 
-// SendOnce is Send for a caller that decides on any further attempt itself.
-func (c *Call) SendOnce(ctx context.Context) (*Exchange, *fault.Failure) {
-	c.replicaTries = 0
+// SendOnce is Send for a caller that decides on any further attempt itself. With seeks, it
+// still looks for the replica that has the session.
+func (c *Call) SendOnce(ctx context.Context, seeks bool) (*Exchange, *fault.Failure) {
+	c.replicaTries = health.ReplicaTries
+	if seeks {
+		c.replicaTries = 0
+	}
 	return c.loop(ctx, nil, once)
 }
 
@@ -175,6 +180,7 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 		MayCheckSession: c.role == health.ForClient && c.Request.Kind == request.Message,
 		SeeksReplica:    seeks && c.replicaTries < health.ReplicaTries,
 		Resumable:       c.isResumable(),
+		MayHandBack:     c.Request.Kind == request.Message || c.resumer.WasAccepted(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
 		MayResendNow:    immediate < maxImmediate && (until.IsZero() || !time.Now().After(until)),
 		MayHaveRun:      c.Record.MayHaveRun(),

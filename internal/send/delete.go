@@ -22,7 +22,7 @@ func sendDelete(c *Call) *Exchange {
 	}
 	ctx, cancel := context.WithTimeout(c.Request.HTTP.Context(), bestEffortTimeout)
 	defer cancel()
-	x, f := c.SendOnce(ctx)
+	x, f := c.SendOnce(ctx, true)
 	// A server need not allow DELETE, and a lost session is as good as deleted.
 	if f != nil && f.Status() != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
 		c.Record.Emit(report.EventFailure, f, 0)

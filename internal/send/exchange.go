@@ -120,10 +120,6 @@ func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 		}
 	}
 	guard.Apply(req, &x.trace)
-	// A wrapping base may have no other way to give up the connection that got a 421.
-	if last := c.Record.LastFault(); last != nil && last.Status() == http.StatusMisdirectedRequest && c.baseKind() != connection.Direct {
-		req.Close = true
-	}
 	return req, nil
 }
 
@@ -364,7 +360,8 @@ func (x *Exchange) Discard() {
 func (x *Exchange) Body() io.ReadCloser {
 	if x.Framed {
 		b := &streamBody{call: x.call, unread: x.Ready}
-		b.call.StartStreaming()
+		x.call.body = b
+		x.call.StartStreaming()
 		b.current.Store(x)
 		return b
 	}
@@ -411,8 +408,8 @@ func (x *Exchange) idleRule() connection.IdleRule {
 	return connection.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
 }
 
-// retireConnection keeps later requests off the exchange's connection, which may
-// have gone silent. Calls in progress on it are not harmed.
+// retireConnection keeps the endpoint's later requests off the exchange's connection, which may
+// have gone silent, and off those that are idle now. Calls in progress are not harmed.
 func (x *Exchange) retireConnection() {
 	c := x.call
 	if !c.Endpoint.Idle.Retire(x.began) {
@@ -421,6 +418,4 @@ func (x *Exchange) retireConnection() {
 	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.UsedHTTP2() {
 		connection.CloseAfterUse(x.ctx, c.Base, c.Request.HTTP)
 	}
-	// Whatever has silenced one connection may have silenced the idle ones.
-	(&http.Client{Transport: c.Base}).CloseIdleConnections()
 }

@@ -29,7 +29,12 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 		c.Binding.ForgetHints()
 	}
 
-	msg := c.Binding.InboundMessage(m, data)
+	var asker session.Asker
+	if c.body != nil {
+		asker = c.body
+		c.body.noteMessage(m)
+	}
+	msg := c.Binding.InboundMessage(m, data, asker)
 	switch {
 	case c.Stream != nil:
 		return c.Stream.Message(h.EventID(), m.Method, msg)
@@ -94,6 +99,11 @@ func (h *hooks) Position(ev *sse.Event) (changed bool) {
 		h.Limit(0, nil) // The stream is not silent.
 	}
 	return ev.HasID && c.Binding.InboundEvent(ev)
+}
+
+func (h *hooks) WillResume() bool {
+	c := h.call
+	return c.isResumable() || c.Request.Kind == request.GETStream && c.Binding.Cursor().ID != ""
 }
 
 func (h *hooks) Repaired(what string) { h.call.Record.EmitRepair(what) }

@@ -113,7 +113,7 @@ func (b *Binding) Pick(ctx context.Context) error {
 	if b.req.IsResponse() {
 		// A session that is not, or not yet, the current one may wait for this answer.
 		n, _ := untagRequestID(b.req.Messages[0].ID)
-		asker := b.Session.ledger.asker(n)
+		asker := b.Session.ledger.askingGeneration(n)
 		if staged != nil && staged.N == n {
 			asker = staged
 		}
@@ -175,6 +175,9 @@ func (b *Binding) AdoptAbandoned() (silence Silence, found bool) {
 	}
 	return silence, len(left) > 0
 }
+
+// Asker returns the call whose question the request answers, or nil if that came on no call's stream.
+func (b *Binding) Asker() Asker { return b.ledger().askerOf(b.req.Messages[0].ID) }
 
 // LearnHints reads which tools one page of a tools/list result calls safe to repeat.
 func (b *Binding) LearnHints(result []byte, firstPage bool) { b.ledger().learnHints(result, firstPage) }

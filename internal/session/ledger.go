@@ -6,12 +6,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/tidwall/gjson"
 )
 
 const (
 	maxAbandoned = 256
+	maxQuestions = 256
 	maxHints     = 4096
 )
 
@@ -26,7 +29,7 @@ type ledger struct {
 	abandoned []sentRequest
 
 	// asking has the calls in progress on whose streams the server has put a question.
-	asking map[*Binding]*Generation
+	asking map[*Binding]*asking
 
 	hints map[string]struct{} // hints has the tools that the server calls safe to repeat.
 }
@@ -39,6 +42,19 @@ type sentRequest struct {
 	cursor     Cursor // cursor is where the client left the reply.
 	silence    Silence
 	cancelled  bool
+}
+
+// An asking is what one call's stream has asked of the client.
+type asking struct {
+	generation *Generation
+	asker      Asker
+	ids        []string // ids are those of the latest questions, as the client knows them.
+}
+
+// An Asker is a call on whose stream the server has put a question. It is safe for concurrent use.
+type Asker interface {
+	// FailWhenSilent fails the call with f, once the server has sent nothing for it for d.
+	FailWhenSilent(d time.Duration, f *fault.Failure)
 }
 
 // A Silence is how long a reply that is being resumed has been without a message.
@@ -107,23 +123,41 @@ func (l *ledger) isCancelled(id string) bool {
 	return l.open[id].cancelled
 }
 
-// noteQuestion records that g awaits the client's answer before it ends b's call.
-func (l *ledger) noteQuestion(b *Binding, g *Generation) {
+// noteQuestion records that the server awaits the client's answer under id before it ends b's call.
+func (l *ledger) noteQuestion(b *Binding, id string, asker Asker) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.asking == nil {
-		l.asking = map[*Binding]*Generation{}
+		l.asking = map[*Binding]*asking{}
 	}
-	l.asking[b] = g
+	a := l.asking[b]
+	if a == nil || a.generation != b.generation {
+		a = &asking{generation: b.generation}
+		l.asking[b] = a
+	}
+	a.asker = asker
+	a.ids = append(a.ids[max(0, len(a.ids)+1-maxQuestions):], id)
 }
 
-// asker returns generation n if a call in progress has had a question from it.
-func (l *ledger) asker(n int) *Generation {
+// askerOf returns the call in progress whose question has that id, or nil.
+func (l *ledger) askerOf(id string) Asker {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, g := range l.asking {
-		if g.N == n {
-			return g
+	for _, a := range l.asking {
+		if slices.ContainsFunc(a.ids, func(asked string) bool { return jsonrpc.SameID(asked, id) }) {
+			return a.asker
+		}
+	}
+	return nil
+}
+
+// askingGeneration returns generation n if a call in progress has had a question from it.
+func (l *ledger) askingGeneration(n int) *Generation {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, a := range l.asking {
+		if a.generation != nil && a.generation.N == n {
+			return a.generation
 		}
 	}
 	return nil

@@ -137,6 +137,12 @@ func (s *Session) Listen() (*Generation, context.Context) {
 	return s.current, s.Listening.watch()
 }
 
+// Uses reports whether g is the current generation of an open session, or about to be.
+func (s *Session) Uses(g *Generation) bool {
+	current, staged, _ := s.state()
+	return (g == current || g == staged) && !s.IsClosed()
+}
+
 // state returns the current generation, and the recovery that is replacing it, if any.
 func (s *Session) state() (current, staged *Generation, r *Recovery) {
 	s.mu.Lock()

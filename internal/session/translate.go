@@ -118,20 +118,24 @@ func (b *Binding) outboundMessage(i int, body []byte) []byte {
 	return m.In(body)
 }
 
-// InboundMessage returns a server's request or notification as the client must see it.
-func (b *Binding) InboundMessage(m *jsonrpc.Message, data []byte) []byte {
-	if m.ID != "" && b.Session != nil && !b.own && b.req.Pending.Open() > 0 {
+// InboundMessage returns a server's request or notification as the client must see it. The
+// asker stands for the request's call, and is nil if that cannot be failed from outside.
+func (b *Binding) InboundMessage(m *jsonrpc.Message, data []byte, asker Asker) []byte {
+	id := m.ID
+	if id != "" && b.GenerationNumber() > 0 {
+		id = tagRequestID(b.GenerationNumber(), id)
+	}
+	if id != "" && !b.own && b.req.Pending.Open() > 0 && b.req.Kind != request.Handshake {
 		b.EnterLedger()
-		b.ledger().noteQuestion(b, b.generation)
+		b.ledger().noteQuestion(b, id, asker)
 	}
 	msg := m.In(data)
 	switch {
-	case b.GenerationNumber() == 0:
-	case m.ID != "":
-		return m.WithID(data, tagRequestID(b.GenerationNumber(), m.ID))
-	case m.Method == mcp.Cancelled:
-		id := gjson.GetBytes(msg, "params.requestId")
-		return jsonrpc.Replace(msg, id, tagRequestID(b.GenerationNumber(), id.Raw))
+	case id != m.ID:
+		return m.WithID(data, id)
+	case m.Method == mcp.Cancelled && b.GenerationNumber() > 0:
+		cancelled := gjson.GetBytes(msg, "params.requestId")
+		return jsonrpc.Replace(msg, cancelled, tagRequestID(b.GenerationNumber(), cancelled.Raw))
 	}
 	return msg
 }

@@ -111,7 +111,7 @@ func (l *listener) prepare() (context.Context, error) {
 func (l *listener) moveTo(g *session.Generation) {
 	binding := &l.call.Binding
 	if l.generation != nil && l.generation != g {
-		l.memory = session.StreamMemory{Worked: l.memory.Worked}
+		l.memory = session.StreamMemory{Worked: l.memory.Worked, Failures: l.memory.Failures}
 		l.remember()
 	}
 	l.generation = g

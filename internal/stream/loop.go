@@ -62,6 +62,7 @@ type connection struct {
 	spoke      bool // spoke is true if it brought news for the client.
 	positioned bool // positioned is true if it brought an event id or a retry field.
 	moved      bool // moved is true if it moved the cursor.
+	cancelled  bool // cancelled is true if the server has cancelled the subscription.
 }
 
 func newLoop(c *send.Call, d Delivery) loop {
@@ -123,7 +124,8 @@ func (l *loop) run(src source) {
 // client has had all that it will get instead.
 func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, complete bool) {
 	l.conn = connection{began: time.Now()}
-	x, f := l.call.SendOnce(ctx)
+	// Only the first of several failures in a row is worth a search for the right replica.
+	x, f := l.call.SendOnce(ctx, l.memory.Failures <= 1)
 	if f != nil {
 		return f, false
 	}
@@ -169,7 +171,7 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
 	for {
 		src.write(x.Ready)
-		if l.call.Request.Pending.PartlyAnswered() {
+		if l.call.Request.Pending.PartlyAnswered() || l.conn.cancelled {
 			x.Drain()
 			return fault.BrokenReply(fault.Reply{Reason: "the server ended it", Status: x.Response.StatusCode, Cut: true})
 		}

@@ -13,6 +13,9 @@ const (
 	minRetry = 250 * time.Millisecond
 	maxRetry = 5 * time.Minute
 
+	// minInterval parts the connections of a stream that has no retry field.
+	minInterval = time.Second
+
 	maxRetryAfter = 15 * time.Minute
 
 	// Connections that are of no use come some 7 times in the first 20 s, and then
@@ -28,7 +31,10 @@ const (
 // nextWait returns the wait after a connection that has ended in f, and counts it in m.
 func nextWait(m *session.StreamMemory, conn connection, f *fault.Failure) time.Duration {
 	retry := min(m.Retry, maxRetry)
-	if conn.spoke || conn.moved && retry > 0 {
+	if retry == 0 {
+		retry = minInterval - time.Since(conn.began)
+	}
+	if conn.spoke || conn.moved && m.Retry > 0 {
 		m.Failures = 0
 		return max(retry, minRetry)
 	}

@@ -30,7 +30,7 @@ type subscription struct {
 	connections int    // connections counts those that have ended since the last acknowledgement.
 	owed        []byte // These events stand for what a gap may have lost.
 
-	answered bool // The client has had its response.
+	answered bool // The client has had its response, or the server's cancellation.
 	refused  bool // That was an error.
 }
 
@@ -56,12 +56,30 @@ func (s *subscription) write(events []byte) {
 // Message implements [send.Stream]. It makes the notifications of a subscription
 // that was issued again those of the client's own.
 func (s *subscription) Message(_, method string, msg []byte) []byte {
-	if method != mcp.Acknowledged {
+	switch {
+	case method == mcp.Acknowledged:
+		first := s.acknowledge(msg)
+		if !first {
+			return nil
+		}
+	case method == mcp.Cancelled && s.call.Request.Pending.Has(gjson.GetBytes(msg, "params.requestId").Raw):
+		// A client that hears of this ends its subscription, so it hears only if none is to follow.
+		s.conn.cancelled = true
+		if s.wantsNews() {
+			return nil
+		}
+		s.answered = true
+	default:
 		s.conn.spoke = true
-	} else if !s.acknowledge(msg) {
-		return nil
 	}
 	return s.withClientID(s.withClientID(msg, "params."+subscriptionIDPath), "params.requestId")
+}
+
+// wantsNews reports whether the server has agreed to send anything.
+func (s *subscription) wantsNews() bool {
+	return slices.ContainsFunc(gjson.Get(s.filter, "@values").Array(), func(member gjson.Result) bool {
+		return member.Bool() || member.IsArray() && len(member.Array()) > 0 || member.IsObject()
+	})
 }
 
 // acknowledge notes an acknowledgement, and reports whether it is the first.
@@ -99,10 +117,7 @@ func (s *subscription) gapNotifications() (msgs [][]byte) {
 // Response implements [send.Stream]. A server ends a subscription with a result
 // when it shuts down, and the client must not take that as the end.
 func (s *subscription) Response(value []byte, isError bool) []byte {
-	asksForNews := func(member gjson.Result) bool {
-		return member.Bool() || member.IsArray() && len(member.Array()) > 0 || member.IsObject()
-	}
-	if !isError && slices.ContainsFunc(gjson.Get(s.filter, "@values").Array(), asksForNews) {
+	if !isError && s.wantsNews() {
 		return nil
 	}
 	s.answered, s.refused = true, isError
