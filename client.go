@@ -20,20 +20,25 @@ func NewClient(base http.RoundTripper, opts ...Option) *http.Client {
 	if base == nil {
 		base = NewBaseTransport()
 	}
-	ownsBase := Option{set: func(p *policy) { p.OwnsBase = true }}
-	return &http.Client{Transport: NewTransport(base, append(slices.Clip(opts), ownsBase)...), CheckRedirect: netguard.SameOrigin}
+	ownsBase := Option{set: func(p *policy) { p.OwnsBase, p.ClientChecksRedirects = true, false }}
+	return &http.Client{Transport: NewTransport(base, append(slices.Clip(opts), ownsBase)...), CheckRedirect: hidingURL(netguard.SameOrigin)}
 }
 
 // WrapClient returns a copy of c, with its timeout, cookie jar and redirect
 // policy, that sends through a new [Transport] around c's own.
 //
-// If c is nil, the client has the redirect policy of [NewClient], and sends through
-// [http.DefaultTransport].
+// Unless c has a CheckRedirect, an MCP request follows only the redirects that [NewClient]
+// would. If c is nil, so does any request, and the client sends through [http.DefaultTransport].
 func WrapClient(c *http.Client, opts ...Option) *http.Client {
 	wrapped := http.Client{CheckRedirect: netguard.SameOrigin}
 	if c != nil {
 		wrapped = *c
 	}
-	wrapped.Transport = NewTransport(wrapped.Transport, opts...)
+	hasOwnPolicy := c != nil && c.CheckRedirect != nil
+	checksRedirects := Option{set: func(p *policy) { p.ClientChecksRedirects = hasOwnPolicy }}
+	wrapped.Transport = NewTransport(wrapped.Transport, append(slices.Clip(opts), checksRedirects)...)
+	if wrapped.CheckRedirect != nil {
+		wrapped.CheckRedirect = hidingURL(wrapped.CheckRedirect)
+	}
 	return &wrapped
 }

@@ -29,9 +29,9 @@ func (d delivery) serve() (*http.Response, error) {
 		if rest != nil {
 			return d.NewStream(rest), nil
 		}
-		return stream.Listen(c, d)
+		return d.opened(stream.Listen(c, d))
 	case request.Subscription:
-		return stream.Subscribe(c, d)
+		return d.opened(stream.Subscribe(c, d))
 	case request.Delete:
 		return d.endSession(), nil
 	}
@@ -50,6 +50,10 @@ func (d delivery) deliver(x *send.Exchange, f *fault.Failure) (*http.Response, e
 	}
 	resp := d.Adopt(x)
 	resp.Body = x.Body()
+	if mcp.IsRedirect(resp) {
+		_ = resp.Body.Close()
+		mcp.WithoutBody(resp) // It may quote the URL.
+	}
 	return resp, nil
 }
 
@@ -74,6 +78,9 @@ func (d delivery) Adopt(x *send.Exchange) *http.Response {
 		resp, own.Header = &own, own.Header.Clone()
 	}
 	resp.Request = d.origin
+	if mcp.IsRedirect(resp) {
+		resp.Request = markRedirected(d.origin)
+	}
 	d.call.Binding.ShowClient(resp.Header)
 	if d.call.Request.Kind == request.OAuth || !x.Whole && !x.Framed {
 		return resp
@@ -101,12 +108,13 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 	r := d.call.Request
 	f = d.call.Record.Describe(f)
 	switch {
-	case f.Cause() == fault.CauseAborted:
-		return nil, f.Err()
 	case d.keepsStatus(f):
 		return d.passStatus(f), nil
-	case r.Kind.Negotiates():
-		return d.asHTTPError(f)
+	case f.Cause() == fault.CauseAborted, r.Kind.Negotiates():
+		if mayHoldSecret(r.HTTP.URL) {
+			return d.inPlaceOfError(f), nil
+		}
+		return nil, asError(f)
 	case len(r.Pending.All) == 0:
 		return d.newReply(http.StatusAccepted, nil), nil
 	}
@@ -159,27 +167,6 @@ func (d delivery) passStatus(f *fault.Failure) *http.Response {
 	h.Del("Set-Cookie") // The call has kept them.
 	d.call.Binding.ShowClient(h)
 	return mcp.NewResponse(d.origin, f.Status(), h, body)
-}
-
-// asHTTPError fails a handshake or an OAuth request. http.Client puts the URL
-// around every error, so a URL that may hold secrets gets a response instead.
-func (d delivery) asHTTPError(f *fault.Failure) (*http.Response, error) {
-	r := d.call.Request
-	if u := r.HTTP.URL; f.Status() == 0 || u.RawQuery == "" && u.User == nil {
-		return nil, asError(f)
-	}
-	status, body := f.Status(), oauthFailureBody(f)
-	if r.Kind == request.Handshake {
-		body = d.errorResponses(f)
-	} else if f.Cause() == fault.CauseReply {
-		status = http.StatusBadGateway
-	}
-	// It has no cookies: they could make the initialize after a probe look like another user's.
-	h := http.Header{"Content-Type": {mcp.JSON}}
-	if f.RetryAfter() > 0 {
-		h.Set("Retry-After", strconv.FormatInt(f.RetryAfterSeconds(), 10))
-	}
-	return mcp.NewResponse(d.origin, status, h, body), nil
 }
 
 // newReply returns a response of the transport's own, with a JSON body or none.

@@ -6,7 +6,8 @@
 //
 // It promises that:
 //
-//  1. One fault costs at most one request. The session outlives it.
+//  1. One fault costs at most one request, and one more if state was lost with
+//     it. The session outlives it.
 //  2. A failed request ends in an error that says what happened. The transport
 //     adds no hang.
 //  3. A side effect happens at most once, unless you say that a tool is safe to
@@ -14,6 +15,8 @@
 //  4. Errors hold no error page, token, session id, URL query or userinfo.
 //  5. It is never worse than no wrapper. Healthy traffic arrives byte for byte,
 //     and traffic that is neither MCP nor OAuth is not touched.
+//  6. No tool runs in a session that has lost what earlier tools put there, until
+//     a caller has been told. See [ErrStateLost].
 //
 // # What the client sees
 //
@@ -29,8 +32,9 @@
 //   - The listening stream stays open while connections come and go beneath it,
 //     and stays idle if the server refuses it.
 //
-// Replies in the wrong shape are repaired, cut streams are resumed, and a session
-// that the server has lost is opened again under the id that the client knows.
+// A tool call that would go into an outage waits unsent, while a harmless request
+// goes first. Replies in the wrong shape are repaired, cut streams are resumed, and
+// a session that the server has lost is opened again under the id that the client knows.
 //
 // The rest of the RoundTripper contract holds: a [Transport] is safe for
 // concurrent use, does not modify a request, and always closes its body.

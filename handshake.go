@@ -69,7 +69,7 @@ func (h handshake) probe() (*http.Response, error) {
 		cause = earlier
 	}
 	switch {
-	case cause.IsChallenge(): // A login may change the answer.
+	case cause.IsChallenge(), cause.IsRefusedRedirect(): // A login may change the first, and initialize gets the second too.
 	case cause.Cause() == fault.CauseActionable && !cause.IsBotChallenge():
 		h.probes.Forget(h.prober())
 	case h.policy.allowsFallback, mayBeLegacyServer(cause):

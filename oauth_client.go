@@ -30,5 +30,5 @@ func NewOAuthClient(base *http.Transport, opts ...Option) *http.Client {
 	}
 	allOAuth := Option{set: func(p *policy) { p.allOAuth, p.OwnsBase = true, true }}
 	t := NewTransport(netguard.NewMetadataGuard(base, oauthTimeout), append(slices.Clip(opts), allOAuth)...)
-	return &http.Client{Transport: t, Timeout: oauthTimeout, CheckRedirect: netguard.OAuthRedirect}
+	return &http.Client{Transport: t, Timeout: oauthTimeout, CheckRedirect: hidingURL(netguard.OAuthRedirect)}
 }

@@ -36,6 +36,8 @@ type memory struct {
 // A nil base means [http.DefaultTransport]. The result may itself be installed as
 // that, and then sends through the one that it has replaced.
 //
+// An MCP request follows only the redirects that [NewClient] would, whatever the client above.
+//
 // If base is a Transport, the result has its options, followed by opts. A Transport
 // that lies further beneath another leaves that one's requests alone.
 //
@@ -73,6 +75,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	r.Kind = classify(r, known.Protocol(), policy.allOAuth)
 	if err := r.Body.Err(); err != nil {
 		r.Body.Close()
+		if mayHoldSecret(req.URL) && (r.Kind != request.Other || mcp.IsMarked(req.Header)) {
+			return delivery{origin: req}.NewStream(failingBody{err}), nil
+		}
 		return nil, err
 	}
 	if r.Kind == request.Other {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -107,6 +108,14 @@ func OfAnswer(last *Failure) *Failure {
 	f := Refusal("the client's answer to its question did not reach the server: " + last.reason)
 	f.status, f.header, f.err = last.status, last.header, last.err
 	return f
+}
+
+// AsRefusedRedirect returns a copy of f, which is a redirect, that a redirect policy has refused with err.
+func (f *Failure) AsRefusedRedirect(err error) *Failure {
+	refused := f.With(Final)
+	refused.cause, refused.err, refused.rpc = CauseLocal, err, nil
+	refused.reason += ", and the transport " + strings.TrimPrefix(err.Error(), "resilientmcp: ")
+	return refused
 }
 
 // OfResume returns the broken reply that is left when resuming it has ended in last.

@@ -233,3 +233,6 @@ func (f *Failure) IsTrouble() bool {
 	}
 	return f.cause == CauseReply && (f.cut || f.err != nil) || f.IsOutage()
 }
+
+// IsRefusedRedirect reports whether the answer is a redirect that must not be followed.
+func (f *Failure) IsRefusedRedirect() bool { return f.cause == CauseLocal && f.status/100 == 3 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -18,6 +19,7 @@ var (
 	errRedirectLoop      = errors.New("resilientmcp: stopped after 10 redirects")
 	errRedirectOrigin    = errors.New("resilientmcp: refused a redirect to another origin")
 	errRedirectMethod    = errors.New("resilientmcp: refused a redirect that changes the request's method")
+	errRedirectLocation  = errors.New("resilientmcp: refused a redirect whose Location is no URL")
 	errRedirectDowngrade = errors.New("resilientmcp: refused a redirect from https to http")
 )
 
@@ -29,10 +31,32 @@ func SameOrigin(req *http.Request, via []*http.Request) error {
 		return errRedirectLoop
 	case !isSameOrigin(via[len(via)-1].URL, req.URL):
 		return fmt.Errorf("%w, %s://%s", errRedirectOrigin, req.URL.Scheme, req.URL.Host)
-	case req.Method != via[0].Method:
+	case req.Method != cmp.Or(via[0].Method, http.MethodGet):
 		return errRedirectMethod
 	}
 	return nil
+}
+
+// Judge returns the error with which [SameOrigin] would refuse the redirect that req has got. With
+// anyOrigin it refuses only what no client can follow.
+func Judge(req *http.Request, resp *http.Response, anyOrigin bool) error {
+	to, err := req.URL.Parse(resp.Header.Get("Location"))
+	if err != nil {
+		return errRedirectLocation
+	}
+	via := []*http.Request{req}
+	for via[0].Response != nil && via[0].Response.Request != nil && len(via) < maxRedirects {
+		via = slices.Insert(via, 0, via[0].Response.Request)
+	}
+	next := &http.Request{Method: cmp.Or(req.Method, http.MethodGet), URL: to}
+	if resp.StatusCode < http.StatusTemporaryRedirect {
+		next.Method = http.MethodGet
+	}
+	err = SameOrigin(next, via)
+	if anyOrigin && !errors.Is(err, errRedirectLoop) {
+		return nil
+	}
+	return err
 }
 
 // OAuthRedirect is like [SameOrigin], but lets a GET go on to a public origin.

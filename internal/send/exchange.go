@@ -15,6 +15,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -78,13 +79,25 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 		return x.readHead()
 	case !mcp.IsRedirect(resp) || c.role != health.ForClient || c.streaming:
 		return x.Judge()
-	case c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown:
+	}
+	return x.passRedirect()
+}
+
+// passRedirect leaves a redirect to the client, unless it would take the request's secrets elsewhere.
+func (x *Exchange) passRedirect() *fault.Failure {
+	c, status := x.call, x.Response.StatusCode
+	anyOrigin := c.Policy.ClientChecksRedirects || c.Request.Kind == request.OAuth
+	err := netguard.Judge(c.Request.HTTP, x.Response, anyOrigin)
+	if err != nil {
+		return x.Judge().AsRefusedRedirect(err)
+	}
+	if c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown {
 		c.Endpoint.SetProtocol(endpoint.Redirects)
 	}
-	c.Record.Redirected(resp.StatusCode)
-	if fault.RedirectsUnrun(resp.StatusCode) {
+	if fault.RedirectsUnrun(status) {
 		gate{c}.noteNotRun()
 	}
+	c.Record.Redirected(status)
 	return nil
 }
 

@@ -63,6 +63,9 @@ type Policy struct {
 	// OwnsBase lets GetBody be withheld from any base, and not only from net/http's.
 	OwnsBase bool
 
+	// ClientChecksRedirects is true if the user's own CheckRedirect decides where a request may go.
+	ClientChecksRedirects bool
+
 	POSTOnly   bool
 	NoRecovery bool
 	State      session.StatePolicy

@@ -35,6 +35,8 @@ func react(f *fault.Failure, s situation) reaction {
 	badRequest := f.Status() == http.StatusBadRequest && f.Suspicion() != fault.KnownRefusal
 	refusal := f.RefusesStream() || errors.Is(f.Flaw(), reply.ErrNotSSE)
 	switch {
+	case f.IsRefusedRedirect():
+		return neutralize
 	case f.IsChallenge() && !f.ReadsAsLoss(), f.Status()/100 == 3 && !s.worked:
 		return handBack
 	case f.Status() == http.StatusMethodNotAllowed:
