@@ -110,7 +110,7 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 	switch {
 	case d.keepsStatus(f):
 		return d.passStatus(f), nil
-	case f.Cause() == fault.CauseAborted, r.Kind.Negotiates():
+	case f.Cause() == fault.CauseAborted, f.IsRefusedRedirect(), r.Kind.Negotiates():
 		if mayHoldSecret(r.HTTP.URL) {
 			return d.inPlaceOfError(f), nil
 		}

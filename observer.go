@@ -66,7 +66,7 @@ func WithObserver(observe func(context.Context, Event)) Option {
 // error. Keys whose value is zero are left out, as server is without [WithName].
 // A nil logger, the default, logs nothing.
 //
-// Resends, holds, repairs and reconnects are information. What healthy servers cause, a
+// Resends, repairs and reconnects are information. What healthy servers cause, a hold, a
 // neutralized stream or one that they end, is for debugging. All else is a warning.
 func WithLogger(logger *slog.Logger) Option {
 	if logger == nil {
@@ -81,9 +81,9 @@ func WithLogger(logger *slog.Logger) Option {
 
 func (e Event) level() slog.Level {
 	switch {
-	case e.Kind == EventNeutralize, e.Kind == EventReconnect && e.Err == nil:
+	case e.Kind == EventNeutralize, e.Kind == EventHold, e.Kind == EventReconnect && e.Err == nil:
 		return slog.LevelDebug
-	case e.Kind == EventResend, e.Kind == EventHold, e.Kind == EventRepair, e.Kind == EventReconnect:
+	case e.Kind == EventResend, e.Kind == EventRepair, e.Kind == EventReconnect:
 		return slog.LevelInfo
 	}
 	return slog.LevelWarn

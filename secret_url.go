@@ -23,6 +23,9 @@ func mayHoldSecret(u *url.URL) bool { return u.RawQuery != "" || u.User != nil }
 func (d delivery) inPlaceOfError(f *fault.Failure) *http.Response {
 	r, status := d.call.Request, f.Status()
 	awaitsResponse := r.Pending.Open() > 0 && (r.Kind != request.Handshake || mcp.Accepts(r.HTTP.Header, mcp.SSE))
+	if f.IsRefusedRedirect() {
+		status = 0
+	}
 	if f.Cause() == fault.CauseAborted {
 		ended := reply.ContextError(r.HTTP.Context())
 		if ended != nil && (awaitsResponse || r.Kind == request.GETStream) {

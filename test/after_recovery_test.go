@@ -65,7 +65,7 @@ func TestAReplyThatTheClientResumesAfterARecoveryGoesToTheNewSession(t *testing.
 		assert.Equal(t, []string{"{}"}, rest.got("result"))
 		assert.Equal(t, r.server.Sessions()[0].ID, r.last("GET").Session())
 		assert.Equal(t, "e1", r.last("GET").Header.Get("Last-Event-ID"))
-	})
+	}, resilientmcp.WithStatelessTools())
 }
 
 func TestAServerMayAskForRootsAsSoonAsItIsInitialized(t *testing.T) {
@@ -81,7 +81,6 @@ func TestAServerMayAskForRootsAsSoonAsItIsInitialized(t *testing.T) {
 				close(answered)
 				pass(w, req)
 			})
-			r.Next("tools/call", pass) // meets the loss
 			r.Next(heldUp, func(w http.ResponseWriter, req *mcptest.Request) {
 				r.server.Push(event(request("0", "roots/list", "{}")))
 				select {
@@ -116,15 +115,15 @@ func TestEveryWriteThatBeganBeforeTheLossWasReportedFails(t *testing.T) {
 			elapse(100 * time.Millisecond)
 		}
 		c.read().succeeded()
-		c.tool("safe", "other").succeeded()
+		assert.True(t, c.tool("safe", "other").failed().Get("data.stateLost").Bool())
 
 		for i, call := range calls {
-			assert.Equal(t, "false", call().failed().Get("data.mayHaveRun").Raw)
+			assert.Equal(t, i == 0, call().failed().Get("data.mayHaveRun").Bool(), "only the first was sent")
 			require.ErrorIs(t, outcomes[i]().Err, resilientmcp.ErrStateLost)
 		}
 		assert.Zero(t, r.takeRuns("k"))
 		failures := r.observed(resilientmcp.EventFailure)
-		assert.Len(t, failures, 5)
+		assert.Len(t, failures, 6)
 		for _, e := range failures {
 			require.ErrorIs(t, e.Err, resilientmcp.ErrStateLost)
 		}
@@ -172,7 +171,7 @@ func TestASettingThatTheNewSessionRefusesIsReported(t *testing.T) {
 		c.writeRunsOnce().succeeded()
 		require.Len(t, r.observed(resilientmcp.EventFailure), 1)
 		assert.Equal(t, "logging/setLevel", r.observed(resilientmcp.EventFailure)[0].Method)
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestARecoveryThatOneTokenFailsIsTriedWithAnother(t *testing.T) {
@@ -185,7 +184,7 @@ func TestARecoveryThatOneTokenFailsIsTriedWithAnother(t *testing.T) {
 		assert.Equal(t, 401, c.with("Authorization", "Bearer old").write().status)
 		fresh().succeeded()
 		assert.Equal(t, "Bearer new", r.last("initialize").Header.Get("Authorization"))
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestASignedAnswerToAQuestionOfTheNewSessionIsNotChanged(t *testing.T) {
@@ -213,7 +212,7 @@ func TestAQuestionInTheReplyToARestoredSettingReachesTheClient(t *testing.T) {
 		r.Next("logging/setLevel", stream(event(request("0", "roots/list", "{}"))+event("$answer")))
 		c.writeRunsOnce().succeeded()
 		assert.Contains(t, s.got("method"), "roots/list")
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestARateLimitDoesNotLeaveANewSessionUninitialized(t *testing.T) {
@@ -224,5 +223,5 @@ func TestARateLimitDoesNotLeaveANewSessionUninitialized(t *testing.T) {
 		c.writeRunsOnce().succeeded()
 		require.Len(t, r.server.Sessions(), 1)
 		assert.True(t, r.server.Sessions()[0].Initialized)
-	})
+	}, resilientmcp.WithTrustedGateways())
 }

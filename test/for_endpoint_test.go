@@ -69,7 +69,16 @@ func TestForEndpointTakesAnyOption(t *testing.T) {
 		}},
 		"WithStatefulTools": {resilientmcp.WithStatefulTools(), func(c *client) bool {
 			c.forget()
-			return !c.write().ok()
+			return c.read().ok() && !c.write().ok()
+		}},
+		"WithStatelessTools": {resilientmcp.WithStatelessTools(), func(c *client) bool {
+			c.write()
+			c.forget()
+			return c.read().ok() && c.write().ok()
+		}},
+		"WithRepeatGuard": {resilientmcp.WithRepeatGuard(time.Minute), func(c *client) bool {
+			c.Next("tools/call", page(500))
+			return !c.write().ok() && !c.write().ok()
 		}},
 		"WithRetryWindow": {resilientmcp.WithRetryWindow(time.Minute), func(c *client) bool {
 			c.outageFor(30*time.Second, page(503))

@@ -336,7 +336,7 @@ func TestTransportsCanBeStacked(t *testing.T) {
 		got := c.read()
 		got.failed()
 		assert.Less(t, got.took, 10*time.Second, "their resends do not multiply")
-	})
+	}, resilientmcp.WithStatelessTools())
 }
 
 func TestATransportCanBeTheDefault(t *testing.T) {

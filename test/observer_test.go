@@ -23,7 +23,7 @@ func TestEventsDescribeTheCall(t *testing.T) {
 
 		for i, want := range []resilientmcp.Event{
 			{Kind: resilientmcp.EventResend, StatusCode: 429, Attempt: 1, Wait: got.took},
-			{Kind: resilientmcp.EventFailure, StatusCode: 502, Attempt: 2},
+			{Kind: resilientmcp.EventFailure, StatusCode: 502, Attempt: 2, MayHaveRun: true},
 		} {
 			var cause *resilientmcp.HTTPError
 			require.ErrorAs(t, r.events[i].Err, &cause)
@@ -54,8 +54,8 @@ func TestHealthyTrafficLogsNothingAboveDebug(t *testing.T) {
 		c.write()
 		elapse(time.Minute)
 		c.delete()
-		assert.Equal(t, 2, strings.Count(r.logged(), "level=DEBUG"))
-		assert.Equal(t, 2, strings.Count(r.logged(), "level="))
+		assert.Equal(t, 3, strings.Count(r.logged(), "level=DEBUG"))
+		assert.Equal(t, 3, strings.Count(r.logged(), "level="))
 	})
 }
 
@@ -65,14 +65,15 @@ func TestOutcomes(t *testing.T) {
 		want   resilientmcp.Outcome
 		failed bool
 	}{
-		"success":         {[]mcptest.Fault{page(429), pass}, resilientmcp.Outcome{StatusCode: 200, Attempts: 2, MayHaveRun: true}, false},
-		"server's error":  {[]mcptest.Fault{rpcError(200, "$id", -32602, "no")}, resilientmcp.Outcome{StatusCode: 200, Attempts: 1, MayHaveRun: true}, false},
-		"504":             {[]mcptest.Fault{page(504)}, resilientmcp.Outcome{StatusCode: 504, Attempts: 1, MayHaveRun: true}, true},
-		"429":             {[]mcptest.Fault{page(429).With("Retry-After", "90")}, resilientmcp.Outcome{StatusCode: 429, Attempts: 1, RetryAfter: 90 * time.Second}, true},
-		"401":             {[]mcptest.Fault{page(401)}, resilientmcp.Outcome{StatusCode: 401, Attempts: 1}, true},
-		"cut stream":      {[]mcptest.Fault{cutStream}, resilientmcp.Outcome{StatusCode: 200, Attempts: 1, MayHaveRun: true}, true},
-		"drop":            {[]mcptest.Fault{drop}, resilientmcp.Outcome{Attempts: 1, MayHaveRun: true}, true},
-		"caller gives up": {[]mcptest.Fault{hang}, resilientmcp.Outcome{Attempts: 1, MayHaveRun: true}, true},
+		"success":           {[]mcptest.Fault{page(429), pass}, resilientmcp.Outcome{StatusCode: 200, Attempts: 2, MayHaveRun: true}, false},
+		"server's error":    {[]mcptest.Fault{rpcError(200, "$id", -32602, "no")}, resilientmcp.Outcome{StatusCode: 200, Attempts: 1, MayHaveRun: true}, false},
+		"504":               {[]mcptest.Fault{page(504)}, resilientmcp.Outcome{StatusCode: 504, Attempts: 1, MayHaveRun: true}, true},
+		"429":               {[]mcptest.Fault{page(429).With("Retry-After", "90")}, resilientmcp.Outcome{StatusCode: 429, Attempts: 1, RetryAfter: 90 * time.Second}, true},
+		"401":               {[]mcptest.Fault{page(401).With("WWW-Authenticate", "Bearer")}, resilientmcp.Outcome{StatusCode: 401, Attempts: 1}, true},
+		"401, no challenge": {[]mcptest.Fault{page(401)}, resilientmcp.Outcome{StatusCode: 401, Attempts: 1, MayHaveRun: true}, true},
+		"cut stream":        {[]mcptest.Fault{cutStream}, resilientmcp.Outcome{StatusCode: 200, Attempts: 1, MayHaveRun: true}, true},
+		"drop":              {[]mcptest.Fault{drop}, resilientmcp.Outcome{Attempts: 1, MayHaveRun: true}, true},
+		"caller gives up":   {[]mcptest.Fault{hang}, resilientmcp.Outcome{Attempts: 1, MayHaveRun: true}, true},
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			ctx, outcome := resilientmcp.TrackOutcome(t.Context())

@@ -89,7 +89,18 @@ func (c *client) writeRunsOnce() reply {
 	return got
 }
 
-func TestAKnownRefusalIsProof(t *testing.T) {
+// writeMeetsTheLoss makes a write in a session that is lost. It is sent once, and its error names the loss.
+func (c *client) writeMeetsTheLoss() {
+	c.t.Helper()
+	before := c.count("tools/call")
+	data := c.write().failed().Get("data")
+	assert.True(c.t, data.Get("stateLost").Bool(), data.Raw)
+	assert.True(c.t, data.Get("mayHaveRun").Bool(), data.Raw)
+	assert.Equal(c.t, before+1, c.count("tools/call"))
+	c.writeRunsOnce().succeeded()
+}
+
+func TestAKnownRefusalIsProofIfTheGatewaysAreTrusted(t *testing.T) {
 	for name, refusal := range knownRefusals {
 		subtest(t, name+"/from a server that lost the session", func(t *testing.T, r *rig) {
 			r.server.SetRefusal(refusal)
@@ -98,7 +109,7 @@ func TestAKnownRefusalIsProof(t *testing.T) {
 			c.writeRunsOnce().succeeded()
 			assert.Equal(t, 4, r.checksOf(c.session()))
 			assert.Equal(t, 2, r.count("initialize"))
-		})
+		}, resilientmcp.WithTrustedGateways())
 		subtest(t, name+"/astray", func(t *testing.T, r *rig) {
 			c := r.connect()
 			r.Next("tools/call", refusal)
@@ -106,17 +117,17 @@ func TestAKnownRefusalIsProof(t *testing.T) {
 			assert.Equal(t, 4, r.checksOf(c.session()))
 			assert.Equal(t, c.session(), r.last("tools/call").Session())
 			assert.Equal(t, 1, r.count("initialize"))
-		})
+		}, resilientmcp.WithTrustedGateways())
 	}
 }
 
-func TestAKnownRefusalOnALiveSessionIsResentTwiceAtMost(t *testing.T) {
+func TestARoutersRefusalOnALiveSessionIsResentTwiceAtMost(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
-		r.Always("tools/call", knownRefusal)
+		r.Always("tools/call", knownRefusals["a router"])
 		assert.Equal(t, "false", r.connect().write().failed().Get("data.mayHaveRun").Raw)
 		assert.Equal(t, 3, r.count("tools/call"))
 		assert.Equal(t, 1, r.count("initialize"))
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestAToolThatSoundsLikeALostSessionRunsOnce(t *testing.T) {
@@ -137,7 +148,7 @@ func TestASessionComesBackHoweverItsLossIsWorded(t *testing.T) {
 			r.server.SetRefusal(refusal)
 			c := r.connect()
 			r.forget()
-			c.writeRunsOnce().succeeded()
+			c.writeMeetsTheLoss()
 			r.forget()
 			c.read().succeeded()
 			assert.Len(t, r.observed(resilientmcp.EventSessionRecovered), 2)
@@ -162,7 +173,7 @@ func TestRefusalsAreAlikeDigitsAndMethodsAside(t *testing.T) {
 			r.server.SetRefusal(func(w http.ResponseWriter, req *mcptest.Request) { refusal(8+n.Add(1))(w, req) })
 			c := r.connect()
 			r.forget()
-			c.writeRunsOnce().succeeded()
+			c.writeMeetsTheLoss()
 		})
 	}
 }
@@ -214,6 +225,7 @@ func TestAToolThatCrashesTheServerIsNotRunAgain(t *testing.T) {
 		})
 		c.writeRunsOnce().failed()
 		assert.Equal(t, 1, r.count("initialize"))
+		assert.True(t, c.write().failed().Get("data.stateLost").Bool())
 		c.writeRunsOnce().succeeded()
 	})
 }
@@ -245,22 +257,22 @@ func TestTheCheckIsAListThatTheServerDeclared(t *testing.T) {
 		r.Always("ping", asJSON(`{"jsonrpc":"2.0","id":$id,"result":{}}`))
 		c := r.connect()
 		r.forget()
-		c.writeRunsOnce().succeeded()
+		c.writeMeetsTheLoss()
 	})
 }
 
 func TestConcurrentRequestsShareTheCheck(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.connect()
-		r.Always("tools/call", page(400).Late())
+		r.Always("resources/read", page(400))
 		r.onCheck(after(time.Second, pass))
-		first := start(c.within(500 * time.Millisecond).write)
-		for _, got := range together(50, c.write) {
+		first := start(c.within(500 * time.Millisecond).read)
+		for _, got := range together(50, c.read) {
 			got.failed()
 		}
 		require.Error(t, first().err)
 		assert.Len(t, r.checks(), 1, "it outlives the request that began it")
-		assert.Equal(t, 51, r.takeRuns("k"))
+		assert.Equal(t, 51, r.count("resources/read"))
 	})
 }
 
@@ -317,7 +329,7 @@ func TestTheCheckRidesOutABlip(t *testing.T) {
 		c := r.connect()
 		r.forget()
 		r.onCheck(page(503), pass)
-		c.writeRunsOnce().succeeded()
+		c.writeMeetsTheLoss()
 	})
 }
 
@@ -432,28 +444,33 @@ func TestFruitlessRecoveriesDoNotFillTheServer(t *testing.T) {
 		r.forget()
 		elapse(2 * time.Second)
 		c.writeRunsOnce().succeeded()
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestWhich429IsProof(t *testing.T) {
 	for name, refusal := range map[string]mcptest.Fault{
-		"a page":                        page(429),
-		"other JSON":                    respond(429, mcptest.JSON, `{"error":"slow down"}`),
-		"an error with a null id":       rpcError(429, "null", -32000, "slow down"),
-		"its own id, with Retry-After":  rpcError(429, "$id", -32000, "slow down").With("Retry-After", "1"),
-		"its own id, and no wait named": rpcError(429, "$id", -32000, "slow down").With("Retry-After", "0"),
+		"a page":                  page(429),
+		"other JSON":              respond(429, mcptest.JSON, `{"error":"slow down"}`),
+		"an error with a null id": rpcError(429, "null", -32000, "slow down"),
 	} {
 		subtest(t, name+" is", func(_ *testing.T, r *rig) {
 			r.Next("tools/call", refusal)
 			r.connect().writeRunsOnce().succeeded()
 		})
 	}
+	for _, wait := range []string{"0", "1"} {
+		subtest(t, "its own id, with a Retry-After of "+wait+", is if the gateways are trusted", func(_ *testing.T, r *rig) {
+			r.Next("tools/call", rpcError(429, "$id", -32000, "slow down").With("Retry-After", wait))
+			r.connect().writeRunsOnce().succeeded()
+		}, resilientmcp.WithTrustedGateways())
+	}
 	for name, answer := range map[string]mcptest.Fault{
-		"its own id":                 rpcError(429, "$id", -32000, "the upstream API is limiting us").Late(),
-		"its own id, retyped":        rpcError(429, `"$id"`, -32000, "the upstream API is limiting us").Late(),
-		"a result":                   respond(429, mcptest.JSON, "$answer"),
-		"a result, with Retry-After": respond(429, mcptest.JSON, "$answer").With("Retry-After", "1"),
-		"a result, as an event":      respond(429, mcptest.SSE, event("$answer")),
+		"its own id, with Retry-After": rpcError(429, "$id", -32000, "the upstream API is limiting us").With("Retry-After", "1").Late(),
+		"its own id":                   rpcError(429, "$id", -32000, "the upstream API is limiting us").Late(),
+		"its own id, retyped":          rpcError(429, `"$id"`, -32000, "the upstream API is limiting us").Late(),
+		"a result":                     respond(429, mcptest.JSON, "$answer"),
+		"a result, with Retry-After":   respond(429, mcptest.JSON, "$answer").With("Retry-After", "1"),
+		"a result, as an event":        respond(429, mcptest.SSE, event("$answer")),
 	} {
 		subtest(t, name+" is not", func(_ *testing.T, r *rig) {
 			r.Always("tools/call", answer)
@@ -476,7 +493,7 @@ func TestAMessageWithNoIDMeetsALoss(t *testing.T) {
 }
 
 func TestACallerMayLeaveWhileItsDoubtIsResolved(t *testing.T) {
-	for name, initialize := range map[string]mcptest.Fault{"in the recovery": hang, "after one that failed": page(429).With("Retry-After", "20")} {
+	for name, initialize := range map[string]mcptest.Fault{"in the recovery": hang, "in its resends": page(503)} {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			r.server.SetRefusal(page(410))
 			ctx, cancel := context.WithCancel(t.Context())
@@ -511,11 +528,11 @@ func TestABatchMeetsALossThatIsWordedWithA200(t *testing.T) {
 		r.server.SetRefusal(refusal)
 		c := r.connect()
 		r.forget()
-		r.Next(http.MethodPost, refusal, answerBatch(2))
+		r.Next(http.MethodPost, refusal)
 		msgs := c.post("[" + request("7", "tools/call", "{}") + "," + request("8", "tools/call", "{}") + "]").messages()
 		require.Len(t, msgs, 2)
 		for _, m := range msgs {
-			assert.True(t, m.Get("result").Exists(), m.Raw)
+			assert.True(t, m.Get("error.data.stateLost").Bool(), m.Raw)
 		}
 		assert.Equal(t, 2, r.count("initialize"))
 	})
@@ -578,7 +595,7 @@ func TestASlowCheckKeepsALiveSession(t *testing.T) {
 		r.Always("tools/list", after(3*time.Second, pass))
 		c.write().succeeded()
 		assert.Equal(t, 1, r.count("initialize"))
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestAChallengeThatAHandlerWroteIsNoProof(t *testing.T) {

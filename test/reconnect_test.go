@@ -54,7 +54,7 @@ func opening(events string) mcptest.Fault {
 
 func TestAfterAStreamThatBroughtAnEventTheWaitIsTheServersRetry(t *testing.T) {
 	for name, listen := range listenings {
-		for retry, seconds := range map[string]float64{"": 0.25, "retry: 1\n": 0.25, "retry: 3000\n": 3, "retry: 3600000\n": 300} {
+		for retry, seconds := range map[string]float64{"": 1, "retry: 1\n": 0.25, "retry: 3000\n": 3, "retry: 3600000\n": 300} {
 			subtest(t, name+"/"+retry, func(t *testing.T, r *rig) {
 				r.Next(name, times(10, opening(retry+news("a")))...)
 				r.Always(name, opening("").Then(hang))

@@ -36,7 +36,8 @@ func TestWhatCountsAsALostSession(t *testing.T) {
 			if tc.lost {
 				r.onCheck(when(func(req *mcptest.Request) bool { return req.Session() == "session-000001" }, tc.fault))
 			}
-			assert.Equal(t, tc.lost, r.connect().write().response().Get("result").Exists())
+			assert.Equal(t, tc.lost, r.connect().write().response().Get("error.data.stateLost").Bool())
+			assert.Equal(t, 1, r.count("tools/call"))
 			assert.Equal(t, tc.lost, r.count("initialize") == 2)
 		})
 	}
@@ -74,7 +75,7 @@ func TestASessionSurvivesAHundredRestarts(t *testing.T) {
 
 		c.delete()
 		assert.Empty(t, r.server.Sessions())
-	})
+	}, seamless)
 }
 
 func TestRequestsShareOneRecovery(t *testing.T) {
@@ -87,7 +88,7 @@ func TestRequestsShareOneRecovery(t *testing.T) {
 		require.ErrorIs(t, leader().err, context.DeadlineExceeded)
 		assert.Equal(t, 2, r.count("initialize"))
 		assert.Zero(t, r.server.TakeRuns("k"))
-	})
+	}, seamless)
 }
 
 func TestACallThatMayHaveRunIsNotRunAgain(t *testing.T) {
@@ -116,7 +117,7 @@ func TestUsersKeepTheirOwnSessionsAndCredentials(t *testing.T) {
 			assert.Equal(t, c.name, r.last("initialize").Header.Get("Authorization"))
 			assert.Empty(t, r.last("initialize").Header.Get("Mcp-Name"))
 		}
-	})
+	}, seamless)
 }
 
 func TestAServerThatReusesSessionIDs(t *testing.T) {
@@ -130,7 +131,7 @@ func TestAServerThatReusesSessionIDs(t *testing.T) {
 		for _, c := range []*client{bob, ann, bob} {
 			assert.Equal(t, c.name, c.write().response().Get("result.client").Str)
 		}
-	})
+	}, seamless)
 }
 
 func TestNothingCrossesIntoTheNewSession(t *testing.T) {
@@ -181,7 +182,7 @@ func TestAReplacedSessionThatLivesOnGetsItsAnswer(t *testing.T) {
 			assert.Equal(t, "7", r.last("response").ID)
 			require.NoError(t, call.Close())
 		}
-	})
+	}, resilientmcp.WithStatelessTools())
 }
 
 func TestACallCancelledDuringRecoveryIsNotSent(t *testing.T) {
@@ -248,6 +249,7 @@ func TestAProxysNotFoundDuringARedeploy(t *testing.T) {
 	subtest(t, "with a session", func(t *testing.T, r *rig) {
 		c := r.connect()
 		r.outage(page(404))
+		assert.True(t, c.write().failed().Get("data.mayHaveRun").Bool())
 		c.write().succeeded()
 		assert.Equal(t, 1, r.server.TakeRuns("k"))
 	})
@@ -279,11 +281,11 @@ func TestAFailedRecoveryCostsOneRequest(t *testing.T) {
 			assert.False(t, e.Get("data.mayHaveRun").Bool())
 
 			r.Mend()
-			before := r.count("tools/call")
+			before := r.count(mcptest.Any)
 			c.write().succeeded()
-			assert.Equal(t, c.session(), r.Seen("tools/call")[before].Session())
+			assert.Equal(t, c.session(), r.Seen(mcptest.Any)[before].Session())
 			assert.Zero(t, r.count("/moved"))
-		})
+		}, resilientmcp.WithTrustedGateways())
 	}
 }
 
@@ -296,7 +298,7 @@ func TestARecoveryThatNeedsALoginGetsTheChallenge(t *testing.T) {
 		assert.Equal(t, 401, got.status)
 		assert.Equal(t, "Bearer", got.header.Get("WWW-Authenticate"))
 		c.write().succeeded()
-	})
+	}, resilientmcp.WithTrustedGateways())
 }
 
 func TestAnInterruptedRecoveryIsNotKept(t *testing.T) {
@@ -329,7 +331,7 @@ func TestAServerThatLosesEverySessionIsGivenUpOn(t *testing.T) {
 		})
 		r.connect().write().failed()
 		assert.Equal(t, 3, r.count("initialize"))
-	})
+	}, seamless)
 }
 
 func TestWhenTheClientSeesTheLoss(t *testing.T) {
@@ -370,7 +372,7 @@ func TestWithStatefulTools(t *testing.T) {
 		c.write().succeeded()
 		r.restart()
 		c.list().succeeded()
-		assert.Contains(t, c.write().failed().Get("message").Str, "state that its tools kept there; it did not run")
+		assert.Contains(t, c.write().failed().Get("message").Str, "set up in it, so redo that, and then call again; it did not run")
 		c.write().succeeded()
 		assert.Equal(t, 2, r.count("tools/call"))
 	}, resilientmcp.WithStatefulTools())
@@ -387,7 +389,7 @@ func TestRecoveryKeepsAffinity(t *testing.T) {
 		for _, method := range []string{"notifications/initialized", "tools/call", "tools/list"} {
 			assert.Equal(t, "node=2", r.last(method).Header.Get("Cookie"))
 		}
-	})
+	}, seamless)
 }
 
 func TestDeleteIsOneShortAttempt(t *testing.T) {

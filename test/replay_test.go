@@ -75,9 +75,6 @@ func TestARefusedStreamIsNoProof(t *testing.T) {
 
 func TestAProtocolErrorIsNoProof(t *testing.T) {
 	for name, stack := range stacks {
-		if name == "WrapClient, a wrapper" {
-			continue // It keeps GetBody, and net/http replays on a new connection.
-		}
 		subtest(t, name, func(_ *testing.T, r *rig) {
 			stack(r, r.network.HTTP2Transport())
 			r.Next("tools/call", times(2, mcptest.Fault(mcptest.ProtocolError).Late())...)
@@ -93,6 +90,11 @@ func TestAGracefulGoAwayIsProof(t *testing.T) {
 			stack(r, r.network.HTTP2Transport())
 			c := r.connect()
 			r.Next("tools/call", mcptest.TurnAway)
+			if name == "WrapClient, a wrapper" { // It keeps GetBody, and net/http does not say why it wants that.
+				assert.True(t, c.write().failed().Get("data.mayHaveRun").Bool())
+				assert.Equal(t, 1, r.count("tools/call"))
+				return
+			}
 			assert.Zero(t, c.writeRunsOnce().succeeded().took)
 			assert.Equal(t, 2, r.count("tools/call"))
 		})
@@ -169,7 +171,7 @@ func TestWhoKeepsGetBody(t *testing.T) {
 		for _, req := range r.Seen(mcptest.Any) {
 			assert.Equal(t, req.Body, req.Header.Get("Signed"))
 		}
-	})
+	}, seamless)
 	subtest(t, "not a wrapping base under NewClient", func(t *testing.T, r *rig) {
 		network := r.network.HTTP2Transport()
 		r.newClient(roundTripperFunc(func(req *http.Request) (*http.Response, error) {

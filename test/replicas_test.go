@@ -29,7 +29,7 @@ func TestABalancerWithoutAffinity(t *testing.T) {
 			assert.LessOrEqual(t, len(r.checks()), 4)
 			assert.Len(t, r.observed(resilientmcp.EventNoAffinity), 1)
 			assert.Contains(t, r.logged(), `level=WARN msg="resilientmcp: no_affinity"`)
-		})
+		}, seamless)
 		subtest(t, fmt.Sprint(replicas, " replicas/can still lose it"), func(t *testing.T, r *rig) {
 			r.balance(replicas, "")
 			c := r.connect()
@@ -37,7 +37,7 @@ func TestABalancerWithoutAffinity(t *testing.T) {
 			r.forget()
 			c.writeRunsOnce().succeeded()
 			assert.Equal(t, 2, r.count("initialize"))
-		})
+		}, seamless)
 	}
 }
 
@@ -66,7 +66,7 @@ func TestWithoutAffinityAnyMessageIsResent16Times(t *testing.T) {
 			assert.Len(t, r.checks(), checks)
 			assert.Empty(t, r.observed(resilientmcp.EventFailure))
 			assert.Empty(t, r.observed(resilientmcp.EventNotificationLost))
-		})
+		}, seamless)
 	}
 	subtest(t, "and then the session is checked anew", func(t *testing.T, r *rig) {
 		c := r.withoutAffinity()
@@ -74,7 +74,7 @@ func TestWithoutAffinityAnyMessageIsResent16Times(t *testing.T) {
 		r.Next("tools/call", times(17, knownRefusal)...)
 		c.writeRunsOnce().succeeded()
 		assert.Greater(t, len(r.checks()), checks)
-	})
+	}, seamless)
 	subtest(t, "but not for ever", func(t *testing.T, r *rig) {
 		r.Always("tools/call", knownRefusal)
 		var turns []mcptest.Fault
@@ -84,12 +84,12 @@ func TestWithoutAffinityAnyMessageIsResent16Times(t *testing.T) {
 		r.onCheck(turns...)
 		r.connect().write().failed()
 		assert.Less(t, r.count("tools/call"), 100)
-	})
+	}, seamless)
 	subtest(t, "and only after a known refusal", func(_ *testing.T, r *rig) {
 		c := r.withoutAffinity()
 		r.Next("tools/call", page(404).Late())
 		c.writeRunsOnce().failed()
-	})
+	}, seamless)
 }
 
 func TestAnAffinityCookieGoesBack(t *testing.T) {
@@ -137,7 +137,7 @@ func TestARecoveredSessionKeepsItsNewCookie(t *testing.T) {
 		for _, method := range []string{"notifications/initialized", "tools/call", "resources/read"} {
 			assert.Equal(t, "node=2", r.last(method).Header.Get("Cookie"), method)
 		}
-	})
+	}, seamless)
 }
 
 func TestWhichCookiesGoBack(t *testing.T) {
@@ -195,7 +195,7 @@ func TestErrorsHoldNoCookieThatTheTransportSent(t *testing.T) {
 	})
 }
 
-func TestAScatteredStreamSeeksItsReplicaAtEachReconnect(t *testing.T) {
+func TestWithoutAffinityAStreamSeeksItsReplicaAtEachReconnect(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.balance(2, "")
 		c := r.connect()
@@ -209,10 +209,10 @@ func TestAScatteredStreamSeeksItsReplicaAtEachReconnect(t *testing.T) {
 		r.server.Push(event(notification("notifications/tools/list_changed", "{}")))
 		elapse(time.Minute)
 		assert.Len(t, s.got("method"), 1, "%d GETs", r.count("GET"))
-	})
+	}, seamless)
 }
 
-func TestAScatteredReplySeeksItsReplicaAtEachResume(t *testing.T) {
+func TestWithoutAffinityAReplySeeksItsReplicaAtEachResume(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.balance(3, "")
 		c := r.connect()
@@ -236,7 +236,7 @@ func TestAScatteredReplySeeksItsReplicaAtEachResume(t *testing.T) {
 		}
 		got := c.write()
 		assert.True(t, got.ok(), "after %v: %s", got.took, got.body)
-	})
+	}, seamless)
 }
 
 func TestCookiesOfOneNameAndDifferentScopes(t *testing.T) {
@@ -255,7 +255,7 @@ func TestCookiesOfOneNameAndDifferentScopes(t *testing.T) {
 	}
 }
 
-func TestAScatteredStreamSeeksItsReplicaInANewSession(t *testing.T) {
+func TestWithoutAffinityAStreamSeeksItsReplicaInANewSession(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.withoutAffinity()
 		s := c.listen()
@@ -282,5 +282,5 @@ func TestAStreamFollowsEachChangeOfTheAffinityCookie(t *testing.T) {
 			elapse(time.Minute)
 			assert.Equal(t, cookie, r.last("GET").Header.Get("Cookie"))
 		}
-	})
+	}, seamless)
 }

@@ -101,7 +101,7 @@ func TestEveryEndingIsReportedOnce(t *testing.T) {
 			report.Err = nil
 			assert.Equal(t, resilientmcp.Report{
 				Server: "mcp.test", Method: "tools/call", Tool: "write",
-				Duration: got.took, Attempts: tc.attempts, StatusCode: tc.status, Ending: tc.ending,
+				Duration: got.took, Attempts: tc.attempts, StatusCode: tc.status, Ending: tc.ending, MayHaveRun: true,
 			}, report)
 		})
 	}

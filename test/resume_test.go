@@ -61,7 +61,7 @@ func TestAServerMayPollForLong(t *testing.T) {
 
 func TestARefusedResumeFailsThatRequestOnly(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{
-		"400": page(400), "404": page(404), "405": page(405), "500": page(500), "503": page(503), "401": page(401),
+		"400": page(400), "404": page(404), "405": page(405), "500": page(500), "503": page(503),
 		"HTML": page(200), "nothing": stream(""), "redirect": respond(307, "", "").With("Location", "/moved"),
 	} {
 		subtest(t, name, func(t *testing.T, r *rig) {

@@ -48,6 +48,10 @@ var (
 	rpcError = mcptest.RPCError
 )
 
+// seamless lets a write that meets a lost session go on in the new one, for the tests
+// that are about the recovery and not about the write.
+var seamless = resilientmcp.ForEndpoint(nil, resilientmcp.WithTrustedGateways(), resilientmcp.WithStatelessTools())
+
 func asJSON(body string) mcptest.Fault { return respond(200, mcptest.JSON, body) }
 
 // pause waits, and answers nothing.

@@ -68,7 +68,6 @@ func (q *queue) scout() {
 		q.timer = q.after(wait, q.scout)
 		return
 	}
-	q.excess = 0
 	q.admit(true)
 }
 

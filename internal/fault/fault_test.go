@@ -34,25 +34,28 @@ func truncated(a Answer) Answer {
 var toolCall = Question{Method: mcp.CallTool, HasSession: true, Established: true, IsOwnID: func(id string) bool { return id == "7" }}
 
 func TestWhatAnAnswerProves(t *testing.T) {
+	trusting := toolCall
+	trusting.Gateways.Trusted = true
+	lackOnlyTrust := []string{"go-sdk's refusal", "Python's refusal", "with Retry-After", "a gateway that is unheard"}
 	for name, tc := range map[string]struct {
 		answer    Answer
 		notRun    bool
 		suspicion Suspicion
 	}{
-		"go-sdk's refusal":          {answer(404, "session not found\n"), true, KnownRefusal},
+		"go-sdk's refusal":          {answer(404, "session not found\n"), false, KnownRefusal},
 		"with more words":           {answer(404, "browser session not found"), false, Doubt},
 		"under another status":      {answer(400, "session not found"), false, Doubt},
 		"cut short":                 {truncated(answer(404, "session not found")), false, Doubt},
-		"Python's refusal":          {answer(404, rpcError(`"server-error"`, "-32600", "Session not found")), true, KnownRefusal},
+		"Python's refusal":          {answer(404, rpcError(`"server-error"`, "-32600", "Session not found")), false, KnownRefusal},
 		"under the request's id":    {answer(404, rpcError("7", "-32600", "Session not found")), false, Doubt},
-		"a 401":                     {answer(401, "no"), true, NoSuspicion},
+		"a 401":                     {answer(401, "no"), false, NoSuspicion},
 		"a 401 from a handler":      {answer(401, rpcError("7", "-1", "no")), false, NoSuspicion},
 		"a 401 about a session":     {answer(401, "Session expired"), false, Doubt},
 		"with a challenge":          {answer(401, "Session expired", "WWW-Authenticate", "Bearer"), true, NoSuspicion},
 		"a 429":                     {answer(429, "slow down"), true, NoSuspicion},
 		"a 429 from a handler":      {answer(429, rpcError("7", "-1", "no")), false, NoSuspicion},
 		"as an event":               {answer(429, "data: "+rpcError("7", "-1", "no")+"\r\n\r\n"), false, NoSuspicion},
-		"with Retry-After":          {answer(429, rpcError("7", "-1", "no"), "Retry-After", "1"), true, NoSuspicion},
+		"with Retry-After":          {answer(429, rpcError("7", "-1", "no"), "Retry-After", "1"), false, NoSuspicion},
 		"a 429 with a result":       {answer(429, `{"jsonrpc":"2.0","id":7,"result":{}}`, "Retry-After", "1"), false, NoSuspicion},
 		"or the start of one":       {truncated(answer(429, `{"jsonrpc":"2.0","id":7,"res`)), false, NoSuspicion},
 		"a 425":                     {answer(425, ""), true, NoSuspicion},
@@ -64,6 +67,8 @@ func TestWhatAnAnswerProves(t *testing.T) {
 	} {
 		f := Judge(toolCall, tc.answer)
 		assert.Equal(t, tc.notRun, f.notRun, name)
+		assert.Equal(t, slices.Contains(lackOnlyTrust, name), f.lacksOnlyTrust, name)
+		assert.Equal(t, f.notRun || f.lacksOnlyTrust, Judge(trusting, tc.answer).notRun, name)
 		assert.Equal(t, tc.suspicion, f.suspicion, name)
 	}
 }
@@ -104,11 +109,14 @@ func TestCompareAndTally(t *testing.T) {
 func TestNextNeverResendsAWriteWithoutProof(t *testing.T) {
 	for cause := CauseAborted; cause <= CauseLocal; cause++ {
 		for retry := AskPolicy; retry <= Immediate; retry++ {
-			for bits := range 1 << 8 {
+			for bits := range 1 << 9 {
 				bit := func(n int) bool { return bits>>n&1 == 1 }
 				f := &Failure{cause: cause, retry: retry}
 				if bit(0) {
 					f.suspicion = Doubt
+				}
+				if bit(8) {
+					f.suspicion = KnownRefusal
 				}
 				step := Next(f, CallState{
 					Single: bit(1), MayCheckSession: bit(2), SeeksReplica: bit(3), Resumable: bit(4), Resendable: bit(5), MayResendNow: bit(6),

@@ -10,6 +10,7 @@ const (
 	GiveUp       Step = iota
 	CheckSession      // Find out whether the session is lost, and then decide anew.
 	Resume            // Ask for the rest of the reply.
+	ResumeNow         // Ask another replica for it.
 	ResendNow
 	BackOff // Resend after a wait, if the retry policy and the endpoint's queue agree.
 )
@@ -39,11 +40,14 @@ type CallState struct {
 // so, which is what keeps a side effect from happening twice.
 func Next(f *Failure, s CallState) Step {
 	mayResend := func() bool { return s.Resendable && (f.notRun && !s.MayHaveRun || s.Repeatable()) }
+	wrongReplica := f.suspicion == KnownRefusal && s.SeeksReplica
 	lostUnchecked := f.cause == CauseLost && f.retry == AskPolicy
 	switch {
 	case f.cause == CauseAborted:
 		return GiveUp
-	case f.suspicion == KnownRefusal && s.SeeksReplica && mayResend():
+	case wrongReplica && s.Resumable:
+		return ResumeNow
+	case wrongReplica && mayResend():
 		return ResendNow
 	case s.Single:
 		return GiveUp

@@ -139,7 +139,8 @@ func (c *Checker) resolveRefusal(ctx context.Context, s Suspect) (*fault.Failure
 	case finding == fault.NoAffinity, finding == fault.Answered && k.Session.LacksAffinity():
 		markNoAffinity(k.Session, s.Record, f)
 		return wrongReplica(f, spend(&c.searches)), nil
-	case finding == fault.Answered && f.MentionsSession() && g.Refusals.NoteFor(s.Request) >= partialLossAfter:
+	case finding == fault.Refused, finding == fault.Unclear && s.Request.IsSigned(): // No check is signed.
+	case f.MentionsSession() && g.Refusals.NoteFor(s.Request) >= partialLossAfter:
 		return c.recoverRefused(ctx, s, recovery{deletesOld: true})
 	case finding == fault.Answered, finding == fault.Unclear && c.liveResends == 0:
 		return f.AsLoss(spend(&c.liveResends)), nil

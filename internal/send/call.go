@@ -151,7 +151,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 		case fault.Resume:
 			f = c.awaitResume(ctx, f)
 			continue
-		case fault.ResendNow:
+		case fault.ResendNow, fault.ResumeNow:
 			immediate++
 			if f.Suspicion() == fault.KnownRefusal {
 				c.replicaTries++
@@ -165,7 +165,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 			return nil, f
 		case err != nil:
 			return nil, fault.Interrupted(err)
-		case !f.NotRun() && !f.LacksOnlyTrust():
+		case step != fault.ResumeNow && !f.NotRun() && !f.LacksOnlyTrust():
 			c.replaceAttempt()
 		}
 		f = nil

@@ -112,6 +112,7 @@ func (l *listener) moveTo(g *session.Generation) {
 	binding := &l.call.Binding
 	if l.generation != nil && l.generation != g {
 		l.memory = session.StreamMemory{Worked: l.memory.Worked, Failures: l.memory.Failures}
+		l.movedSession = true
 		l.remember()
 	}
 	l.generation = g

@@ -54,6 +54,8 @@ type loop struct {
 	delivery Delivery
 	memory   session.StreamMemory
 	conn     connection
+
+	movedSession bool // The next connection is the first to a new generation.
 }
 
 // A connection is what the latest one has brought.
@@ -125,7 +127,8 @@ func (l *loop) run(src source) {
 func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, complete bool) {
 	l.conn = connection{began: time.Now()}
 	// Only the first of several failures in a row is worth a search for the right replica.
-	x, f := l.call.SendOnce(ctx, l.memory.Failures <= 1)
+	x, f := l.call.SendOnce(ctx, l.memory.Failures <= 1 || l.movedSession)
+	l.movedSession = false
 	if f != nil {
 		return f, false
 	}
@@ -160,8 +163,10 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 		defer closed()
 	}
 	f = l.relay(x, src)
-	isPolling := f.IsOrderlyEnd() && l.memory.Retry > 0
-	if f.IsTrouble() && !isPolling && !x.Finite && ctx.Err() == nil {
+	// Some servers ask to be polled, and some end every stream at once.
+	neverWorks := l.memory.Failures > 0 && !l.conn.spoke && time.Since(l.conn.began) < stableAfter
+	isRoutine := f.IsOrderlyEnd() && (l.memory.Retry > 0 || neverWorks)
+	if f.IsTrouble() && !isRoutine && !x.Finite && ctx.Err() == nil {
 		x.Witness.NoteTrouble()
 	}
 	return f, x.Finite
