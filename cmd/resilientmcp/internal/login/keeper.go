@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -17,8 +18,6 @@ const (
 	// failurePause lies between a failure and the next try. For a renewal ahead of
 	// time it doubles with each failure.
 	failurePause = time.Second
-
-	resavePause = 500 * time.Millisecond
 )
 
 // errDead says that only a new login can bring a token.
@@ -31,23 +30,13 @@ var ErrNotRenewed = errors.New("the login could not be renewed just now")
 type keeper struct {
 	options Options
 	store   *store
+	saver   *saver
 	life    context.Context // ends when the process is about to
 
 	renewals singleflight.Group // by the access token that is being replaced
 
-	// busy is full while a renewal or a save is under way.
-	busy chan struct{}
-
 	mu      sync.Mutex
-	unsaved *lease // of a renewed login that could not be saved
 	failure failure
-}
-
-// A lease is a login whose file this process has locked.
-type lease struct {
-	login  *record
-	file   file
-	unlock func()
 }
 
 // A failure is what became of the last renewals of one token.
@@ -65,15 +54,49 @@ type renewal struct {
 }
 
 func newKeeper(life context.Context, o Options, s *store) *keeper {
-	return &keeper{options: o, store: s, life: life, busy: make(chan struct{}, 1)}
+	return &keeper{options: o, store: s, life: life, saver: newSaver(life, o.Logger)}
 }
 
 // current returns the login, or nil if there is none.
 func (k *keeper) current() (*record, error) {
-	if held := k.unsavedLease(); held != nil {
-		return held.login, nil
+	if login := k.saver.inMemory(); login != nil {
+		return login, nil
 	}
 	return k.store.find()
+}
+
+// credential returns the credential with which a request starts, or nil if there is no login.
+func (k *keeper) credential(ctx context.Context) (*credential, error) {
+	login, err := k.current()
+	if login == nil {
+		return nil, err
+	}
+	if login.ended() {
+		next, err := k.renewCredential(ctx, login)
+		// A dead login is sent too: the server's refusal says how to log in again.
+		if !errors.Is(err, errDead) {
+			return next, err
+		}
+	} else if login.due() {
+		k.renewAhead(login)
+	}
+	return k.credentialOf(renewal{login: login}), nil
+}
+
+func (k *keeper) renewCredential(ctx context.Context, stale *record) (*credential, error) {
+	next, err := k.renew(ctx, stale)
+	if err != nil {
+		return nil, err
+	}
+	return k.credentialOf(next), nil
+}
+
+func (k *keeper) credentialOf(r renewal) *credential {
+	c := &credential{header: http.Header{"Authorization": {"Bearer " + r.login.AccessToken}}, login: r.login}
+	if !r.fresh {
+		c.renew = func(ctx context.Context) (*credential, error) { return k.renewCredential(ctx, r.login) }
+	}
+	return c
 }
 
 // isDead reports whether login is known to be past renewing.
@@ -124,15 +147,11 @@ func (k *keeper) start(stale *record) <-chan singleflight.Result {
 
 // replace renews stale under its file's lock, unless another process already has.
 func (k *keeper) replace(stale *record) (renewal, error) {
-	if !k.enter(k.life) {
-		return renewal{}, errors.New("the command is ending")
-	}
-	defer k.leave()
-	held, err := k.lease(stale)
+	held, err := k.saver.acquire(k.store.file(stale.fileName()))
 	if err != nil {
 		return renewal{}, err
 	}
-	defer k.release(held)
+	defer k.saver.release(held)
 
 	stored := held.login
 	switch {
@@ -143,12 +162,10 @@ func (k *keeper) replace(stale *record) (renewal, error) {
 	case k.isDead(stored):
 		return renewal{}, errDead
 	}
-	if held != k.unsavedLease() {
-		// A refresh token may work only once, so it is not spent if the next surely cannot be kept.
-		err = held.file.save(stored)
-		if err != nil {
-			return renewal{}, err
-		}
+	// A refresh token may work only once, so it is not spent if the next surely cannot be kept.
+	err = k.saver.rehearse(held)
+	if err != nil {
+		return renewal{}, err
 	}
 	// No request's context applies: its trace would take this for the MCP request.
 	renewed, err := renewToken(context.Background(), k.options.unguardedClient(), stored)
@@ -159,7 +176,7 @@ func (k *keeper) replace(stale *record) (renewal, error) {
 	if err != nil {
 		return renewal{}, err
 	}
-	k.keep(held, renewed)
+	k.saver.keep(held, renewed)
 	return renewal{login: renewed, fresh: true}, nil
 }
 
@@ -170,105 +187,6 @@ func (k *keeper) successor() (renewal, error) {
 		err = errDead
 	}
 	return renewal{login: login}, err
-}
-
-// enter waits until k is not busy, and makes it so. It fails if ctx ends first.
-func (k *keeper) enter(ctx context.Context) bool {
-	select {
-	case k.busy <- struct{}{}:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-func (k *keeper) leave() { <-k.busy }
-
-// lease locks stale's file and reads it again, unless this process has kept it locked.
-func (k *keeper) lease(stale *record) (*lease, error) {
-	if held := k.unsavedLease(); held != nil {
-		return held, nil
-	}
-	f := k.store.file(stale.fileName())
-	unlock, stored, err := f.lockAndLoad(k.life)
-	if err != nil {
-		return nil, err
-	}
-	return &lease{stored, f, unlock}, nil
-}
-
-// release unlocks held's file, unless that lacks the newest refresh token:
-// another process would present the spent one, which may end the login.
-func (k *keeper) release(held *lease) {
-	if k.unsavedLease() == nil {
-		held.unlock()
-	}
-}
-
-// keep saves renewed, or else holds it in memory until it can be saved.
-func (k *keeper) keep(held *lease, renewed *record) {
-	wasUnsaved := k.unsavedLease() != nil
-	err := held.file.save(renewed)
-	if err == nil {
-		k.setUnsaved(nil)
-		return
-	}
-	k.setUnsaved(&lease{renewed, held.file, held.unlock})
-	if !wasUnsaved {
-		k.options.Logger.Warn("the renewed login is kept in memory until it can be saved", "error", err)
-		go k.saveWhenPossible()
-	}
-}
-
-func (k *keeper) saveWhenPossible() {
-	for sleep(k.life, resavePause) == nil && k.enter(k.life) {
-		err := k.saveUnsaved()
-		k.leave()
-		if err == nil {
-			return
-		}
-	}
-}
-
-// saveUnsaved saves the login that is only in memory, if there is one. The caller has entered.
-func (k *keeper) saveUnsaved() error {
-	held := k.unsavedLease()
-	if held == nil {
-		return nil
-	}
-	err := errors.Join(held.file.makeDirectory(), held.file.save(held.login))
-	if err != nil {
-		return err
-	}
-	k.setUnsaved(nil)
-	held.unlock()
-	return nil
-}
-
-// close returns once no token is on its way to the store, or ctx has ended. No renewal begins after it.
-func (k *keeper) close(ctx context.Context) {
-	if !k.enter(ctx) {
-		return
-	}
-	err := k.saveUnsaved()
-	for err != nil && sleep(ctx, resavePause) == nil {
-		err = k.saveUnsaved()
-	}
-	if err != nil {
-		k.options.Logger.Warn("the renewed login could not be saved, so you may have to log in again", "error", err)
-	}
-}
-
-func (k *keeper) unsavedLease() *lease {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.unsaved
-}
-
-func (k *keeper) setUnsaved(held *lease) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.unsaved = held
 }
 
 func (k *keeper) noteFailure(login *record, dead bool) {

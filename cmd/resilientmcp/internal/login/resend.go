@@ -32,6 +32,7 @@ const (
 // A credential is what says who sends a request.
 type credential struct {
 	header http.Header
+	login  *record // whose token it is, if it is one
 
 	// renew returns the credential that follows, or errDead. It is nil for one that has just been renewed.
 	renew func(context.Context) (*credential, error)
@@ -39,13 +40,13 @@ type credential struct {
 
 // sendAs sends req with c. A 401 has c renewed, and req is then sent again if it
 // cannot have run, or may run twice. Otherwise the caller gets the 401.
-func sendAs(c *credential, req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+func sendAs(c *credential, req *http.Request, send func(*http.Request, *record) (*http.Response, error)) (*http.Response, error) {
 	body, err := readBody(req)
 	if err != nil {
 		return nil, err
 	}
 	for sends := 1; ; sends++ {
-		resp, err := send(c.applyTo(req, body))
+		resp, err := send(c.applyTo(req, body), c.login)
 		if err != nil || resp.StatusCode != http.StatusUnauthorized || c.renew == nil || sends == maxSends {
 			return resp, err
 		}

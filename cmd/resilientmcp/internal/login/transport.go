@@ -2,7 +2,6 @@ package login
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -90,55 +89,21 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, notSent(req, err)
 	}
-	return sendAs(printed, req, t.sendWithLogin)
+	return sendAs(printed, req, func(req *http.Request, _ *record) (*http.Response, error) { return t.sendWithLogin(req) })
 }
 
 func (t *Transport) sendWithLogin(req *http.Request) (*http.Response, error) {
 	if t.keeper == nil || req.Header.Get("Authorization") != "" {
 		return t.send(req, nil)
 	}
-	start, err := t.loginFor(req.Context())
+	token, err := t.keeper.credential(req.Context())
 	if err != nil {
 		return nil, notSent(req, err)
 	}
-	if start.login == nil {
+	if token == nil {
 		return t.send(req, nil)
 	}
-	var inUse *record
-	var credentialOf func(renewal) *credential
-	credentialOf = func(r renewal) *credential {
-		inUse = r.login
-		c := &credential{header: http.Header{"Authorization": {"Bearer " + r.login.AccessToken}}}
-		if r.fresh {
-			return c
-		}
-		c.renew = func(ctx context.Context) (*credential, error) {
-			next, err := t.keeper.renew(ctx, r.login)
-			if err != nil {
-				return nil, err
-			}
-			return credentialOf(next), nil
-		}
-		return c
-	}
-	return sendAs(credentialOf(start), req, func(req *http.Request) (*http.Response, error) { return t.send(req, inUse) })
-}
-
-// loginFor returns the login with which a request starts, if there is one.
-func (t *Transport) loginFor(ctx context.Context) (renewal, error) {
-	login, err := t.keeper.current()
-	if login == nil || !login.due() {
-		return renewal{login: login}, err
-	}
-	if !login.ended() {
-		t.keeper.renewAhead(login)
-		return renewal{login: login}, nil
-	}
-	next, err := t.keeper.renew(ctx, login)
-	if errors.Is(err, errDead) {
-		return renewal{login: login}, nil // the server's refusal says how to log in again
-	}
-	return next, err
+	return sendAs(token, req, t.send)
 }
 
 // send sends req, which has login's token unless that is nil. The response's Request
@@ -174,6 +139,6 @@ func (t *Transport) close() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	t.keeper.close(ctx)
+	t.keeper.saver.close(ctx)
 	t.prompter.close(ctx)
 }
