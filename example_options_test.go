@@ -3,6 +3,7 @@ package resilientmcp_test
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -109,8 +110,28 @@ func ExampleWithTrustedToolHints() {
 	// ok
 }
 
-// Envoy says "no healthy upstream" when it has forwarded nothing, so even a tool
-// that must not run twice can wait out a redeploy.
+// A framework or a model may repeat a call that has failed. The guard fails that repeat
+// unsent, and lets other calls through.
+func ExampleWithRepeatGuard() {
+	server := scriptedServer(failWith(http.StatusGatewayTimeout, ""))
+	defer server.Close()
+
+	client := resilientmcp.NewClient(nil, resilientmcp.WithRepeatGuard(time.Minute))
+
+	for _, tool := range []string{"charge", "charge", "search"} {
+		ctx, outcome := resilientmcp.TrackOutcome(context.Background())
+		invokeTool(ctx, client, server.URL, tool)
+		o := outcome()
+		fmt.Printf("%s: attempts %d, stopped as a repeat: %t\n", tool, o.Attempts, errors.Is(o.Err, resilientmcp.ErrRepeated))
+	}
+	// Output:
+	// charge: attempts 1, stopped as a repeat: false
+	// charge: attempts 0, stopped as a repeat: true
+	// search: attempts 1, stopped as a repeat: false
+}
+
+// Envoy says "no healthy upstream" when it has forwarded nothing, so even the tool
+// call that first meets a redeploy can wait it out.
 func ExampleWithTrustedGateways() {
 	server := scriptedServer(failWith(http.StatusServiceUnavailable, "no healthy upstream"))
 	defer server.Close()

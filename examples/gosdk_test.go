@@ -38,8 +38,12 @@ func Example_goSDK() {
 	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "charge"})
 	fmt.Println(err)
 
-	// The session outlives that, and a restart of the server too.
+	// The session outlives that, and a restart of the server too. But what the charge
+	// may have left in it is gone, so the next tool call fails to say so.
 	server.Restart()
+	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
+	fmt.Println(err)
+
 	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
 	if err != nil {
 		panic(err)
@@ -49,5 +53,6 @@ func Example_goSDK() {
 	// Output:
 	// 2 tools
 	// calling "tools/call": tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.
+	// calling "tools/call": tools/call failed: the server has lost the session, and whatever earlier calls set up in it, so redo that, and then call again; it did not run.
 	// found tea
 }

@@ -43,8 +43,12 @@ func Example_mcpGo() {
 	_, err = c.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "charge"}})
 	fmt.Println(err)
 
-	// The session outlives that, and a restart of the server too.
+	// The session outlives that, and a restart of the server too. But what the charge
+	// may have left in it is gone, so the next tool call fails to say so.
 	server.Restart()
+	_, err = c.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "search"}})
+	fmt.Println(err)
+
 	result, err := c.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "search"}})
 	if err != nil {
 		panic(err)
@@ -54,5 +58,6 @@ func Example_mcpGo() {
 	// Output:
 	// 2 tools
 	// tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.
+	// tools/call failed: the server has lost the session, and whatever earlier calls set up in it, so redo that, and then call again; it did not run.
 	// found tea
 }

@@ -32,7 +32,11 @@ func Example_plainHTTP() {
 	_, err := c.call("tools/call", object{"name": "charge"})
 	fmt.Println(err)
 
+	// The first tool call after a restart tells of the loss, and the next one runs.
 	server.Restart()
+	_, err = c.call("tools/call", object{"name": "search"})
+	fmt.Println(err)
+
 	result, err := c.call("tools/call", object{"name": "search"})
 	if err != nil {
 		panic(err)
@@ -41,6 +45,7 @@ func Example_plainHTTP() {
 
 	// Output:
 	// error -31000: tools/call failed: the server answered HTTP 503 Service Unavailable; it may have run.
+	// error -31000: tools/call failed: the server has lost the session, and whatever earlier calls set up in it, so redo that, and then call again; it did not run.
 	// {"content":[{"type":"text","text":"found tea"}]}
 }
 

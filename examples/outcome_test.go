@@ -10,8 +10,8 @@ import (
 )
 
 // TrackOutcome tells whether a failed call may have run, whatever the SDK does to
-// the error. Test Err as well as MayHaveRun: if the transport never saw the call,
-// the Outcome is zero, and proves nothing.
+// the error. Ask SafeToRetry, and not MayHaveRun alone: if the transport never saw the
+// call, the Outcome is zero, and proves nothing.
 func Example_trackOutcome() {
 	ctx := context.Background()
 	server := startServer()
@@ -28,7 +28,7 @@ func Example_trackOutcome() {
 		switch o := outcome(); {
 		case err == nil:
 			fmt.Println("charged; attempts:", o.Attempts)
-		case o.Err != nil && !o.MayHaveRun:
+		case o.SafeToRetry():
 			fmt.Printf("status %d: not charged, try again in %v\n", o.StatusCode, o.RetryAfter)
 		default:
 			fmt.Printf("status %d: check the account before charging again\n", o.StatusCode)
