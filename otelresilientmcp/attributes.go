@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	serverKey    = attribute.Key("resilientmcp.server")
-	kindKey      = attribute.Key("resilientmcp.event.kind")
-	endingKey    = attribute.Key("resilientmcp.request.ending")
-	requestIDKey = attribute.Key("resilientmcp.request.id")
-	waitKey      = attribute.Key("resilientmcp.wait")
-	causeKey     = attribute.Key("resilientmcp.cause")
+	serverKey     = attribute.Key("resilientmcp.server")
+	kindKey       = attribute.Key("resilientmcp.event.kind")
+	endingKey     = attribute.Key("resilientmcp.request.ending")
+	requestIDKey  = attribute.Key("resilientmcp.request.id")
+	mayHaveRunKey = attribute.Key("resilientmcp.request.may_have_run")
+	waitKey       = attribute.Key("resilientmcp.wait")
+	causeKey      = attribute.Key("resilientmcp.cause")
 
 	maxTextSize = 1 << 10
 )
@@ -56,6 +57,8 @@ func errorType(status int, err error) string {
 	switch {
 	case errors.Is(err, resilientmcp.ErrStateLost):
 		return "state_lost"
+	case errors.Is(err, resilientmcp.ErrRepeated):
+		return "repeated"
 	case status >= 300:
 		return strconv.Itoa(status)
 	case errors.As(err, &timeout) && timeout.Timeout():

@@ -9,12 +9,13 @@
 // in seconds. A request counts once, with all its resends and waits. It has those
 // of these attributes that apply:
 //
-//	resilientmcp.server          the name from WithName, or else the URL's host and port
-//	mcp.method.name              such as tools/call; none for a batch or OAuth
-//	gen_ai.tool.name             the tool, for tools/call
-//	http.response.status_code    of the last attempt
-//	resilientmcp.request.ending  answered, error, failed, redirected or abandoned
-//	error.type                   see below; none if it was answered or redirected
+//	resilientmcp.server                the name from WithName, or else the URL's host and port
+//	mcp.method.name                    such as tools/call; none for a batch or OAuth
+//	gen_ai.tool.name                   the tool, for tools/call
+//	http.response.status_code          of the last attempt
+//	resilientmcp.request.ending        answered, error, failed, redirected or abandoned
+//	resilientmcp.request.may_have_run  if it failed or was abandoned: false on proof that it did not run
+//	error.type                         see below; none if it was answered or redirected
 //
 // # Events
 //
@@ -24,14 +25,15 @@
 //
 // Both have those of these attributes that apply:
 //
-//	resilientmcp.event.kind    the EventKind, such as resend, failure or no_affinity
-//	resilientmcp.server        as above
-//	mcp.method.name            as above
-//	gen_ai.tool.name           as above
-//	server.address             the URL's host
-//	server.port                the URL's port, if it names one
-//	http.response.status_code  of the response that caused the event
-//	error.type                 see below
+//	resilientmcp.event.kind            the EventKind, such as resend, hold or failure
+//	resilientmcp.server                as above
+//	mcp.method.name                    as above
+//	gen_ai.tool.name                   as above
+//	resilientmcp.request.may_have_run  as above, for a failure
+//	server.address                     the URL's host
+//	server.port                        the URL's port, if it names one
+//	http.response.status_code          of the response that caused the event
+//	error.type                         see below; none for a hold
 //
 // Span events also have:
 //
@@ -49,6 +51,7 @@
 //	bad_reply      a 2xx was unusable or cut
 //	network        the connection failed
 //	state_lost     the error is ErrStateLost
+//	repeated       the error is ErrRepeated
 //	jsonrpc_error  the server answered with a JSON-RPC error (histogram only)
 //	cancelled      the caller left (histogram only)
 //	_OTHER         anything else
@@ -66,7 +69,7 @@
 //	base := &oauth2.Transport{Source: tokens, Base: otelhttp.NewTransport(resilientmcp.NewBaseTransport())}
 //	client := resilientmcp.NewClient(base, otelresilientmcp.Observe())
 //
-// The Transport sends requests that its client never sees: resends, reconnects
+// The Transport sends requests that its client never sees: resends, looks, reconnects
 // and a lost session's new handshake. Only the layers beneath it take part in them.
 //
 // Beneath it, otelhttp gives each attempt a span with the status that the server

@@ -65,6 +65,9 @@ func eventAttributes(e resilientmcp.Event) attributes {
 	if e.Err != nil {
 		attrs.addText(semconv.ErrorTypeKey, errorType(e.StatusCode, e.Err))
 	}
+	if e.Kind == resilientmcp.EventFailure {
+		attrs = append(attrs, mayHaveRunKey.Bool(e.MayHaveRun))
+	}
 	return attrs
 }
 

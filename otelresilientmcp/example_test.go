@@ -55,6 +55,7 @@ func ExampleObserve() {
 	//   http.response.status_code 503
 	//   mcp.method.name tools/call
 	//   resilientmcp.event.kind failure
+	//   resilientmcp.request.may_have_run true
 	//   resilientmcp.server billing
 	//   server.address 127.0.0.1
 	// resilientmcp.request.duration 1
@@ -63,6 +64,7 @@ func ExampleObserve() {
 	//   http.response.status_code 503
 	//   mcp.method.name tools/call
 	//   resilientmcp.request.ending failed
+	//   resilientmcp.request.may_have_run true
 	//   resilientmcp.server billing
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/resilientmcp/resilientmcp"
@@ -23,10 +24,14 @@ import (
 
 const (
 	kind       = "resilientmcp.event.kind"
+	mayHaveRun = "resilientmcp.request.may_have_run"
 	serverName = "resilientmcp.server"
 )
 
-var unavailable = mcptest.ErrorPage(http.StatusServiceUnavailable)
+var (
+	unavailable = mcptest.ErrorPage(http.StatusServiceUnavailable)
+	forbidden   = mcptest.ErrorPage(http.StatusForbidden) // which holds no later call
+)
 
 func TestHealthyCallHasNoEvents(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
@@ -49,7 +54,9 @@ func TestResendsAndFailure(t *testing.T) {
 				"http.response.status_code": status, "error.type": fmt.Sprint(status),
 			}
 		}
-		assert.ElementsMatch(t, []attrs{series("resend", 429, 2), series("failure", 503, 1)}, r.series())
+		failure := series("failure", 503, 1)
+		failure[mayHaveRun] = true
+		assert.ElementsMatch(t, []attrs{series("resend", 429, 2), failure}, r.series())
 
 		events := r.events()
 		require.Len(t, events, 3)
@@ -91,7 +98,7 @@ func TestRecoveredSessionIsNoError(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.openSession()
 		r.server.Forget()
-		r.post(endpoint, request("tools/call", "write"))
+		r.post(endpoint, request("tools/list", ""))
 
 		assert.Equal(t, map[any]int{"session_recovered": 1, "resend": 1}, r.countBy(kind))
 		assert.Equal(t, map[any]int{nil: 1, "404": 1}, r.countBy("error.type"))
@@ -205,6 +212,45 @@ func TestLostStateHasItsOwnErrorType(t *testing.T) {
 	})
 }
 
+func TestHeldCallIsCountedAndItsLookIsNoRequest(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", unavailable)
+		r.post(endpoint, request("tools/call", "write"))
+		r.post(endpoint, request("tools/call", "write"))
+
+		require.Len(t, r.Seen("tools/list"), 1)
+		assert.Equal(t, map[any]int{"failure": 1, "hold": 1}, r.countBy(kind))
+		assert.Equal(t, map[any]int{"tools/call": 2}, countBy(r.durations(), "mcp.method.name"))
+		require.Len(t, r.events(), 2)
+		assert.Subset(t, r.events()[1], attrs{"name": "resilientmcp.hold", "gen_ai.tool.name": "write"})
+		assert.NotContains(t, r.events()[1], "error.type")
+	})
+}
+
+func TestFailuresSayWhetherTheyMayHaveRun(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", mcptest.ErrorPage(http.StatusTooManyRequests).With("Retry-After", "3600"), unavailable)
+		for range 3 {
+			r.post(endpoint, request("tools/call", "write"))
+		}
+		assert.Subset(t, r.countBy(mayHaveRun), map[any]int{false: 1, true: 1})
+		assert.Equal(t, map[any]int{false: 1, true: 1, nil: 1}, countBy(r.durations(), mayHaveRun))
+	})
+}
+
+func TestStoppedRepeatHasItsOwnErrorType(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.observeWith(resilientmcp.WithRepeatGuard(time.Minute))
+		r.Next("tools/call", unavailable)
+		r.post(endpoint, request("tools/call", "write"))
+		r.post(endpoint, request("tools/call", "write"))
+
+		want := map[any]int{"503": 1, "repeated": 1}
+		assert.Equal(t, want, r.countBy("error.type"))
+		assert.Equal(t, want, countBy(r.durations(), "error.type"))
+	})
+}
+
 func TestUnknownMethodIsNamedOnSpansOnly(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.Always(mcptest.Any, unavailable)
@@ -217,7 +263,7 @@ func TestUnknownMethodIsNamedOnSpansOnly(t *testing.T) {
 
 func TestToolsAndServersAreCapped(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.Always(mcptest.Any, unavailable)
+		r.Always(mcptest.Any, forbidden)
 		call := func(i int) {
 			r.post(fmt.Sprintf("http://s%d.test:%d", i, 1000+i), request("tools/call", fmt.Sprint("t", i)))
 		}
@@ -243,7 +289,7 @@ func TestToolsAndServersAreCapped(t *testing.T) {
 
 func TestOddNamesCanBeExported(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.Always(mcptest.Any, unavailable)
+		r.Always(mcptest.Any, forbidden)
 		r.post(endpoint, request("tools/call", "bad\xff"))
 		r.post(endpoint, request("tools/call", strings.Repeat("€", 10_000)))
 

@@ -45,6 +45,9 @@ func (r *requestRecorder) record(ctx context.Context, report resilientmcp.Report
 	attrs := requestAttributes(r.servers.admit(report.Server), admitMethod(report.Method), r.tools.admit(report.Tool), report.StatusCode)
 	attrs.addText(endingKey, string(report.Ending))
 	attrs.addText(semconv.ErrorTypeKey, reportErrorType(report))
+	if report.Ending == resilientmcp.EndedFailed || report.Ending == resilientmcp.EndedAbandoned {
+		attrs = append(attrs, mayHaveRunKey.Bool(report.MayHaveRun))
+	}
 	r.histogram.Record(ctx, report.Duration.Seconds(), metric.WithAttributes(attrs...))
 }
 
