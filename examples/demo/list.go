@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,24 +25,10 @@ func listTools(ctx context.Context, endpoint string, stdout, stderr io.Writer) e
 	defer cancel()
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
 
-	// http.Client puts the whole URL into its errors, and the SDK passes them on.
-	// The outcome has the same failure without it.
+	// The outcome says more of a failure than the SDK does.
 	explain := func(step string, err error) error {
-		var urlErr *url.Error
-		switch {
-		case ctx.Err() != nil:
-			err = ctx.Err()
-		case outcome().Err != nil:
-			err = outcome().Err
-		case errors.As(err, &urlErr):
-			err = urlErr.Err
-		}
-		// A redirect that cannot be parsed is quoted, and may have a copy of the query.
-		text := oneLine(err.Error())
-		if u.RawQuery != "" {
-			text = strings.ReplaceAll(text, u.RawQuery, "...")
-		}
-		return fmt.Errorf("%s: %s", step, text)
+		cause := cmp.Or(ctx.Err(), outcome().Err, err)
+		return fmt.Errorf("%s: %s", step, oneLine(cause.Error()))
 	}
 
 	client := resilientmcp.NewClient(nil, resilientmcp.WithObserver(func(_ context.Context, e resilientmcp.Event) {

@@ -15,11 +15,11 @@ func TestComparison(t *testing.T) {
 	const bare, retrying, wrapped = 0, 1, 2
 	results, err := measure(t.Context())
 	require.NoError(t, err)
-	mixed, cut, restart, redeploy := results[0], results[1], results[2], results[3]
+	mixed, cut, restart, redeploy, stateless := results[0], results[1], results[2], results[3], results[4]
 
 	for i, sc := range scenarios {
 		r := results[i][wrapped]
-		assert.Equal(t, sc.calls/2, r.reads, sc.name)
+		assert.Equal(t, sc.reads, r.reads, sc.name)
 		assert.GreaterOrEqual(t, r.toolCalls, results[i][bare].toolCalls, sc.name)
 		assert.Zero(t, r.ranTwice, sc.name)
 		assert.Zero(t, r.sessionsLost, sc.name)
@@ -33,9 +33,13 @@ func TestComparison(t *testing.T) {
 		assert.Equal(t, cut[wrapped].reads-1, cut[peer].reads)
 		assert.Equal(t, 1, restart[peer].sessionsLost)
 		assert.Equal(t, 1, redeploy[peer].sessionsLost)
-		assert.Equal(t, 9, redeploy[peer].toolCalls)
 	}
-	assert.Equal(t, 10, redeploy[wrapped].toolCalls)
+	assert.Equal(t, 1, stateless[retrying].ranTwice)
+	for _, r := range [][]result{redeploy, stateless} {
+		// On a busy machine, a few more calls are sent before the first has failed.
+		assert.Greater(t, r[wrapped].toolCalls, r[bare].toolCalls)
+		assert.Less(t, r[wrapped].toolCalls, redeployCalls, "the call that was running fails")
+	}
 
 	var table strings.Builder
 	require.NoError(t, printTable(&table, results))
@@ -54,7 +58,7 @@ func runDemo(t *testing.T, args ...string) (status int, stdout, stderr string) {
 
 func TestListsToolsThroughAFault(t *testing.T) {
 	t.Parallel()
-	s := startServer()
+	s := startServer(nil)
 	defer s.Close()
 	s.gateway.Next("tools/list", mcptest.ErrorPage(http.StatusServiceUnavailable))
 
@@ -80,7 +84,7 @@ func TestErrorsLeaveOutTheURL(t *testing.T) {
 		"no list":      {"tools/list", mcptest.ErrorPage(http.StatusForbidden), "listing tools"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := startServer()
+			s := startServer(nil)
 			defer s.Close()
 			s.gateway.Always(tt.method, tt.fault)
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
@@ -21,13 +22,14 @@ type order struct {
 type server struct {
 	*httptest.Server
 	gateway mcptest.Gateway
+	options *mcp.StreamableHTTPOptions
 
 	mu   sync.Mutex
 	runs map[order]int
 }
 
-func startServer() *server {
-	s := &server{runs: map[order]int{}}
+func startServer(options *mcp.StreamableHTTPOptions) *server {
+	s := &server{options: options, runs: map[order]int{}}
 	s.gateway.SetBackend(s.newBackend())
 	s.Server = httptest.NewServer(&s.gateway)
 	return s
@@ -46,7 +48,7 @@ func (s *server) newBackend() http.Handler {
 			s.runs[o]++
 			return &mcp.CallToolResult{}, nil, nil
 		})
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return shop }, nil)
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return shop }, s.options)
 }
 
 // restart loses what a process would: its sessions and its connections.
@@ -55,12 +57,22 @@ func (s *server) restart() {
 	s.CloseClientConnections()
 }
 
-// redeploy replaces the server behind a gateway that stays up. The gateway turns
-// away the next three attempts at a tool call, as Envoy does while it has no server.
-func (s *server) redeploy() {
-	noServer := mcptest.Respond(http.StatusServiceUnavailable, "text/plain", "no healthy upstream")
-	s.gateway.Next("tools/call", noServer, noServer, noServer)
-	s.gateway.SetBackend(s.newBackend())
+// redeploy stops the server as soon as it has run the next tool call, and starts a new one
+// after the outage. The gateway stays up, and meanwhile answers 502, as nginx does.
+func (s *server) redeploy(outage time.Duration) (restarted <-chan struct{}) {
+	done := make(chan struct{})
+	badGateway := mcptest.ErrorPage(http.StatusBadGateway)
+	stop := mcptest.Fault(func(w http.ResponseWriter, r *mcptest.Request) {
+		s.gateway.Always(mcptest.Any, badGateway)
+		s.gateway.SetBackend(s.newBackend())
+		time.AfterFunc(outage, func() {
+			s.gateway.Mend()
+			close(done)
+		})
+		badGateway(w, r)
+	})
+	s.gateway.Next("tools/call", stop.Late())
+	return done
 }
 
 // ranTwice returns how many orders were charged more than once.

@@ -9,11 +9,13 @@ import (
 )
 
 const footnote = `
-go-sdk client and server, protocol %s. Each client meets the same faults.
+go-sdk client and server. Each client meets the same faults.
 A session that dies is replaced at once; without that, every later call fails.
 A tool call that may have run is resent by resilientmcp only if you allow it.
-In the redeploy, a gateway says "no healthy upstream" until the new server is up.
-resilientmcp takes that as proof that the call did not run: WithTrustedGateways is on.
+In the redeploy, one call is running when the server stops, and 14 begin while a gateway
+answers 502. resilientmcp holds those unsent until the new server answers.
+These tools keep nothing in the session, so WithStatelessTools is on. By default, tool
+calls fail with ErrStateLost after a restart, until a caller has been told.
 `
 
 // compare measures the contenders, and prints them side by side.
@@ -33,20 +35,25 @@ func printTable(w io.Writer, results [][]result) error {
 	}
 	fmt.Fprintln(table)
 	for i, sc := range scenarios {
-		row := func(title, label string, cell func(result) string) {
+		title := sc.name
+		row := func(label string, cell func(result) string) {
 			fmt.Fprint(table, title, "\t", label)
+			title = ""
 			for _, r := range results[i] {
 				fmt.Fprint(table, "\t", cell(r))
 			}
 			fmt.Fprintln(table)
 		}
-		share := func(n int) string { return fmt.Sprintf("%d/%d", n, sc.calls/2) }
-		row(sc.name, "reads ok", func(r result) string { return share(r.reads) })
-		row("", "tool calls ok", func(r result) string { return share(r.toolCalls) })
-		row("", "tools run twice", func(r result) string { return strconv.Itoa(r.ranTwice) })
-		row("", "session", func(r result) string { return fate(r.sessionsLost) })
+		if sc.reads > 0 {
+			row("reads ok", func(r result) string { return fmt.Sprintf("%d/%d", r.reads, sc.reads) })
+		}
+		row("tool calls ok", func(r result) string { return fmt.Sprintf("%d/%d", r.toolCalls, sc.toolCalls) })
+		row("tools run twice", func(r result) string { return strconv.Itoa(r.ranTwice) })
+		if !sc.stateless {
+			row("session", func(r result) string { return fate(r.sessionsLost) })
+		}
 	}
-	fmt.Fprintf(table, footnote, results[0][0].protocol)
+	fmt.Fprint(table, footnote)
 	return table.Flush()
 }
 
