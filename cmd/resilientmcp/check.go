@@ -36,7 +36,7 @@ func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {
 	}
 	defer authorized.Close()
 	options := check.Options{URL: s.URL, Header: s.Header, Secrets: s.Secrets, Base: s.Base, Transport: s.Options, POSTOnly: s.Config.POSTOnly}
-	options.Login = authorized.Options()
+	options.Mode, options.Login = s.Config.Transport, authorized.Options()
 	if authorized.HasLogin() {
 		options.Authorized = authorized
 	}

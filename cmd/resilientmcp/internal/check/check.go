@@ -18,9 +18,11 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
@@ -56,6 +58,9 @@ type Options struct {
 	// of them for the probes that go around it.
 	Transport []resilientmcp.Option
 	POSTOnly  bool
+
+	// Mode says when HTTP+SSE is tried.
+	Mode httpsse.Mode
 }
 
 // A checker holds what one check has learnt so far. Its steps run one at a time.
@@ -64,6 +69,7 @@ type checker struct {
 	report Report
 
 	tap    *tap
+	either *httpsse.Transport // beneath all the rest
 	server *upstream.Server
 	conn   *connection.Conn // through the transport and the tap
 	bare   *http.Client     // around the transport, with the same cookies
@@ -86,21 +92,29 @@ func Run(ctx context.Context, o Options) *Report {
 	defer cancel()
 
 	c.report.Usable = c.shakeHands(ctx) && c.listTools(ctx)
-	if c.report.Usable && c.readMethod != "" {
-		c.measureLatency(ctx)
-		c.probeLogin(ctx)
-		c.probeUnknownSession(ctx)
-		c.probeAffinity(ctx)
-		// This one is last, since an open stream blocks some servers.
-		c.probeStream(ctx)
+	if !c.report.Usable || c.readMethod == "" {
+		return &c.report
 	}
+	c.measureLatency(ctx)
+	c.probeLogin(ctx)
+	if c.either.InUse() {
+		return &c.report // its sessions and its GET are of our making
+	}
+	c.probeInitialize(ctx)
+	c.probeUnknownSession(ctx)
+	c.probeAffinity(ctx)
+	// This one is last, since an open stream blocks some servers.
+	c.probeStream(ctx)
 	return &c.report
 }
 
 func newChecker(o Options) *checker {
 	o.Login.Server = o.URL
-	base := cmp.Or(o.Authorized, o.Base)
-	c := &checker{Options: o, tap: &tap{base: base}, secrets: slices.Clip(o.Secrets).WithQuery(o.URL).WithHeader(o.Header)}
+	if o.POSTOnly {
+		o.Mode = httpsse.HTTPOnly
+	}
+	base := httpsse.NewTransport(cmp.Or(o.Authorized, o.Base), o.Mode, defaults.MaxMessageSize)
+	c := &checker{Options: o, either: base, tap: &tap{base: base}, secrets: slices.Clip(o.Secrets).WithQuery(o.URL).WithHeader(o.Header)}
 	c.report = Report{URL: publicURL(o.URL), Redirects: []string{}, Problems: []Problem{}}
 
 	// A fault on the probe is reported here, so it need not stop the handshake.
@@ -111,17 +125,4 @@ func newChecker(o Options) *checker {
 	c.server = &upstream.Server{URL: o.URL, Header: o.Header, Secrets: slices.Clip(c.secrets), Logger: slog.New(slog.DiscardHandler), Config: upstream.DefaultConfig()}
 	c.conn = connection.New(context.Background(), relay.NewClientOver(c.server, resilient), nil)
 	return c
-}
-
-// endSessions deletes every session that the server opened, also after a signal.
-// Some servers open one for a request that they refuse.
-func (c *checker) endSessions(ctx context.Context) {
-	if c.POSTOnly {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
-	defer cancel()
-	for _, session := range slices.Backward(c.tap.sessions()) {
-		connection.Delete(ctx, relay.NewClientOver(c.server, c.bare), connection.Identity{Session: session, Version: c.version})
-	}
 }

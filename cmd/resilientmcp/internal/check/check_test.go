@@ -14,12 +14,13 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	protocol "github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
@@ -224,9 +225,11 @@ func TestOldTransport(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.Always("GET", mcptest.Stream(": hello\n\nevent: endpoint\ndata: /messages\n\n").Then(mcptest.Hang))
 		r.Always(mcptest.Any, mcptest.ErrorPage(405))
+		r.options.Mode = httpsse.HTTPOnly
 		report, text := r.check()
 		assert.False(t, report.Usable)
 		assert.Contains(t, text, "HTTP+SSE")
+		assert.Contains(t, text, "--transport http-first")
 	})
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
@@ -35,7 +35,7 @@ func (c *checker) shakeHands(ctx context.Context) bool {
 		return true
 	}
 
-	r := c.call(ctx, mcp.Initialize, params{"protocolVersion": sessionVersion, "capabilities": params{}, "clientInfo": clientInfo})
+	r := c.call(ctx, mcp.Initialize, initializeParams)
 	if !r.answered() {
 		c.add(c.diagnose(ctx, mcp.Initialize, r))
 		return false
@@ -49,6 +49,7 @@ func (c *checker) shakeHands(ctx context.Context) bool {
 	c.noteServer(r.result(), r.result().Get("serverInfo"))
 	c.noteReply(mcp.Initialize, r)
 	c.noteFaultyProbe(probe)
+	c.noteHTTPSSE()
 
 	r = c.call(ctx, mcp.Initialized, nil)
 	if status := r.last().status; status/100 != 2 {
@@ -72,7 +73,16 @@ func (c *checker) discover(ctx context.Context) reply {
 	return probe
 }
 
-var saysUnknownMethod = regexp.MustCompile(`(?i)-32601|method not found|unknown method|missing handler`)
+func (c *checker) noteHTTPSSE() {
+	if !c.either.InUse() {
+		return
+	}
+	c.report.Transport, c.report.Replies = "HTTP+SSE (2024-11-05)", "on the stream that a GET opens"
+	c.add(Problem{
+		What:   "the server speaks HTTP+SSE here, which the protocol has replaced by Streamable HTTP. The end of its stream cuts every call, and loses the session",
+		Advice: "No flag is needed: resilientmcp stdio and resilientmcp proxy speak it. If the server has a Streamable HTTP endpoint too, often /mcp in place of /sse, prefer that.",
+	})
+}
 
 // noteFaultyProbe reports a server/discover that got neither an answer nor a
 // refusal, from a server that does answer initialize.
@@ -81,7 +91,9 @@ func (c *checker) noteFaultyProbe(probe reply) {
 	switch {
 	case errors.Is(probe.err, context.DeadlineExceeded):
 		c.add(pinVersion(fmt.Sprintf("%s got no answer within %v, which holds up a client that begins with it", mcp.Discover, discoverTimeout), c.version))
-	case a.err != nil || a.status >= http.StatusInternalServerError && !saysUnknownMethod.Match(a.head):
+	case a.status == http.StatusInternalServerError && !fault.SaysMethodUnknown(a.status, a.head):
+		c.add(pinVersion(mcp.Discover+" "+c.describe(a)+", as from a server that fails on any method which it does not know. The transport cannot tell that from an outage, and does not go on to initialize", c.version))
+	case a.err != nil || a.status > http.StatusInternalServerError && !fault.SaysMethodUnknown(a.status, a.head):
 		c.add(pinVersion(mcp.Discover+" "+c.describe(a)+", and the transport takes no outage for a reason to speak an older protocol", c.version))
 	}
 }
@@ -109,7 +121,9 @@ func (c *checker) noteReply(method string, r reply) {
 	case hasEventID.Match(start):
 		form = "SSE with event ids"
 	}
-	c.report.Replies = form
+	if !c.either.InUse() {
+		c.report.Replies = form
+	}
 	if got := mcp.MediaType(a.header); got != wantType {
 		c.add(mended(fmt.Sprintf("replies that are %s come with the content type %q", wantType, c.clean(got))))
 	}
@@ -141,7 +155,7 @@ func (c *checker) listTools(ctx context.Context) bool {
 		start := time.Now()
 		r := c.call(ctx, c.readMethod, page)
 		switch {
-		case !r.answered() && r.response.Get("error.code").Int() == jsonrpc.CodeMethodNotFound:
+		case r.lacksMethod():
 			c.add(serversFault("the server does not know " + c.readMethod + ", which it should answer"))
 			c.readMethod = ""
 			return true

@@ -9,9 +9,16 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -38,8 +45,14 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return Problem{What: what, Advice: "Use a name that the certificate has, or ask the server's owner to renew it."}
 	case errors.As(a.err, new(tls.RecordHeaderError)):
 		return Problem{What: what, Advice: "The server does not speak TLS on this port: try http://."}
+	case errors.As(a.err, new(*httpsse.EndpointError)):
+		return Problem{What: what, Advice: "If the server is behind a gateway, its owner must have it name the public origin, or a path alone. If that origin is the server's true one, use it in the URL."}
+	case errors.Is(a.err, upstream.ErrProxyLogin), a.status == http.StatusProxyAuthRequired:
+		return Problem{What: what, Advice: upstream.ProxyLoginAdvice}
 	case a.status == 0:
 		return Problem{What: what, Advice: "Check the URL, that the server runs, and HTTPS_PROXY if you need a proxy."}
+	case a.location != nil && c.URL.Scheme == "https" && a.location.Scheme == "http":
+		return c.diagnoseDowngrade(method, a.location)
 	case a.location != nil:
 		return Problem{
 			What:   fmt.Sprintf("%s is redirected to %s, and no redirect is followed that loops, leaves the origin or turns a POST into a GET", method, c.clean(publicURL(a.location))),
@@ -52,12 +65,17 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return Problem{What: what, Advice: "A gateway or a bot filter may want credentials, or another User-Agent.", Flag: headerFlag}
 	case a.status == http.StatusTooManyRequests:
 		return Problem{What: what, Advice: "The server limits its rate. Try again later, or let requests wait longer.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
+	case method == mcp.Initialize && (r.lacksMethod() && a.status == http.StatusNotFound || offersStatelessOnly(r)):
+		return statelessOnly(what)
+	case r.lacksMethod():
+		return notMCP(what)
 	case a.status >= http.StatusInternalServerError:
 		return Problem{What: what, Advice: "The server is down, or its gateway cannot reach it. A longer window outlasts a restart.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
 	case method == mcp.Initialize && c.speaksOldTransport(ctx):
 		return Problem{
 			What:   "the server speaks the HTTP+SSE transport of 2024-11-05 here, and not Streamable HTTP",
-			Advice: "Look for a Streamable HTTP endpoint, which is often /mcp in place of /sse.",
+			Advice: "Let it be spoken, or look for a Streamable HTTP endpoint, which is often /mcp in place of /sse.",
+			Flag:   "--transport http-first",
 		}
 	case r.transportFailed() && !isHTML(a) && method != mcp.Initialize:
 		return serversFault(strings.TrimSuffix(c.clean(r.response.Get("error.message").Str), "."))
@@ -65,6 +83,28 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return Problem{What: what, Advice: "The server refuses this. If it is about the protocol's version, offer another.", Flag: "--protocol-version VERSION", Option: "WithProtocolVersion"}
 	}
 	return notMCP(what)
+}
+
+// offersStatelessOnly reports whether r refuses a version, and names only stateless ones in its place.
+func offersStatelessOnly(r reply) bool {
+	supported := r.response.Get("error.data.supported").Array()
+	isOlder := func(version gjson.Result) bool { return version.Str < mcp.FirstStatelessVersion }
+	return wire.IsStatelessCode(r.response.Get("error.code").Int()) && !slices.ContainsFunc(supported, isOlder)
+}
+
+// diagnoseDowngrade explains a redirect from HTTPS to plain HTTP, as a server sends that
+// does not know of the gateway which ends TLS for it.
+func (c *checker) diagnoseDowngrade(method string, location *url.URL) Problem {
+	secure := *location
+	secure.Scheme = "https"
+	if strings.EqualFold(location.Hostname(), c.URL.Hostname()) {
+		secure.Host = c.URL.Host
+	}
+	advice := "Do not follow it, for others could read the credentials. The server's owner can mend it by having the server heed X-Forwarded-Proto."
+	if publicURL(&secure) != publicURL(c.URL) {
+		advice += " Meanwhile try " + c.clean(publicURL(&secure)) + " as the URL."
+	}
+	return Problem{What: method + " is redirected from HTTPS to plain HTTP, which is never followed", Advice: advice}
 }
 
 func (c *checker) diagnoseLogin(what string) Problem {
@@ -82,7 +122,7 @@ func (c *checker) diagnoseLogin(what string) Problem {
 
 // speaksOldTransport reports whether a GET brings the event with which HTTP+SSE begins.
 func (c *checker) speaksOldTransport(ctx context.Context) bool {
-	if c.POSTOnly {
+	if c.POSTOnly || c.Mode != httpsse.HTTPOnly {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -128,9 +168,18 @@ func (c *checker) describeFailure(err error) string {
 func (c *checker) describeError(r reply) string {
 	e := r.response.Get("error")
 	if !e.Exists() || r.transportFailed() {
-		return ""
+		return c.describeReason(r.last())
 	}
 	return fmt.Sprintf(", error %d %q", e.Get("code").Int(), c.clean(e.Get("message").Str))
+}
+
+// describeReason returns the reason that a refusal gives, as the end of a sentence, or "".
+func (c *checker) describeReason(a attempt) string {
+	reason := relay.Reason(a.header, a.head)
+	if reason == "" || !isRefusal(a.status) {
+		return ""
+	}
+	return fmt.Sprintf(", %q", c.clean(reason))
 }
 
 func statusText(status int) string {

@@ -51,6 +51,10 @@ func (c *checker) probeLogin(ctx context.Context) {
 		return
 	}
 	credential := c.credential()
+	if c.either.InUse() { // a request without the token would need a stream of its own
+		c.report.Login = credential + " works"
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	anonymous := *c.bare
@@ -63,6 +67,23 @@ func (c *checker) probeLogin(ctx context.Context) {
 		c.report.Login = "needed; " + credential + " works"
 	default:
 		c.report.Login = credential + " works"
+	}
+}
+
+// probeInitialize finds out whether a server of the stateless protocol has the older one
+// too. Its answer to the probe need not say so.
+func (c *checker) probeInitialize(ctx context.Context) {
+	if c.version != mcp.FirstStatelessVersion {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	tapped := *c.bare
+	tapped.Transport = c.tap // which notes a session to delete
+	r := ask(ctx, c.join(&tapped, ""), c.newMessage(mcp.Initialize, initializeParams))
+	r.attempts = c.tap.take(mcp.Initialize)
+	if r.refusesSession() || r.lacksMethod() {
+		c.add(statelessOnly(mcp.Initialize + " " + c.describe(r.last()) + c.describeError(r)))
 	}
 }
 

@@ -1,6 +1,10 @@
 package check
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
 
 // A Problem is something that the server does which troubles clients.
 type Problem struct {
@@ -41,6 +45,14 @@ func postOnly(what, advice string) Problem {
 
 func pinVersion(what, version string) Problem {
 	return Problem{What: what, Advice: "Pin the version, so that the probe is never sent.", Flag: "--protocol-version " + version, Option: "WithProtocolVersion"}
+}
+
+func statelessOnly(evidence string) Problem {
+	return Problem{
+		What: "the server speaks the stateless protocol alone (" + evidence + "), so most hosts cannot use it",
+		Advice: "Use a client that speaks " + mcp.FirstStatelessVersion + ", with no version pinned, or ask the server's owner to serve initialize too. " +
+			"resilientmcp does not translate between the two.",
+	}
 }
 
 func notMCP(what string) Problem {

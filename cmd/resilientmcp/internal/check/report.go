@@ -13,6 +13,7 @@ type Report struct {
 	Usable bool   `json:"usable"` // a client can work, if only through the transport
 
 	Server            string   `json:"server,omitempty"`
+	Transport         string   `json:"transport,omitempty"` // unless it is Streamable HTTP
 	ProtocolVersion   string   `json:"protocolVersion,omitempty"`
 	SupportedVersions []string `json:"supportedVersions,omitempty"`
 	Sessions          *bool    `json:"sessions,omitempty"`
@@ -84,6 +85,7 @@ func (r *Report) rows() []row {
 	return []row{
 		{"URL", r.URL},
 		{"Server", r.Server},
+		{"Transport", r.Transport},
 		{"Protocol version", r.ProtocolVersion},
 		{"Supports", strings.Join(r.SupportedVersions, ", ")},
 		{"Sessions", sessions},

@@ -21,7 +21,10 @@ import (
 // sessionVersion is the last version of the protocol that has initialize.
 const sessionVersion = "2025-11-25"
 
-var clientInfo = map[string]string{"name": "resilientmcp check", "version": "1"}
+var (
+	clientInfo       = map[string]string{"name": "resilientmcp check", "version": "1"}
+	initializeParams = params{"protocolVersion": sessionVersion, "capabilities": params{}, "clientInfo": clientInfo}
+)
 
 // params are the parameters of a JSON-RPC request.
 type params map[string]any
@@ -45,6 +48,12 @@ func (r reply) refusesSession() bool {
 // isRefusal reports whether status refuses the request, and is no plea to come back.
 func isRefusal(status int) bool {
 	return status/100 == 4 && !fault.IsPassing4xx(status)
+}
+
+// lacksMethod reports whether the server does not know the request's method. Some say so with a 500.
+func (r reply) lacksMethod() bool {
+	a := r.last()
+	return r.response.Get("error.code").Int() == jsonrpc.CodeMethodNotFound || fault.SaysMethodUnknown(a.status, a.head)
 }
 
 // transportFailed reports whether the response is the transport's, and not the server's.
@@ -81,7 +90,7 @@ func (c *checker) call(ctx context.Context, method string, p params) reply {
 func (c *checker) newMessage(method string, p params) wire.Message {
 	all := params{}
 	maps.Copy(all, p)
-	if c.version == mcp.FirstStatelessVersion {
+	if c.version == mcp.FirstStatelessVersion && method != mcp.Initialize {
 		all["_meta"] = params{
 			"io.modelcontextprotocol/protocolVersion":    c.version,
 			"io.modelcontextprotocol/clientInfo":         clientInfo,

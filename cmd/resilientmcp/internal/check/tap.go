@@ -14,7 +14,7 @@ import (
 )
 
 // headSize is how much of a body the tap keeps.
-const headSize = 1 << 10
+const headSize = 64 << 10
 
 // An attempt is one HTTP exchange as it was on the wire.
 type attempt struct {
