@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,22 +24,28 @@ const (
 	exitUsage   = 2
 )
 
+// flushTime is how long the exit waits for the log to be read.
+const flushTime = time.Second
+
 func main() {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	stopWithLauncher(stop)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit(execute(ctx, newRootCommand()))
+	root := newRootCommand()
+	root.SetArgs(withDefaultCommand(root, os.Args[1:]))
+	os.Exit(execute(ctx, root))
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "resilientmcp",
 		Short: "Keep an MCP client in any language working through gateways, CDNs and restarts",
-		Example: `  resilientmcp stdio https://mcp.example.com/mcp   # for a desktop host
+		Example: `  resilientmcp https://mcp.example.com/mcp         # stdio, for a desktop host
   resilientmcp proxy https://mcp.example.com/mcp   # for an HTTP client
   resilientmcp login https://mcp.example.com/mcp
   resilientmcp check https://mcp.example.com/mcp`,
@@ -92,6 +99,9 @@ func addHelpCommand(root *cobra.Command) {
 // execute runs the command that the arguments name, and returns the exit status.
 func execute(ctx context.Context, root *cobra.Command) int {
 	cmd, err := root.ExecuteContextC(ctx)
+	if queue, ok := cmd.ErrOrStderr().(*logs.Queue); ok {
+		defer queue.Flush(flushTime)
+	}
 	if err == nil {
 		return 0
 	}
@@ -105,6 +115,11 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	}
 	cmd.PrintErrf("resilientmcp: %s\n", message(err))
 	return exitFailure
+}
+
+// queueLogs keeps a log that nobody reads from holding up cmd.
+func queueLogs(cmd *cobra.Command, _ []string) {
+	cmd.SetErr(logs.NewQueue(cmd.ErrOrStderr(), logs.Format(cmd.Flag(logFormatFlag).Value.String())))
 }
 
 func message(err error) string {

@@ -46,7 +46,7 @@ func process(t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, os.Args[0], args...) //nolint:gosec // It is the test binary.
 	home := t.TempDir()
 	cmd.Env = []string{
-		asCommand + "=1", "HOME=" + home, "XDG_CONFIG_HOME=" + home, "AppData=" + home,
+		asCommand + "=1", "HOME=" + home, "XDG_CONFIG_HOME=" + home, "AppData=" + home, "LocalAppData=" + home,
 		"GORACE=atexit_sleep_ms=0", "GOCOVERDIR=" + home,
 	}
 	return cmd
@@ -73,7 +73,13 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 	for says, args := range map[string][]string{
 		"missing command":          {},
 		`did you mean "stdio"`:     {"stdoi", url},
-		"unknown command":          {url},
+		"unknown command":          {"mcp.test/mcp?key=" + mcptest.Secret},
+		"use --verbose":            {url, "--debug"},
+		"use --client-id":          {"--static-oauth-client-info={\"client_secret\":\"" + mcptest.Secret + "\"}", url},
+		"use --callback-port 9696": {url, "9696"},
+		"--transport wants":        {url, "--transport", "sse"},
+		"--post-only forbids":      {url, "--transport", "sse-only", "--post-only"},
+		"no-break space":           {url, "--header", "Authorization: Bearer\u00a0" + mcptest.Secret},
 		"missing the server's URL": {"stdio"},
 		"got 3 arguments":          {"stdio", "--header", "Authorization:", "Bearer", mcptest.Secret, url},
 		"unknown flag: --nope":     {"proxy", "--nope", url},

@@ -29,6 +29,7 @@ any other HTTP client. That URL is printed on standard output. ` + proxy.HealthP
 health check.`,
 		Example: `  resilientmcp proxy --listen 127.0.0.1:8808 https://mcp.example.com/mcp
   resilientmcp proxy --listen :8808 --allow-host mcp-proxy https://mcp.example.com/mcp   # in a container`,
+		PreRun: queueLogs,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:0", "listen on `HOST:PORT`; port 0 picks a free one")

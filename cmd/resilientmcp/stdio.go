@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/bridge"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/standby"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
 
@@ -17,7 +19,9 @@ func newStdioCommand() *cobra.Command {
 		Use:   "stdio [flags] URL",
 		Short: "Relay between standard input and output and a remote server",
 		Long: `Relay JSON-RPC messages, one a line, between standard input and output and the
-server at URL. A desktop host starts this in place of a remote server.`,
+server at URL. A desktop host starts this in place of a remote server. It is
+the default, so the word stdio may be left out.`,
+		PreRun: queueLogs,
 		Example: `  resilientmcp stdio https://mcp.example.com/mcp
   resilientmcp stdio --header 'Authorization: Bearer ${API_TOKEN}' https://mcp.example.com/mcp`,
 	}, runStdio, addStdioLoginFlags)
@@ -31,7 +35,9 @@ func runStdio(cmd *cobra.Command, server *upstream.Server) error {
 		return err
 	}
 	defer client.Close()
-	return bridge.Run(cmd.Context(), client, cmd.InOrStdin(), cmd.OutOrStdout())
+	identity := append(server.Identity(), server.Config.ProtocolVersion)
+	options := standby.Options{Client: client, Login: client, Store: answers.Open(server.URL, server.Header, identity...), Config: server.Config}
+	return bridge.Run(cmd.Context(), options, cmd.InOrStdin(), cmd.OutOrStdout())
 }
 
 func newClient(server *upstream.Server) (*relay.Client, error) {

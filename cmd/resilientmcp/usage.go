@@ -31,7 +31,10 @@ func usageErrorf(format string, args ...any) error {
 func refuseFlag(_ *cobra.Command, err error) error {
 	text := err.Error()
 	start := unknownFlag.FindString(text)
+	name := strings.TrimPrefix(start, "unknown flag: ")
 	switch {
+	case mcpRemoteFlags[name] != "":
+		return usageErrorf("%s is a flag of mcp-remote's: %s", name, mcpRemoteFlags[name])
 	case unknownShorthand.MatchString(text):
 		return usageErrorf("%s; a flag's long name has two dashes", unknownShorthand.FindString(text))
 	case start == "":
@@ -48,7 +51,7 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 	}
 	name := args[0]
 	if !plainWord.MatchString(name) {
-		return usageErrorf("unknown command: the first argument must be just one of %s", commandNames)
+		return usageErrorf("unknown command: the first argument must be just one of %s, or a URL that starts with https://", commandNames)
 	}
 	near := root.SuggestionsFor(name)
 	if len(near) > 0 {
@@ -62,6 +65,8 @@ func oneURL(_ *cobra.Command, args []string) error {
 	switch {
 	case len(args) == 0:
 		return usageErrorf("missing the server's URL")
+	case isCallbackPort(args):
+		return usageErrorf("a port after the URL is mcp-remote's form: use --callback-port %s", args[1])
 	case len(args) > 1:
 		return usageErrorf("want one URL, but got %d arguments; put quotes around a value that has spaces", len(args))
 	}

@@ -10,13 +10,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/standby"
 )
 
 const (
-	// drainTime is how long the calls in flight have after the end of input.
+	// drainTime is how long the calls in flight have after the end of input. It
+	// does not run while output waits for the host.
 	drainTime = 30 * time.Second
 
 	// farewellTime is how long the host has to read the errors of the calls that were stopped.
@@ -31,11 +32,12 @@ var (
 // A bridge is one run of the relay. Each of its parts guards its own state.
 type bridge struct {
 	client *relay.Client
-	server *connection.Conn
+	server *standby.Conn
 	ctx    context.Context // ends every exchange with the server
 	stop   context.CancelCauseFunc
 
-	output    output
+	output    *output
+	pace      pace
 	order     order
 	calls     calls
 	questions questions
@@ -47,15 +49,14 @@ type bridge struct {
 // Run relays between the host's in and out and the server, until in ends, out
 // fails or ctx is done. It then deletes the session. Only a failure of in or out
 // is an error. A Read of in may still be blocked when Run returns.
-func Run(ctx context.Context, client *relay.Client, in io.Reader, out io.Writer) error {
-	b := &bridge{client: client}
+func Run(ctx context.Context, o standby.Options, in io.Reader, out io.Writer) error {
+	b := &bridge{client: o.Client, output: newOutput(out)}
 	b.ctx, b.stop = context.WithCancelCause(context.WithoutCancel(ctx))
-	b.server = connection.New(b.ctx, client, b.receive)
-	b.output = output{w: out, failed: make(chan error, 1)}
+	b.server = standby.New(b.ctx, o, b.receive)
 
 	drained := make(chan error, 1)
 	go func() {
-		err := readLines(in, client.MaxMessageSize, b.acceptLine, b.refuseLongLine)
+		err := readLines(in, b.client.MaxMessageSize, b.acceptLine, b.refuseLongLine)
 		b.drain()
 		drained <- err
 	}()
@@ -69,10 +70,19 @@ func Run(ctx context.Context, client *relay.Client, in io.Reader, out io.Writer)
 	b.stop(errStopped)
 
 	var end sync.WaitGroup
-	end.Go(func() { b.requests.Wait(context.Background(), farewellTime) })
+	end.Go(func() { b.sayFarewell(ctx) })
 	end.Go(b.server.Close)
 	end.Wait()
 	return err
+}
+
+// sayFarewell lets the host read the errors of the calls that were stopped: however
+// slowly, unless a signal has ended ctx.
+func (b *bridge) sayFarewell(ctx context.Context) {
+	finished := b.output.await(ctx, &b.requests, farewellTime)
+	if !finished && ctx.Err() != nil {
+		b.requests.Wait(context.Background(), farewellTime)
+	}
 }
 
 // drain follows the end of input.
@@ -80,7 +90,7 @@ func (b *bridge) drain() {
 	for _, id := range b.questions.close() {
 		b.refuseQuestion(id)
 	}
-	finished := b.awaited.Wait(b.ctx, drainTime)
+	finished := b.output.await(b.ctx, &b.awaited, drainTime)
 	if !finished {
 		b.stop(errDrainTime)
 	}

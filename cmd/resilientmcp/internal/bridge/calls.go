@@ -13,6 +13,9 @@ type call struct {
 	request wire.Message
 	cancel  context.CancelFunc // closes its stream, and stops its resends
 	done    func()             // ends the waits for it
+
+	ended chan struct{} // closed when it is sent and read no more
+	sent  bool          // it had its turn before it was cancelled; set before ended is closed
 }
 
 // calls holds the calls that are neither answered nor cancelled. Whoever takes

@@ -25,6 +25,7 @@ func TestMethodAndNameAreMirrored(t *testing.T) {
 		{"tools/call", `"name":"write",`, "write"},
 		{"prompts/get", `"name":"caf\u00e9",`, "=?base64?Y2Fmw6k=?="},
 		{"resources/read", `"uri":"file:///a b","name":"no",`, "file:///a b"},
+		{"events/subscribe", `"name":"deploys",`, "deploys"},
 		{"tasks/get", `"taskId":"t1",`, "t1"},
 		{"tools/call", `"name":"a\r\nX-Injected: 1",`, "=?base64?YQ0KWC1JbmplY3RlZDogMQ==?="},
 		{"tools/call", `"name":" a",`, "=?base64?IGE=?="},
@@ -51,10 +52,11 @@ func TestArgumentsAreMirroredByTheListsRelayed(t *testing.T) {
 	}
 	const (
 		annotated = `{"name":"sql","inputSchema":{"properties":{
-			"region":{"x-mcp-header":"Region"}, "a.b":{"x-mcp-header":"Dotted"}, "dry":{"x-mcp-header":"Dry"}, "empty":{"x-mcp-header":"Empty"},
-			"absent":{"x-mcp-header":"Absent"}, "nothing":{"x-mcp-header":"Null"}, "bad":{"x-mcp-header":"Bad Name"}, "any":true,
-			"limits":{"properties":{"rows":{"x-mcp-header":"Rows"}}}}}}`
-		call = `"name":"sql","arguments":{"region":"Zürich","a.b":"x","dry":false,"empty":"","nothing":null,"bad":"x","limits":{"rows":4e1}},`
+			"region":{"type":"string","x-mcp-header":"Region"}, "a.b":{"type":"string","x-mcp-header":"Dotted"},
+			"dry":{"type":"boolean","x-mcp-header":"Dry"}, "empty":{"type":"string","x-mcp-header":"Empty"},
+			"absent":{"type":"string","x-mcp-header":"Absent"}, "nothing":{"type":"string","x-mcp-header":"Null"}, "any":true,
+			"limits":{"properties":{"rows":{"type":"integer","x-mcp-header":"Rows"}}}}}}`
+		call = `"name":"sql","arguments":{"region":"Zürich","a.b":"x","dry":false,"empty":"","nothing":null,"limits":{"rows":4e1}},`
 	)
 	plain := http.Header{"Protocol-Version": {"2026-07-28"}, "Method": {"tools/call"}, "Name": {"sql"}}
 	mirrored := http.Header{

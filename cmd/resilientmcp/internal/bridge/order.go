@@ -8,7 +8,7 @@ import (
 )
 
 // order decides which earlier messages a request or a notification waits for.
-// It belongs to the goroutine that reads the input, which itself never waits.
+// It belongs to the goroutine that reads the input.
 type order struct {
 	handshake    chan struct{} // closed once the latest initialize or notifications/initialized is through
 	notification chan struct{} // closed once the latest notification is through
@@ -32,6 +32,11 @@ func (o *order) next(m wire.Message) turn {
 		o.handshake = through
 	}
 	return t
+}
+
+// afterHandshake returns a turn that waits for no other notification, and holds up none.
+func (o *order) afterHandshake() turn {
+	return turn{after: []chan struct{}{o.handshake}, done: func() {}}
 }
 
 // wait returns when it is the message's turn, or when ctx ends.

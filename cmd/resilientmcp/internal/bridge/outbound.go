@@ -13,7 +13,8 @@ import (
 )
 
 // This file takes the host's messages to the server. The accept methods run on
-// the goroutine that reads the input, and must not wait for the server.
+// the goroutine that reads the input, which waits for a host that does not
+// read, but never for the server.
 
 // notificationTime is how long a notification may hold back what is behind it.
 const notificationTime = 30 * time.Second
@@ -39,6 +40,7 @@ func (b *bridge) acceptLine(line []byte) {
 }
 
 func (b *bridge) acceptMessage(m wire.Message) {
+	b.output.awaitRoom(b.ctx)
 	err := m.Validate()
 	switch {
 	case err != nil && m.IsResponse():
@@ -52,7 +54,7 @@ func (b *bridge) acceptMessage(m wire.Message) {
 	case m.Method == mcp.Cancelled:
 		b.acceptCancellation(m)
 	default:
-		b.acceptNotification(m)
+		b.sendWhen(m, b.order.next(m))
 	}
 }
 
@@ -105,14 +107,16 @@ func (b *bridge) failQuestion(id wire.ID, reason string) {
 }
 
 func (b *bridge) acceptRequest(m wire.Message) {
+	admitted := b.pace.admit()
 	ctx, cancel := context.WithCancel(b.ctx)
 	turn := b.order.next(m)
 	answered := func() {}
 	if m.Method != mcp.SubscriptionsListen {
 		answered = b.awaited.Add()
 	}
-	c := &call{request: m, cancel: cancel, done: func() {
+	c := &call{request: m, cancel: cancel, ended: make(chan struct{}), done: func() {
 		turn.done()
+		admitted()
 		answered()
 	}}
 	b.calls.add(c)
@@ -121,42 +125,51 @@ func (b *bridge) acceptRequest(m wire.Message) {
 	ended := b.requests.Add()
 	go func() {
 		defer ended()
+		defer close(c.ended)
 		defer cancel()
 		turn.wait(ctx)
+		c.sent = ctx.Err() == nil
 		b.server.Call(ctx, m, func(a connection.Answer) { b.answer(c, a) })
 	}()
 }
 
 // acceptCancellation closes the request's stream. In the stateless era that is
-// the cancellation; in the other the server must get the notification too.
+// the cancellation; in the other the server must get the notification too. That
+// waits for nothing but its own request, which it must not overtake.
 func (b *bridge) acceptCancellation(m wire.Message) {
 	c := b.calls.find(wire.ID(m.Params.Get("requestId").Raw))
-	if c != nil && b.calls.take(c) {
-		c.cancel()
-		c.done()
+	if c == nil || !b.calls.take(c) {
+		b.sendWhen(m, b.order.afterHandshake())
+		return
 	}
-	if c == nil || !c.request.IsStateless() {
-		b.acceptNotification(m)
+	c.cancel()
+	c.done()
+	if c.request.IsStateless() {
+		return
 	}
-}
-
-func (b *bridge) acceptNotification(m wire.Message) {
-	turn := b.order.next(m)
 	sent := b.awaited.Add()
 	go func() {
 		defer sent()
-		defer turn.done()
-		turn.wait(b.ctx)
-		b.sendOneWay(m)
+		<-c.ended
+		if c.sent {
+			b.sendOneWay(m)
+		}
 	}()
 }
 
 func (b *bridge) sendResponse(id wire.ID, response []byte) {
 	b.questions.remove(id)
+	b.sendWhen(wire.Message{Raw: response, ID: id}, turn{done: func() {}})
+}
+
+// sendWhen sends a notification or a response when it is its turn.
+func (b *bridge) sendWhen(m wire.Message, t turn) {
 	sent := b.awaited.Add()
 	go func() {
 		defer sent()
-		b.sendOneWay(wire.Message{Raw: response, ID: id})
+		defer t.done()
+		t.wait(b.ctx)
+		b.sendOneWay(m)
 	}()
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/standby"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
@@ -99,7 +100,9 @@ func (r *rig) start(stdout io.Writer) {
 	ctx, signal := context.WithCancel(r.t.Context())
 	in, stdin := io.Pipe()
 	r.stdin, r.signal, r.ended = stdin, signal, make(chan error, 1)
-	go func() { r.ended <- Run(ctx, relay.NewClientWithoutLogin(server), in, stdout) }()
+	client := relay.NewClientWithoutLogin(server)
+	options := standby.Options{Client: client, Login: client, Config: config}
+	go func() { r.ended <- Run(ctx, options, in, stdout) }()
 	r.t.Cleanup(func() {
 		stdin.Close()
 		r.network.Down()

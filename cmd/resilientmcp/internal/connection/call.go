@@ -132,8 +132,13 @@ func (x *call) learn(response wire.Message) wire.Message {
 		x.conn.establishSession(response.Result.Get("protocolVersion").Str)
 	case x.request.Method == mcp.Initialize:
 		x.conn.session.abandonOpening()
-	case x.request.Method == mcp.ListTools && response.Result.IsObject():
-		x.conn.tools.learn(response.Result)
+	case x.request.Method == mcp.ListTools && x.request.IsStateless() && response.Result.IsObject():
+		return x.conn.tools.learn(response, x.conn.client.Logger)
+	case response.Result.IsObject():
+		select {
+		case x.conn.answered <- struct{}{}:
+		default:
+		}
 	}
 	return response
 }

@@ -23,6 +23,9 @@ type Conn struct {
 	ctx  context.Context // ends the listening stream
 	stop context.CancelFunc
 
+	// answered gets a token, if it has room, for each request that has a result.
+	answered chan struct{}
+
 	session session
 	tools   toolHeaders
 	deletes inflight.Group // of the sessions that were replaced
@@ -34,7 +37,7 @@ type Conn struct {
 // It may block, which holds up the stream that brought the message. If it is nil,
 // such messages are dropped and no listening stream is opened.
 func New(ctx context.Context, client *relay.Client, receive func(wire.Message)) *Conn {
-	c := &Conn{client: client, receive: receive}
+	c := &Conn{client: client, receive: receive, answered: make(chan struct{}, 1)}
 	c.ctx, c.stop = context.WithCancel(ctx)
 	return c
 }
@@ -76,6 +79,13 @@ func (c *Conn) Close() {
 	c.deletes.Wait(context.Background(), deleteTime)
 }
 
+type unattendedKey struct{}
+
+// Unattended returns a context for requests that no user waits for, and that have nobody log in.
+func Unattended(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unattendedKey{}, true)
+}
+
 // post sends m with the headers of its era.
 func (c *Conn) post(ctx context.Context, m wire.Message) *relay.Reply {
 	header := c.session.headerFor(m)
@@ -85,7 +95,7 @@ func (c *Conn) post(ctx context.Context, m wire.Message) *relay.Reply {
 		mirrorMessage(header, m)
 		c.tools.mirrorArguments(header, m)
 	}
-	mayAskUser := m.IsRequest() && m.Method != mcp.Discover
+	mayAskUser := m.IsRequest() && m.Method != mcp.Discover && ctx.Value(unattendedKey{}) == nil
 	return c.client.Send(ctx, relay.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method, MayAskUser: mayAskUser})
 }
 

@@ -64,10 +64,24 @@ func (c *Conn) listen(ctx context.Context, who Identity, answered func()) {
 		}
 		select {
 		case <-time.After(wait):
+		case <-c.nextLogin(reply):
 		case <-ctx.Done():
 		}
 		wait = min(2*wait, maxListenWait)
 	}
+}
+
+// nextLogin returns a channel that is ready when the login that a GET lacked may have
+// been given, or nil if the GET lacked none.
+func (c *Conn) nextLogin(reply *relay.Reply) <-chan struct{} {
+	if reply.Status() != http.StatusUnauthorized {
+		return nil
+	}
+	select {
+	case <-c.answered: // it came too early to tell
+	default:
+	}
+	return c.answered
 }
 
 // OpenStream sends one GET for the listening stream, whose body is the caller's to close.

@@ -2,9 +2,9 @@ package connection
 
 import (
 	"encoding/base64"
+	"log/slog"
 	"math"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -21,9 +22,6 @@ import (
 const (
 	encodedPrefix = "=?base64?"
 	encodedSuffix = "?="
-
-	// maxSchemaDepth bounds the search for annotations in a tool's schema.
-	maxSchemaDepth = 64
 )
 
 // namedBy has the parameter that Mcp-Name mirrors, for each method that has one.
@@ -34,6 +32,11 @@ var namedBy = map[string]string{
 	"tasks/get":      "taskId",
 	"tasks/update":   "taskId",
 	"tasks/cancel":   "taskId",
+
+	"events/poll":        "name",
+	"events/stream":      "name",
+	"events/subscribe":   "name",
+	"events/unsubscribe": "name",
 }
 
 // mirrorMessage sets Mcp-Method and Mcp-Name.
@@ -71,32 +74,46 @@ func encodeText(text string) string {
 	return text
 }
 
-// A binding ties an argument to the header that its schema names in x-mcp-header.
-type binding struct {
-	path   []string // of property names, from the arguments
-	header string
-}
-
 // toolHeaders holds the bindings of the tools in the lists that were relayed.
 type toolHeaders struct {
 	mu     sync.Mutex
 	byTool map[string][]binding
 }
 
-// learn takes the result of tools/list, which may be one page of several.
-func (t *toolHeaders) learn(result gjson.Result) {
+// learn takes a response to tools/list, which may be one page of several. It returns
+// it without the tools whose annotations are invalid, as the specification asks.
+func (t *toolHeaders) learn(response wire.Message, logger *slog.Logger) wire.Message {
+	tools := gjson.GetBytes(response.Raw, "result.tools")
+	listed := tools.Array()
+	var valid []string
+	for _, tool := range listed {
+		name := strings.Clone(tool.Get("name").Str) // or it would keep the whole list in memory
+		bindings, err := findBindings(tool.Get("inputSchema"))
+		if err != nil {
+			logger.Warn("resilientmcp: left out a tool whose x-mcp-header is invalid", "tool", name, "error", err)
+			t.set(name, nil)
+			continue
+		}
+		t.set(name, bindings)
+		valid = append(valid, tool.Raw)
+	}
+	if len(valid) == len(listed) {
+		return response
+	}
+	return wire.NewMessage(jsonrpc.Replace(response.Raw, tools, "["+strings.Join(valid, ",")+"]"))
+}
+
+func (t *toolHeaders) set(tool string, bindings []binding) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if len(bindings) == 0 {
+		delete(t.byTool, tool)
+		return
+	}
 	if t.byTool == nil {
 		t.byTool = map[string][]binding{}
 	}
-	for _, tool := range result.Get("tools").Array() {
-		name := strings.Clone(tool.Get("name").Str) // or it would keep the whole list in memory
-		t.byTool[name] = findBindings(tool.Get("inputSchema"), nil)
-		if len(t.byTool[name]) == 0 {
-			delete(t.byTool, name)
-		}
-	}
+	t.byTool[tool] = bindings
 }
 
 // mirrorArguments sets the Mcp-Param headers of a tool call.
@@ -114,20 +131,4 @@ func (t *toolHeaders) mirrorArguments(header http.Header, m wire.Message) {
 		}
 		mirror(header, b.header, value)
 	}
-}
-
-// findBindings follows "properties" alone, as the specification asks.
-func findBindings(schema gjson.Result, path []string) (bindings []binding) {
-	if len(path) == maxSchemaDepth || !strings.Contains(schema.Raw, "x-mcp-header") {
-		return nil
-	}
-	for name, property := range schema.Get("properties").Map() {
-		here := slices.Concat(path, []string{strings.Clone(name)})
-		header := property.Get("x-mcp-header").Str
-		if wire.IsHeaderName(header) {
-			bindings = append(bindings, binding{here, "Mcp-Param-" + header})
-		}
-		bindings = append(bindings, findBindings(property, here)...)
-	}
-	return bindings
 }

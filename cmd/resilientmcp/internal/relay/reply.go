@@ -46,6 +46,9 @@ func (r *Reply) OK() bool { return r.Response != nil && r.Response.StatusCode/10
 // Outcome returns what the library knows of the request.
 func (r *Reply) Outcome() resilientmcp.Outcome { return r.outcome() }
 
+// MayHaveAskedUser reports whether the request was one that may have the user log in.
+func (r *Reply) MayHaveAskedUser() bool { return r.request.MayAskUser }
+
 // Err returns the Go error that ended the request, if there is no Response.
 func (r *Reply) Err() error { return r.err }
 

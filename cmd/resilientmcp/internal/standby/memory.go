@@ -1,0 +1,124 @@
+package standby
+
+import (
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
+
+// failedProbeTime is how long a probe that met an outage bars the initialize that follows it.
+const failedProbeTime = 30 * time.Second
+
+// memory decides which answers go into the store, and which of those in it are fit to give.
+type memory struct {
+	store  answers.Store
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	paging map[answers.Key]*pages // the lists of which the host has yet to ask for the last page
+}
+
+func (m *memory) load(key answers.Key) (answers.Answer, bool) {
+	a, _, found := m.store.Load(key)
+	return a, found
+}
+
+func (m *memory) save(key answers.Key, a answers.Answer) {
+	err := m.store.Save(key, a)
+	if err != nil {
+		m.logger.Info("resilientmcp: an answer was not stored", "error", err)
+	}
+}
+
+// initializeResult returns the stored one, or nil.
+func (m *memory) initializeResult(offered string) []byte {
+	a, _ := m.load(answers.Key{Method: mcp.Initialize, Version: offered})
+	if !mcp.IsVersion(gjson.GetBytes(a.Result, "protocolVersion").Str) {
+		return nil
+	}
+	return a.Result
+}
+
+// list returns the stored result, or nil.
+func (m *memory) list(l list, version string) []byte {
+	a, _ := m.load(answers.Key{Method: l.method, Version: version})
+	if !gjson.GetBytes(a.Result, l.member).IsArray() {
+		return nil
+	}
+	return a.Result
+}
+
+// noteHandshake stores a result, or the refusal of a probe. A refusal that may be a
+// gateway's does not replace a result, for it says nothing of the server's era.
+func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
+	end := endingOf(a)
+	switch {
+	case end == accepted:
+		m.save(key, answers.Answer{Result: json.RawMessage(a.Response.Result.Raw)})
+		return
+	case key.Method != mcp.Discover, end == away, end == needsLogin:
+		return
+	case end == unclear, a.Reply.Status() == http.StatusForbidden:
+		if old, _ := m.load(key); old.Result != nil {
+			return
+		}
+	}
+	m.save(key, answers.Answer{Error: json.RawMessage(a.Response.Error.Raw)})
+}
+
+// notePage stores a list as far as the host has read it.
+func (m *memory) notePage(l list, version string, request wire.Message, page gjson.Result) {
+	key := answers.Key{Method: l.method, Version: version}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	all, cursor := m.paging[key], request.Params.Get("cursor").Str
+	switch {
+	case cursor == "":
+		all = new(pages)
+	case all == nil || all.next != cursor:
+		return
+	}
+	all.add(l, page)
+	m.save(key, answers.Answer{Result: all.result(l)})
+	if all.next == "" {
+		delete(m.paging, key)
+		return
+	}
+	if m.paging == nil {
+		m.paging = map[answers.Key]*pages{}
+	}
+	m.paging[key] = all
+}
+
+// A host may send its probe through one process, and take any error for a reason to send
+// initialize through another. So a probe that met an outage is noted in the store.
+func failedProbeKey(clientInfo gjson.Result) answers.Key {
+	return answers.Key{Method: "failed " + mcp.Discover, Version: clientInfo.Get("name").Str + " " + clientInfo.Get("version").Str}
+}
+
+func (m *memory) noteFailedProbe(clientInfo gjson.Result, a connection.Answer) {
+	m.save(failedProbeKey(clientInfo), answers.Answer{Error: json.RawMessage(a.Response.Error.Raw)})
+}
+
+func (m *memory) forgetFailedProbe(clientInfo gjson.Result) {
+	m.store.Delete(failedProbeKey(clientInfo))
+}
+
+// takeFailedProbe returns the error of that client's probe, if it has just failed.
+func (m *memory) takeFailedProbe(clientInfo gjson.Result) (member []byte, failed bool) {
+	a, saved, found := m.store.Load(failedProbeKey(clientInfo))
+	if !found {
+		return nil, false
+	}
+	m.forgetFailedProbe(clientInfo)
+	return a.Error, a.Error != nil && time.Since(saved).Abs() < failedProbeTime
+}

@@ -1,0 +1,65 @@
+package standby
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+)
+
+// In the stateless era a list_changed reaches only a host that has subscribed to it.
+
+const subscriptionKey = "io.modelcontextprotocol/subscriptionId"
+
+func subscriptionOf(notification wire.Message) wire.ID {
+	return wire.ID(notification.Params.Get("_meta." + gjson.Escape(subscriptionKey)).Raw)
+}
+
+// hold acknowledges a subscription, and sends it to the server when the outage is over.
+func (c *Conn) hold(ctx context.Context, o *outage, request wire.Message, answer func(connection.Answer)) {
+	meta := object{subscriptionKey: json.RawMessage(request.ID)}.encode()
+	wanted := request.Params.Get("notifications")
+	if c.noteAcknowledged(request.ID) {
+		defer c.takeAcknowledged(request.ID)
+		params := object{"_meta": meta, "notifications": objectOf([]byte(wanted.Raw)).encode()}
+		c.toHost(newNotification(mcp.Acknowledged, string(params.encode())))
+	}
+
+	select {
+	case <-o.ctx.Done():
+	case <-ctx.Done():
+	}
+	if cause := cmp.Or(context.Cause(ctx), context.Cause(c.ctx)); cause != nil {
+		answer(o.notRun(request, cause))
+		return
+	}
+	for _, capability := range o.changes() {
+		if wanted.Get(capability + "ListChanged").Bool() {
+			c.toHost(newNotification(mcp.ListChanged(capability), string(object{"_meta": meta}.encode())))
+		}
+	}
+	c.Call(ctx, request, answer)
+}
+
+// noteAcknowledged reports whether the subscription had not been acknowledged before.
+func (c *Conn) noteAcknowledged(id wire.ID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	before := c.acknowledged[id.Key()]
+	c.acknowledged[id.Key()] = true
+	return !before
+}
+
+// takeAcknowledged forgets the subscription, and reports whether we had acknowledged it.
+func (c *Conn) takeAcknowledged(id wire.ID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	was := c.acknowledged[id.Key()]
+	delete(c.acknowledged, id.Key())
+	return was
+}
