@@ -55,13 +55,15 @@ func addTransportFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags.DurationVar(&c.AttemptTimeout, "attempt-timeout", 0, "fail an attempt when the server has been silent this long (default none)")
 	flags.StringSliceVar(&c.RepeatableTools, "repeatable-tool", nil, "resend calls of the tool `NAME` even if they may have run (repeatable)")
 	flags.BoolVar(&c.TrustToolHints, "trust-tool-hints", false, "resend calls of the tools that the server marks read-only or idempotent")
-	flags.BoolVar(&c.TrustGateways, "trust-gateways", false, "resend any request when a gateway says that it forwarded nothing")
+	flags.BoolVar(&c.TrustGateways, "trust-gateways", false, "resend any request that a gateway says it did not forward, or that the server refuses for an unknown session")
 	flags.IntVar(&c.MaxMessageSize, "max-message-size", c.MaxMessageSize, "the size limit of a message, in `BYTES`")
 	flags.BoolVar(&c.POSTOnly, "post-only", false, "send the server no GET and no DELETE")
 	flags.StringVar(&c.ProtocolVersion, "protocol-version", "", "pin the protocol to a `VERSION` that has initialize, such as 2025-03-26")
 	flags.BoolVar(&c.ProtocolFallback, "protocol-fallback", false, "let a client go on to initialize after a fault on server/discover")
 	flags.BoolVar(&c.NoSessionRecovery, "no-session-recovery", false, "do not open a new session in place of a lost one")
-	flags.BoolVar(&c.StatefulTools, "stateful-tools", false, "after a session is recovered, fail the first tool call that is not safe to repeat, and any already begun")
+	flags.BoolVar(&c.StatefulTools, "stateful-tools", false, "after a session is lost, fail the next tool call even if no tool had run in it")
+	flags.BoolVar(&c.StatelessTools, "stateless-tools", false, "after a session is lost, let tool calls go on: they keep no state in it")
+	flags.DurationVar(&c.RepeatGuard, "repeat-guard", 0, "for this long after a tool call has failed as one that may have run, refuse the same call (default off)")
 }
 
 func addLogFlags(cmd *cobra.Command, c *upstream.Config) {

@@ -50,6 +50,7 @@ type rig struct {
 	t       *testing.T
 	server  *mcptest.Server
 	network *mcptest.Network
+	config  upstream.Config
 
 	stdin  *io.PipeWriter
 	stdout lines
@@ -85,15 +86,15 @@ func run(t *testing.T, test func(*rig)) {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{Gateway: new(mcptest.Gateway), t: t, server: new(mcptest.Server), stdout: make(lines, 1<<12), logs: make(lines, 1<<12)}
+	r.config = upstream.DefaultConfig()
+	r.config.MaxMessageSize = testLimit
 	r.SetBackend(r.server)
 	r.network = mcptest.NewNetwork(r.Gateway)
 	return r
 }
 
 func (r *rig) start(stdout io.Writer) {
-	config := upstream.DefaultConfig()
-	config.MaxMessageSize = testLimit
-	server, err := upstream.New(serverURL, config, r.logs)
+	server, err := upstream.New(serverURL, r.config, r.logs)
 	require.NoError(r.t, err)
 	server.Base = &http.Transport{DialTLSContext: r.network.Dial}
 
@@ -101,7 +102,7 @@ func (r *rig) start(stdout io.Writer) {
 	in, stdin := io.Pipe()
 	r.stdin, r.signal, r.ended = stdin, signal, make(chan error, 1)
 	client := relay.NewClientWithoutLogin(server)
-	options := standby.Options{Client: client, Login: client, Config: config}
+	options := standby.Options{Client: client, Login: client, Config: r.config}
 	go func() { r.ended <- Run(ctx, options, in, stdout) }()
 	r.t.Cleanup(func() {
 		stdin.Close()

@@ -35,6 +35,8 @@ type Config struct {
 	ProtocolFallback  bool
 	NoSessionRecovery bool
 	StatefulTools     bool
+	StatelessTools    bool
+	RepeatGuard       time.Duration
 	Name              string
 
 	Verbose   bool
@@ -54,6 +56,10 @@ func (c Config) validate() error {
 		return fmt.Errorf("--resume-timeout %v is negative", c.ResumeTimeout)
 	case c.AttemptTimeout < 0:
 		return fmt.Errorf("--attempt-timeout %v is negative", c.AttemptTimeout)
+	case c.RepeatGuard < 0:
+		return fmt.Errorf("--repeat-guard %v is negative", c.RepeatGuard)
+	case c.StatefulTools && c.StatelessTools:
+		return errors.New("--stateful-tools and --stateless-tools contradict each other")
 	case c.MaxMessageSize <= 0:
 		return fmt.Errorf("--max-message-size %d is not positive", c.MaxMessageSize)
 	case !slices.Contains(httpsse.Modes, c.Transport):
@@ -100,6 +106,8 @@ func (c Config) options() []resilientmcp.Option {
 	addIf(c.ProtocolFallback, resilientmcp.WithProtocolFallback())
 	addIf(c.NoSessionRecovery, resilientmcp.WithoutSessionRecovery())
 	addIf(c.StatefulTools, resilientmcp.WithStatefulTools())
+	addIf(c.StatelessTools, resilientmcp.WithStatelessTools())
+	addIf(c.RepeatGuard > 0, resilientmcp.WithRepeatGuard(c.RepeatGuard))
 	addIf(c.Name != "", resilientmcp.WithName(c.Name))
 	return options
 }
