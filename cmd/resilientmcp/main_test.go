@@ -77,6 +77,7 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 		"use --verbose":            {url, "--debug"},
 		"use --client-id":          {"--static-oauth-client-info={\"client_secret\":\"" + mcptest.Secret + "\"}", url},
 		"use --callback-port 9696": {url, "9696"},
+		"contradict":               {url, "--stateful-tools", "--stateless-tools"},
 		"--transport wants":        {url, "--transport", "sse"},
 		"--post-only forbids":      {url, "--transport", "sse-only", "--post-only"},
 		"no-break space":           {url, "--header", "Authorization: Bearer\u00a0" + mcptest.Secret},
@@ -232,4 +233,21 @@ func TestProxyPrintsItsURLAndEndsOnASignal(t *testing.T) {
 
 	require.NoError(t, cmd.Process.Signal(syscall.SIGTERM))
 	assert.NoError(t, cmd.Wait())
+}
+
+func TestURLAloneMeansStdio(t *testing.T) {
+	url, _ := startMCPServer(t)
+	for _, args := range [][]string{{url, "--transport", "http-only"}, {"--header", "X-Tenant: t", url}} {
+		stdout, stderr, _ := finish(process(t, args...), initializeLine)
+		assert.Contains(t, stdout, `"result"`, stderr)
+	}
+}
+
+func TestProxyThatWantsCredentialsIsNamed(t *testing.T) {
+	refuser := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusProxyAuthRequired) }))
+	defer refuser.Close()
+	cmd := process(t, "https://mcp.test/mcp", "--retry-window", "1ms")
+	cmd.Env = append(cmd.Env, "HTTPS_PROXY="+refuser.URL)
+	stdout, _, _ := finish(cmd, initializeLine)
+	assert.Contains(t, stdout, "407")
 }

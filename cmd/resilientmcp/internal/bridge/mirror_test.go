@@ -80,3 +80,31 @@ func TestArgumentsAreMirroredByTheListsRelayed(t *testing.T) {
 		}
 	})
 }
+
+func TestToolWithAnInvalidAnnotationIsLeftOut(t *testing.T) {
+	const text = `{"type":"string","x-mcp-header":"A"}`
+	for schema, valid := range map[string]bool{
+		`{"properties":{"a":` + text + `}}`:                                              true,
+		`{"properties":{"x-mcp-header":{"type":"object","default":{"x-mcp-header":1}}}}`: true,
+		text: false,
+		`{"properties":{"a":{"type":"string","x-mcp-header":"Bad Name"}}}`:           false,
+		`{"properties":{"a":{"type":"string","x-mcp-header":""}}}`:                   false,
+		`{"properties":{"a":{"type":"number","x-mcp-header":"A"}}}`:                  false,
+		`{"properties":{"a":` + text + `,"b":{"type":"string","x-mcp-header":"a"}}}`: false,
+		`{"properties":{"a":{"items":` + text + `}}}`:                                false,
+		`{"anyOf":[{"properties":{"a":` + text + `}}]}`:                              false,
+		`{"$defs":{"a":` + text + `}}`:                                               false,
+	} {
+		run(t, func(r *rig) {
+			r.Always("tools/list", mcptest.Stream(event(`{"jsonrpc":"2.0","id":$id,"result":{"tools":[{"name":"a","inputSchema":`+schema+`},{"name":"b"}],"nextCursor":"c"}}`)))
+			r.send(modern(1, "tools/list", ""))
+			result := r.next().Get("result")
+			assert.Equal(t, map[bool]string{true: `["a","b"]`, false: `["b"]`}[valid], result.Get("tools.#.name").Raw, schema)
+			assert.Equal(t, "c", result.Get("nextCursor").Str)
+
+			r.connect()
+			r.send(`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`)
+			assert.Len(t, r.next().Get("result.tools").Array(), 2, "the older era has no such rule")
+		})
+	}
+}
