@@ -8,6 +8,10 @@ const fs = require("node:fs");
 
 const onWindows = process.platform === "win32";
 
+// npx puts a shell between itself and the launcher. A signal may end that shell and go no further.
+const underNpx = process.env.npm_lifecycle_event === "npx" && /^['"]?resilientmcp['"]?$/.test(process.env.npm_lifecycle_script ?? "");
+const parentAtStart = process.ppid;
+
 /**
  * @param {string} message
  * @returns {never}
@@ -37,20 +41,14 @@ function findBinary() {
 }
 
 /**
- * Has a shell stop the child if this process is killed by a signal that it cannot pass on.
- * The shell waits for a line, and sees the end of its input instead.
+ * Returns an environment in which the binary stops when its parent is gone.
+ * Windows does not tell a process so, but ends Node's children with Node.
  *
- * @param {import("node:child_process").ChildProcess} child
+ * @param {number} parent
+ * @returns {NodeJS.ProcessEnv}
  */
-function stopWhenOrphaned(child) {
-  const watcher = require("node:child_process").spawn("/bin/sh", ["-c", 'read -r line || kill "$0"', String(child.pid)], {
-    stdio: ["pipe", "ignore", "ignore"],
-    detached: true, // out of the reach of Ctrl-C
-  });
-  // The command works without a watcher.
-  watcher.on("error", () => {});
-  watcher.stdin.on("error", () => {});
-  child.on("exit", () => watcher.stdin.end("\n"));
+function stoppingWith(parent) {
+  return onWindows ? process.env : { ...process.env, RESILIENTMCP_LAUNCHER_PID: String(parent) };
 }
 
 /**
@@ -60,28 +58,33 @@ function stopWhenOrphaned(child) {
  * @param {string[]} args
  */
 function runAsChild(binary, args) {
-  // Ctrl-C reaches the child by itself, and a second signal would cut its shutdown short.
-  const sharesTerminal = onWindows || require("node:tty").isatty(0);
+  // Ctrl-C reaches the child by itself, as does every signal of a Windows console.
+  // A second signal would cut its shutdown short.
+  const inTerminal = require("node:tty").isatty(0);
   for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])) {
     process.on(signal, () => {
-      if (signal !== "SIGINT" || !sharesTerminal) {
+      const reachedChild = onWindows || (inTerminal && signal === "SIGINT");
+      if (!reachedChild) {
         child.kill(signal);
       }
     });
   }
 
-  const child = require("node:child_process").spawn(binary, args, { stdio: "inherit" });
+  const child = require("node:child_process").spawn(binary, args, { stdio: "inherit", env: stoppingWith(process.pid) });
   child.on("error", (error) => fail(`cannot run ${binary}: ${error.message}`));
   child.on("exit", (status, signal) => {
     process.exitCode = status ?? 1;
     if (signal) {
       process.removeAllListeners(signal);
-      process.on("exit", () => process.kill(process.pid, signal));
+      process.kill(process.pid, signal);
     }
   });
-  // Windows ends Node's children with it.
-  if (!onWindows && child.pid !== undefined) {
-    stopWhenOrphaned(child);
+  if (underNpx) {
+    setInterval(() => {
+      if (process.ppid !== parentAtStart) {
+        process.exit(1);
+      }
+    }, 250).unref();
   }
 }
 
@@ -95,7 +98,7 @@ function main() {
     fail(`${binary} is not executable. Install resilientmcp again, on a file system that allows programs.`);
   }
   if (process.execve && !onWindows) {
-    process.execve(binary, [binary, ...args], process.env);
+    process.execve(binary, [binary, ...args], underNpx ? stoppingWith(parentAtStart) : process.env);
   } else {
     runAsChild(binary, args);
   }

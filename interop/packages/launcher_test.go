@@ -62,6 +62,15 @@ func TestASignalToTheLauncherLeavesNoProcess(t *testing.T) {
 	})
 }
 
+func TestASignalToNpxLeavesNoProcess(t *testing.T) {
+	eachNode(t, func(t *testing.T, u *user, _ string) {
+		b := u.startBridge(u.program("npx"), "resilientmcp", "stdio", serve(t, new(mcptest.Server)))
+		require.NoError(t, b.Process.Signal(syscall.SIGTERM))
+		_ = b.Wait() // its status is npx's affair
+		u.requireNoProcess()
+	})
+}
+
 // A shell stands in for the binary, so that the test can choose what it does.
 func TestLauncherPassesEverythingOn(t *testing.T) {
 	eachNode(t, func(t *testing.T, u *user, launcher string) {
@@ -127,7 +136,7 @@ func BenchmarkStartBesideMCPRemote(b *testing.B) {
 		for i, r := range rivals {
 			start := time.Now()
 			running := r.user.startBridge(r.argv...)
-			rivals[i].times = append(r.times, time.Since(start))
+			rivals[i].times = append(rivals[i].times, time.Since(start))
 			require.NoError(b, running.Process.Kill())
 			require.Error(b, running.Wait())
 			r.user.requireNoProcess()
