@@ -218,3 +218,32 @@ func TestProxyMemoryIsFlat(t *testing.T) {
 	assert.Equal(t, calls, server.TakeRuns("k"))
 	assert.Less(t, slices.Min(memory[rounds-2:]), slices.Max(memory[:2])+slack)
 }
+
+func TestStdioMemoryIsFlatWithAHostThatDoesNotRead(t *testing.T) {
+	const (
+		calls     = 600
+		replySize = 256 << 10 // 150 MiB in all
+	)
+	s := startServer(t, legacy)
+	s.Always("tools/call", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{"text":"`+strings.Repeat("x", replySize)+`"}}`))
+	bridge := startPiped(t, parts.BuildCommand(t), s.url)
+	bridge.send(t, initialize)
+	bridge.receive(t)
+	bridge.send(t, initialized)
+	go func() {
+		for i := range calls {
+			_, _ = io.WriteString(bridge.stdin, toolCall(i+1)+"\n") // the replies will tell
+		}
+	}()
+
+	// The intake has stopped once a second goes by with no new call.
+	for sent := 0; sent == 0 || sent < len(s.Seen("tools/call")); time.Sleep(time.Second) {
+		sent = len(s.Seen("tools/call"))
+	}
+	sent, memory := len(s.Seen("tools/call")), bridge.resident(t)
+	t.Logf("memory: %.1f MiB, with %d of %d calls sent", memory, sent, calls)
+	assert.Less(t, sent, calls/2)
+	for range calls {
+		require.Greater(t, len(bridge.receive(t)), replySize)
+	}
+}

@@ -25,10 +25,10 @@ type piped struct {
 	log    string // the file with its standard error
 }
 
-// emptyHome returns variables that keep a program from the user's stored logins.
+// emptyHome returns variables that keep a program from the user's stored logins and answers.
 func emptyHome(t testing.TB) []string {
 	home := t.TempDir()
-	return []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home}
+	return []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "XDG_CACHE_HOME=" + home}
 }
 
 // startPiped starts a program where Node finds its packages. It is killed when the test ends.

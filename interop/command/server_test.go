@@ -55,13 +55,14 @@ func startServer(t *testing.T, e era) *server {
 	return s
 }
 
-func (s *server) boot() {
+func (s *server) boot() *mcp.Server {
 	instance := mcp.NewServer(&mcp.Implementation{Name: "interop", Version: "1"}, nil)
 	mcp.AddTool(instance, &mcp.Tool{Name: "work"}, s.work)
 	mcp.AddTool(instance, &mcp.Tool{Name: "ask"}, s.ask)
 	mcp.AddTool(instance, &mcp.Tool{Name: "hold"}, s.hold)
 	s.SetBackend(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return instance },
 		&mcp.StreamableHTTPOptions{Stateless: s.era == modern, PropagateRequestCancellation: true}))
+	return instance
 }
 
 // restart loses every session and every connection.

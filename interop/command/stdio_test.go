@@ -16,7 +16,8 @@ import (
 
 // In each of these tests a client starts the command, and connects in spite of a
 // fault. It calls "ask", which needs sampling. It calls "hold", and cancels that
-// on its progress. The server restarts. The client calls "work", and closes.
+// on its progress. The server restarts. The client lists the tools, so that
+// its next call does not cross the close of a connection. It calls "work", and closes.
 
 func startFlakyServer(t *testing.T, e era) *server {
 	s := startServer(t, e)
@@ -42,7 +43,7 @@ func TestStdioUnderGoSDK(t *testing.T) {
 					}
 				},
 			})
-			cmd := parts.Command(ctx, parts.BuildCommand(t), "stdio", s.url)
+			cmd := parts.Command(ctx, parts.BuildCommand(t), "stdio", "--stateless-tools", s.url)
 			cmd.Env = append(cmd.Env, emptyHome(t)...)
 			session, err := client.Connect(ctx, &mcp.CommandTransport{Command: cmd}, nil)
 			require.NoError(t, err)
@@ -65,6 +66,8 @@ func TestStdioUnderGoSDK(t *testing.T) {
 			await(t, "the cancellation", s.cancelled)
 
 			s.restart()
+			_, err = session.ListTools(ctx, nil)
+			require.NoError(t, err)
 			text, err = call(ctx, "work", "after")
 			require.NoError(t, err)
 			assert.Equal(t, "after", text)
@@ -88,7 +91,7 @@ func TestStdioUnderTypeScript(t *testing.T) {
 	}{{"sdk", legacy}, {"client", legacy}, {"client", modern}} {
 		t.Run(c.sdk+"/"+string(c.era), func(t *testing.T) {
 			s := startFlakyServer(t, c.era)
-			client := startPiped(t, parts.NodeScript(t, testdata(t, "stdio_client.mjs"), c.sdk, parts.BuildCommand(t), "stdio", s.url)...)
+			client := startPiped(t, parts.NodeScript(t, testdata(t, "stdio_client.mjs"), c.sdk, parts.BuildCommand(t), "stdio", "--stateless-tools", s.url)...)
 
 			assert.Equal(t, "sampled asked", client.receive(t))
 			assert.Equal(t, "cancelled", client.receive(t))

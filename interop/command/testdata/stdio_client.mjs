@@ -36,6 +36,7 @@ await callTool({ name: "hold", arguments: { key: "held" } }, { signal: held.sign
 console.log(held.signal.aborted ? "cancelled" : "not cancelled");
 await once(process.stdin, "data");
 
+await client.listTools();
 const worked = await callTool({ name: "work", arguments: { key: "after" } });
 console.log(worked.content[0].text);
 await client.close();
