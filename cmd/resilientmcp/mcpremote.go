@@ -11,7 +11,7 @@ import (
 // This file serves those who put our name in place of mcp-remote's in a host's configuration.
 
 // mcpRemoteFlags says what to do in place of each flag of mcp-remote's that we lack.
-var mcpRemoteFlags = map[string]string{
+var mcpRemoteFlags = map[string]string{ //nolint:gosec // These are the names of flags.
 	"--debug":                           "use --verbose",
 	"--silent":                          "leave it out, since only warnings are logged without --verbose",
 	"--enable-proxy":                    "leave it out, since HTTPS_PROXY always applies",

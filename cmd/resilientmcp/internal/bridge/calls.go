@@ -51,13 +51,6 @@ func (cs *calls) take(c *call) bool {
 	return true
 }
 
-// holds reports whether c still awaits its answer.
-func (cs *calls) holds(c *call) bool {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return slices.Contains(cs.byID[c.request.ID.Key()], c)
-}
-
 // find returns the oldest call with that id, or nil.
 func (cs *calls) find(id wire.ID) *call {
 	cs.mu.Lock()

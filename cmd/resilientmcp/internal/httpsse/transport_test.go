@@ -290,7 +290,7 @@ func TestPOSTThatIsAnsweredOnlyAtTheEndOfItsCall(t *testing.T) {
 
 func TestStreamIsClosedWhenNobodyCanUseIt(t *testing.T) {
 	run(t, SSEOnly, func(r *rig) {
-		r.Next("initialize", func(w http.ResponseWriter, _ *mcptest.Request) {
+		r.Next("initialize", func(http.ResponseWriter, *mcptest.Request) {
 			r.push(`{"jsonrpc":"2.0","id":0,"error":{"code":1,"message":"no"}}`)
 		})
 		r.post(initialize)

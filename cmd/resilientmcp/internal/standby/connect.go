@@ -158,6 +158,8 @@ func (d *dialer) judge(a connection.Answer) (_ failure, failed bool) {
 	case end == needsLogin:
 		// The login may yet be given, by the first request that is allowed to ask for it.
 		f.refused = !login.AwaitsUser() && (d.loginSeen || !login.CanAskUser())
+	case end == refused && d.isUnprobed():
+		return failure{}, false // the server is there, which is all that our own probe was to show
 	case end == refused:
 		f.refused = !login.AwaitsUser()
 	}

@@ -54,12 +54,15 @@ func newOutage(owner *Conn, handshake wire.Message, result []byte, madeUp bool) 
 		owner: owner, handshake: handshake, version: owner.versionOf(handshake), result: promiseChanges(result), madeUp: madeUp,
 		wake: make(chan struct{}, 1), told: map[list][]byte{}, failure: failure{cause: "the server has not answered"},
 	}
-	o.latest, _ = owner.state()
+	o.latest = owner.connection()
 	o.ctx, o.stop = context.WithCancel(owner.ctx)
 	return o
 }
 
 func (o *outage) isStateless() bool { return o.handshake.Method == mcp.Discover }
+
+// isUnprobed reports whether a stateless host has got by without any answer to a probe.
+func (o *outage) isUnprobed() bool { return o.isStateless() && !supports(o.result, o.version) }
 
 // asker returns the connection that a question of the server's came by.
 func (o *outage) asker() *connection.Conn {

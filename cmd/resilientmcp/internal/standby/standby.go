@@ -75,22 +75,23 @@ func (c *Conn) newConnection() *connection.Conn {
 	return connection.New(c.ctx, c.options.Client, c.receive)
 }
 
-func (c *Conn) state() (*connection.Conn, *outage) {
+// connection returns the one in use, or in an outage the one that was tried first.
+func (c *Conn) connection() *connection.Conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.live, c.outage
+	return c.live
 }
 
 // Expect is [connection.Conn.Expect].
-func (c *Conn) Expect(request wire.Message) {
-	live, _ := c.state()
-	live.Expect(request)
-}
+func (c *Conn) Expect(request wire.Message) { c.connection().Expect(request) }
 
 // Call is [connection.Conn.Call].
 func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(connection.Answer)) {
 	c.mu.Lock()
 	live, o, initialized, lacking := c.live, c.outage, c.initialized, c.lacking[request.Method]
+	if request.Method == mcp.Initialize {
+		c.early = false
+	}
 	c.mu.Unlock()
 	starting := o == nil && !c.heard.Load()
 	l, isList := listOf(request.Method)
@@ -163,8 +164,7 @@ func (c *Conn) Close() {
 	c.stop()
 	var closing sync.WaitGroup
 	closing.Go(func() { c.work.Wait(context.Background(), closeTime) })
-	live, _ := c.state()
-	live.Close()
+	c.connection().Close()
 	c.options.Store.Prune()
 	closing.Wait()
 }

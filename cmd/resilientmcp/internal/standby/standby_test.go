@@ -264,6 +264,33 @@ func TestStatelessStart(t *testing.T) {
 	}
 }
 
+func TestHostThatNeverProbesDoesNotDependOnTheProbe(t *testing.T) {
+	run(t, func(r *rig) {
+		r.serveStateless("write")
+		r.usedYesterday(modern("tools/list", ""))
+		r.Next("tools/list", mcptest.Hang)
+		r.Always("server/discover", mcptest.ErrorPage(400))
+		h := r.start()
+		assert.Equal(t, `["write"]`, toolNames(h.askInTime(modern("tools/list", ""))))
+		assert.True(t, h.ask(modern("tools/call", `"name":"write",`)).Get("result").Exists())
+	})
+}
+
+func TestSecondHandshakeAfterALateOneIsComplete(t *testing.T) {
+	run(t, func(r *rig) {
+		r.usedYesterday(initialize)
+		r.network.Down()
+		h := r.start()
+		h.connect()
+		r.network.Up()
+		h.ask(toolCall)
+		h.connect()
+		time.Sleep(time.Second)
+		require.Len(t, r.server.Sessions(), 1)
+		assert.True(t, r.server.Sessions()[0].Initialized)
+	})
+}
+
 func TestRoutersNotFoundDoesNotChangeTheEra(t *testing.T) {
 	run(t, func(r *rig) {
 		r.serveStateless("write")

@@ -56,7 +56,7 @@ func (c *Conn) shakeHands(ctx context.Context, conn *connection.Conn, handshake 
 // try sends the host's handshake. It returns when that has ended, or when the server is
 // late and canStandIn says that the host need not wait for it.
 func (c *Conn) try(ctx context.Context, handshake wire.Message, canStandIn func() bool) (first *attempt, ended bool) {
-	live, _ := c.state()
+	live := c.connection()
 	first = c.begin(live, func(ctx context.Context) connection.Answer { return c.shakeHands(ctx, live, handshake) })
 	defer context.AfterFunc(ctx, func() { first.cancel(context.Cause(ctx)) })()
 	for wait := patience; ; wait = loginPoll {
@@ -92,14 +92,13 @@ func (c *Conn) initialize(ctx context.Context, request wire.Message) connection.
 	})
 	first, ended := c.try(ctx, request, func() bool { return load() != nil || c.options.Login.AwaitsUser() })
 	if ended {
-		switch end := endingOf(first.answer); {
-		case end == accepted:
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.initialized = true
-			c.heard.Store(true)
+		end := endingOf(first.answer)
+		if end == accepted {
+			c.noteInitialized()
 			return first.answer
-		case ctx.Err() != nil, !(end.isTrouble() && load() != nil) && !c.options.Login.AwaitsUser():
+		}
+		standsIn := end.isTrouble() && load() != nil || c.options.Login.AwaitsUser()
+		if !standsIn || ctx.Err() != nil {
 			return first.answer
 		}
 	}
@@ -111,6 +110,13 @@ func (c *Conn) initialize(ctx context.Context, request wire.Message) connection.
 	o := newOutage(c, request, result, made)
 	c.beginOutage(o, first)
 	return resultFor(request, o.result)
+}
+
+func (c *Conn) noteInitialized() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.initialized = true
+	c.heard.Store(true)
 }
 
 func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answer {
