@@ -37,7 +37,8 @@ func newMachine(t *testing.T) *machine {
 			r.Forward(w)
 		}
 	})
-	env := append(process(t).Env, "RESILIENTMCP_CLIENT_SECRET="+mcptest.Secret, "BROWSER="+filepath.Join(t.TempDir(), "missing"))
+	env := process(t).Env
+	env = append(env, "RESILIENTMCP_CLIENT_SECRET="+mcptest.Secret, "BROWSER="+filepath.Join(t.TempDir(), "missing"))
 	return &machine{gateway, t, url, env}
 }
 

@@ -75,15 +75,18 @@ func runScenario(command, first, server string) error {
 		flags = nil // the login remembers them
 	}
 
-	client := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1"}, nil)
-	connect := func() (*mcp.ClientSession, error) {
-		return client.Connect(ctx, &mcp.CommandTransport{Command: prepare(append([]string{"stdio"}, flags...)...)}, nil)
-	}
-	session, err := connect()
+	stdio := append([]string{"stdio"}, flags...)
+	err = callTestTool(ctx, prepare(stdio...))
 	if err != nil && first != loginFirst {
 		// A probe causes no login, so a server of the stateless protocol alone needs a second start.
-		session, err = connect()
+		err = callTestTool(ctx, prepare(stdio...))
 	}
+	return err
+}
+
+func callTestTool(ctx context.Context, stdio *exec.Cmd) error {
+	client := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1"}, nil)
+	session, err := client.Connect(ctx, &mcp.CommandTransport{Command: stdio}, nil)
 	if err != nil {
 		return err
 	}
@@ -113,7 +116,7 @@ func flagsFor(scenario, home string) ([]string, error) {
 		return []string{"--client-credentials", "--client-id", given.ID, "--client-secret", given.Secret}, nil
 	case "auth/client-credentials-jwt":
 		key := filepath.Join(home, "key.pem")
-		return []string{"--client-credentials", "--client-id", given.ID, "--client-key", key}, os.WriteFile(key, []byte(given.Key), 0o600) //nolint:gosec // It is a new directory.
+		return []string{"--client-credentials", "--client-id", given.ID, "--client-key", key}, os.WriteFile(key, []byte(given.Key), 0o600)
 	}
 	return nil, nil
 }
