@@ -3,6 +3,7 @@ package mcptest
 import (
 	"context"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"time"
 )
@@ -14,6 +15,17 @@ var (
 	HAProxyNoServer = Respond(http.StatusServiceUnavailable, "text/html",
 		"<html><body><h1>503 Service Unavailable</h1>\nNo server is available to handle this request.\n</body></html>\n")
 )
+
+// FailOver delivers a request to the backend, loses the answer, and delivers the request
+// to a second server, as HAProxy does with retry-on and redispatch.
+func FailOver(second http.Handler) Fault {
+	return func(w http.ResponseWriter, r *Request) {
+		r.Forward(httptest.NewRecorder())
+		again := *r
+		again.backend = second
+		again.Forward(w)
+	}
+}
 
 // Limit passes that many requests in each second, and gives the others the refusal.
 func Limit(perSecond int, refusal Fault) Fault {

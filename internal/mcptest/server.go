@@ -11,11 +11,15 @@ import (
 )
 
 // A Server is just enough of a Streamable HTTP server for tests that cannot use an
-// SDK. Its tools are "read", which it calls read-only, and any other name. The
+// SDK. Its tools are "read", which it calls read-only, "use", which keeps its key as
+// the session's state, and any other name. Each tool's result shows any state. The
 // zero Server is ready.
 type Server struct {
 	// Suffix ends each session id, so that replicas hand out different ones.
 	Suffix string
+
+	// OnRun, unless nil, is told of each run of a tool. It must not call the Server.
+	OnRun func(in Session, key string)
 
 	mu       sync.Mutex
 	version  string
@@ -31,6 +35,7 @@ type Session struct {
 	Client        string // clientInfo.name
 	Initialized   bool
 	Level         string
+	State         string // the key of the last "use"
 	Subscriptions []string
 
 	events chan string
@@ -160,13 +165,26 @@ func (s *Server) handle(session *Session, msg message, stateless bool) (result s
 	case "tools/list":
 		return `{"tools":[{"name":"read","annotations":{"readOnlyHint":true}},{"name":"write"}]}`
 	case "tools/call":
-		if s.runs == nil {
-			s.runs = map[string]int{}
-		}
-		s.runs[msg.Params.Arguments.Key]++
-		return `{"key":` + strconv.Quote(msg.Params.Arguments.Key) + `,"client":` + strconv.Quote(session.Client) + `}`
+		return s.runTool(session, msg.Params.Name, msg.Params.Arguments.Key)
 	}
 	return `{}`
+}
+
+func (s *Server) runTool(session *Session, name, key string) (result string) {
+	if s.runs == nil {
+		s.runs = map[string]int{}
+	}
+	s.runs[key]++
+	if name == "use" {
+		session.State = key
+	}
+	if s.OnRun != nil {
+		s.OnRun(*session, key)
+	}
+	if session.State == "" {
+		return fmt.Sprintf(`{"key":%q,"client":%q}`, key, session.Client)
+	}
+	return fmt.Sprintf(`{"key":%q,"client":%q,"state":%q}`, key, session.Client, session.State)
 }
 
 func listen(w http.ResponseWriter, r *http.Request, events <-chan string) {

@@ -1,0 +1,71 @@
+package test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/require"
+)
+
+// A storedEvents is a stream that a server can replay from any event id.
+type storedEvents []string
+
+// numbered returns the messages as events with ids, in a style that the seed picks.
+func (g generator) numbered(messages ...string) (events storedEvents) {
+	end := g.pick("\n", "\r\n")
+	for i, message := range messages {
+		lines := []string{"id: " + strconv.Itoa(i), "data: " + message, g.pick("event: message", ": note")}
+		g.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
+		events = append(events, strings.Join(lines, end)+end+end)
+	}
+	return events
+}
+
+// serve sends the first event whole, and the others up to a cut. A resume gets all after its id.
+func (events storedEvents) serve(cut int, end mcptest.Fault) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		if last, err := strconv.Atoi(r.Header.Get("Last-Event-ID")); err == nil {
+			stream(strings.Join(events[last+1:], "")).Then(pause(time.Minute))(w, r)
+		} else {
+			stream(events[0]+strings.Join(events[1:], "")[:cut]).Then(end)(w, r)
+		}
+	}
+}
+
+func TestAStreamThatIsCutAtAnyByteDeliversEachMessageOnce(t *testing.T) {
+	messages := []string{notification("a", "{}"), request(`"q"`, "b", "{}"), notification("c", `{"é":1}`)}
+	kinds := map[string]struct {
+		last string
+		want []string
+		open func(*client) *openStream
+	}{
+		"a reply":   {`{"jsonrpc":"2.0","id":7,"result":{}}`, []string{"a", "b", "c", ""}, (*client).openWrite},
+		"listening": {notification("d", "{}"), []string{"a", "b", "c", "d"}, (*client).listen},
+	}
+	for seed := range uint64(4) {
+		for kind, tc := range kinds {
+			for how, end := range map[string]mcptest.Fault{"a reset": drop, "an orderly end": pause(0)} {
+				subtest(t, fmt.Sprint("seed=", seed, "/", kind, "/", how), func(t *testing.T, r *rig) {
+					events := newGenerator(seed).numbered(append(slices.Clip(messages), tc.last)...)
+					c := r.connect()
+					for cut := range len(strings.Join(events[1:], "")) + 1 {
+						r.Mend()
+						r.Always("tools/call", events.serve(cut, end))
+						r.Always("GET", events.serve(cut, end))
+						s := tc.open(c)
+						elapse(3 * time.Second)
+						require.Equal(t, tc.want, s.got("method"), "cut after %q", strings.Join(events[1:], "")[:cut])
+						require.Zero(t, s.errorCode())
+						s.Close()
+					}
+				})
+			}
+		}
+	}
+}

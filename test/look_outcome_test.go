@@ -1,0 +1,134 @@
+package test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+)
+
+// onLook gives every look the fault.
+func (r *rig) onLook(f mcptest.Fault) {
+	for _, method := range []string{"tools/list", "ping", "server/discover"} {
+		r.Always(method, f)
+	}
+}
+
+func TestAWriteGoesIfItsLookMeetsNoTrouble(t *testing.T) {
+	for name, tc := range map[string]struct {
+		look mcptest.Fault
+		wait time.Duration
+	}{
+		"an error of its own":    {rpcError(200, "$id", -32601, "no such method"), 0},
+		"a 401":                  {loginChallenge, 0},
+		"a 429":                  {page(429).With("Retry-After", "60"), 0},
+		"a 500":                  {page(500), 0},
+		"doubt, but no loss":     {inTurn(text(400, "browser session expired"), pass), 0},
+		"a 403 for looks alone":  {page(403), 0},
+		"no answer":              {hang, 2 * time.Second},
+		"headers alone":          {stream("").Then(hang), 2 * time.Second},
+		"half a body":            {asJSON(`{"jsonrpc"`).Then(hang), 2 * time.Second},
+		"chatter and no answer":  {stream(news("a")).Then(after(1500*time.Millisecond, stream(news("b")).Then(hang))), 2 * time.Second},
+		"a 502, and then silent": {inTurn(page(502), hang), 2 * time.Second},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect().afterA502()
+			r.onLook(tc.look)
+			assert.Equal(t, tc.wait, c.write().succeeded().took)
+			assert.Equal(t, 1, r.takeRuns("k"))
+			assert.Equal(t, c.session(), r.last("tools/call").Session())
+		})
+	}
+}
+
+func TestAHeldWriteWithADeadline(t *testing.T) {
+	subtest(t, "goes halfway if its look has met no trouble", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.onLook(hang)
+		assert.Equal(t, 500*time.Millisecond, c.within(time.Second).write().succeeded().took)
+	})
+	subtest(t, "fails in time if it has", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.Always(mcptest.Any, page(502))
+		c.within(time.Second).write().didNotRun()
+		assert.Equal(t, 1, r.count("tools/call"))
+	})
+}
+
+func TestAHeldWriteThatIsCancelledIsNeverSent(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.onLook(after(time.Second, pass))
+		held := start(func() reply { return c.post(request("7", "tools/call", `{"name":"write"}`)) })
+		c.notify("notifications/cancelled", `{"requestId":7}`)
+		held().didNotRun()
+		assert.Equal(t, 1, r.count("tools/call"))
+	})
+}
+
+func TestWritesFailUnsentWhenTheirLookNeverGetsThrough(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.Always(mcptest.Any, page(502))
+		for _, got := range together(10, c.write) {
+			assert.EqualValues(t, 502, got.didNotRun().Get("data.httpStatus").Int())
+			assert.InDelta(t, 8, got.took.Seconds(), 2)
+		}
+		assert.Equal(t, 1, r.count("tools/call"))
+
+		for range 3 {
+			sent := r.fromNow()
+			tracked, outcome := c.tracked()
+			assert.Zero(t, tracked.write().took)
+			assert.True(t, outcome().SafeToRetry())
+			assert.Equal(t, []string{"tools/list", "ping"}, sent())
+		}
+		r.Mend()
+		c.write().succeeded()
+		assert.False(t, c.isHeld())
+	})
+}
+
+func TestAServerMayFailTheLooksAlone(t *testing.T) {
+	subtest(t, "with another status than the last write's", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.onLook(page(503))
+		c.write().succeeded()
+		assert.False(t, c.isHeld())
+	})
+	subtest(t, "with the same", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.onLook(page(502))
+		c.write().didNotRun()
+		elapse(time.Minute)
+		c.write().succeeded()
+		assert.False(t, c.isHeld())
+	})
+	subtest(t, "but only one write tries", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.Always(mcptest.Any, page(503))
+		together(10, c.write)
+		assert.Equal(t, 2, r.count("tools/call"))
+	})
+	subtest(t, "and one a minute after that", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.Always(mcptest.Any, page(502))
+		for begin := time.Now(); time.Since(begin) < 200*time.Second; elapse(time.Second) {
+			together(3, c.write)
+		}
+		assert.InDeltaSlice(t, []float64{60, 60, 60}, r.gaps("tools/call"), 1.1)
+	})
+}
+
+func TestNoWriteTriesAnOutageThatBeganWithoutOne(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.network.Down()
+		elapse(0)
+		for _, got := range together(5, c.write) {
+			got.didNotRun()
+			assert.Less(t, got.took, 12*time.Second, "its resend and its look share one window")
+		}
+	})
+}

@@ -1,0 +1,235 @@
+package test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var guardForAMinute = resilientmcp.WithRepeatGuard(time.Minute)
+
+// isStopped makes a tool call, and reports whether the guard has stopped it.
+func (c *client) isStopped(params string) bool {
+	c, outcome := c.tracked()
+	c.call("tools/call", params)
+	return errors.Is(outcome().Err, resilientmcp.ErrRepeated)
+}
+
+// plainWrite has the params of [client.write].
+const plainWrite = `{"name":"write","arguments":{"key":"k"}}`
+
+func TestTheGuardStopsARepeatForAWhile(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", page(504).Late())
+		c.write().mayHaveRun()
+		elapse(59 * time.Second)
+
+		sent := r.fromNow()
+		tracked, outcome := c.tracked()
+		assert.Contains(t, tracked.write().mayHaveRun().Get("message").Str, "find out whether the first took effect")
+		require.ErrorIs(t, outcome().Err, resilientmcp.ErrRepeated)
+		assert.True(t, outcome().MayHaveRun)
+		assert.False(t, outcome().SafeToRetry())
+		assert.Empty(t, sent())
+
+		elapse(time.Second) // A repeat that was stopped does not prolong the time.
+		c.write().succeeded()
+	}, guardForAMinute)
+}
+
+func TestTheGuardIsOffByDefault(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) { r.connect().afterA502().tool("write", "first").succeeded() })
+}
+
+func TestWhichEndsOfAWriteArmTheGuard(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fault mcptest.Fault
+		arms  bool
+	}{
+		"a result":             {pass, false},
+		"a result in a stream": {stream(event(progress) + event("$answer")), false},
+		"a resumed result":     {cutAfterID, false},
+		"a tool's error":       {rpcError(200, "$id", -32603, "oops"), false},
+		"an error in doubt":    {rpcError(200, "$id", -32000, "browser session expired"), false},
+		"a 429":                {turnedAwayForAnHour, false},
+		"a challenge":          {loginChallenge, false},
+		"a 500":                {page(500), true},
+		"a reset":              {drop, true},
+		"a cut reply":          {cutStream, true},
+		"a known refusal":      {knownRefusal, true},
+		"its deadline":         {hang, true},
+		"a deadline in stream": {stream(event(progress)).Then(hang), true},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/call", tc.fault)
+			r.Next("GET", theRest)
+			c.within(5 * time.Second).write()
+			assert.Equal(t, tc.arms, c.isStopped(plainWrite))
+		}, guardForAMinute)
+	}
+	subtest(t, "not one that was left while it was held", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.outage(page(502))
+		ctx, leave := context.WithCancel(c.ctx)
+		held := start(c.in(ctx).write)
+		leave()
+		held()
+		c.write().succeeded()
+	}, guardForAMinute)
+	subtest(t, "not a repeatable one", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", hang)
+		c.within(time.Second).write()
+		c.write().succeeded()
+	}, guardForAMinute, resilientmcp.WithRepeatableTools("write"))
+	subtest(t, "not one that is still awaited", func(t *testing.T, r *rig) {
+		r.Always("tools/call", after(time.Second, pass))
+		assert.Equal(t, 5, successes(together(5, r.connect().write)))
+	}, guardForAMinute)
+	subtest(t, "a later round that was turned away", func(t *testing.T, r *rig) {
+		c := r.client().stateless()
+		r.Next("tools/call", turnedAwayForAnHour)
+		c.call("tools/call", continuations["requestState"]).mayHaveRun()
+		assert.True(t, c.isStopped(plainWrite))
+	}, guardForAMinute)
+}
+
+func TestTheGuardHoldsFromTheMomentThatACallerLeaves(t *testing.T) {
+	for name, leave := range map[string]func(*client){
+		"by its context": func(c *client) {
+			ctx, cancel := context.WithCancel(c.ctx)
+			start(c.in(ctx).write)
+			cancel()
+		},
+		"by a cancellation": func(c *client) {
+			start(func() reply { return c.post(request(`"a"`, "tools/call", plainWrite)) })
+			c.notify("notifications/cancelled", `{"requestId":"a"}`)
+		},
+		"by closing the reply": func(c *client) { c.open(c.request(http.MethodPost, request("7", "tools/call", plainWrite))).Close() },
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/call", stream(event(progress)).Then(after(time.Second, stream(event("$answer")))))
+			leave(c)
+			assert.True(t, c.isStopped(plainWrite))
+			elapse(2 * time.Second)
+			assert.True(t, c.isStopped(plainWrite), "an answer that nobody hears settles nothing")
+		}, guardForAMinute)
+	}
+}
+
+func TestWhichCallsAreTheSame(t *testing.T) {
+	const first = `{"name":"pay","arguments":{"to":{"a":1,"b":"é"},"sums":[9007199254740993,2]}}`
+	for params, same := range map[string]bool{
+		first: true,
+		`{"arguments": {"sums": [9007199254740993, 2], "to": {"b": "\u00e9", "a": 1}}, "name": "pay"}`:              true,
+		`{"name":"pay","arguments":{"to":{"a":1,"b":"é"},"sums":[9007199254740993,2]},"_meta":{"progressToken":2}}`: true,
+		`{"name":"Pay","arguments":{"to":{"a":1,"b":"é"},"sums":[9007199254740993,2]}}`:                             false,
+		`{"name":"pay","arguments":{"to":{"a":1,"b":"é"},"sums":[2,9007199254740993]}}`:                             false,
+		`{"name":"pay","arguments":{"to":{"a":1,"b":"é"},"sums":[9007199254740992,2]}}`:                             false,
+		`{"name":"pay"}`: false,
+	} {
+		test(t, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/call", page(500))
+			c.call("tools/call", first).mayHaveRun()
+			assert.Equal(t, same, c.isStopped(params), params)
+		}, guardForAMinute)
+	}
+}
+
+func TestWhichCallersAreTheSame(t *testing.T) {
+	user := func(r *rig) *client {
+		return r.client().stateless().with("Authorization", "Bearer a").with("Cookie", "node=1")
+	}
+	for name, tc := range map[string]struct {
+		first  func(*rig) *client
+		second func(*client) *client
+		same   bool
+	}{
+		"another session":            {(*rig).connect, func(c *client) *client { return c.rig.connect() }, false},
+		"a session with a new token": {(*rig).connect, func(c *client) *client { return c.with("Authorization", "Bearer b") }, true},
+		"a recovered session":        {(*rig).connect, func(c *client) *client { c.loseUnnoticed(); return c }, true},
+		"another token":              {user, func(c *client) *client { return c.with("Authorization", "Bearer b") }, false},
+		"another cookie":             {user, func(c *client) *client { return c.with("Cookie", "node=2") }, true},
+		"another trace":              {user, func(c *client) *client { return c.with("Traceparent", "00-1-2-01") }, true},
+		"another idempotency key":    {user, func(c *client) *client { return c.with("Idempotency-Key", "2") }, true},
+		"another endpoint":           {user, func(c *client) *client { return c.at(origin + "/other") }, false},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := tc.first(r)
+			r.Next("tools/call", page(500))
+			c.write().mayHaveRun()
+			assert.Equal(t, tc.same, tc.second(c).isStopped(plainWrite))
+		}, guardForAMinute, resilientmcp.WithStatelessTools())
+	}
+}
+
+// heapUnderTheGuard makes that many different writes, of which every other fails as one that
+// may have run. It returns the live heap after each fifth of them.
+func heapUnderTheGuard(tb testing.TB, calls, argumentSize int) (heap []int) {
+	tb.Helper()
+	var made int
+	transport := resilientmcp.NewTransport(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		body := io.NopCloser(strings.NewReader(`{"jsonrpc":"2.0","id":1,"result":{}}`))
+		resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {mcptest.JSON}}, Body: body, Request: req}
+		if made%2 == 0 {
+			resp.StatusCode, resp.Body = http.StatusInternalServerError, http.NoBody
+		}
+		return resp, req.Body.Close()
+	}), resilientmcp.WithRepeatGuard(24*time.Hour))
+	write := func(n int) string {
+		params := fmt.Sprintf(`{"name":"write","arguments":{"key":"%0*d"}}`, argumentSize, n)
+		req, err := http.NewRequestWithContext(tb.Context(), http.MethodPost, endpoint, strings.NewReader(request("1", "tools/call", params)))
+		require.NoError(tb, err)
+		req.Header = http.Header{"Content-Type": {mcptest.JSON}, "Accept": {mcptest.JSON + ", " + mcptest.SSE}}
+		resp, err := transport.RoundTrip(req)
+		require.NoError(tb, err)
+		defer resp.Body.Close()
+		body, _ := io.ReadAll(resp.Body)
+		return string(body)
+	}
+	for made = 1; made <= calls; made++ {
+		write(made)
+		if made%(calls/5) == 0 {
+			heap = append(heap, liveHeap())
+		}
+	}
+	assert.Contains(tb, write(calls), "whether the first took effect")
+	return heap
+}
+
+func TestTheGuardsMemoryIsFlat(t *testing.T) {
+	if testing.Short() {
+		t.Skip("200,000 calls")
+	}
+	heap := heapUnderTheGuard(t, 200_000, 10)
+	assert.Less(t, slices.Max(heap)-heap[0], 1<<20, heap)
+}
+
+func TestTheGuardHoldsNoArguments(t *testing.T) {
+	heap := heapUnderTheGuard(t, 500, 50_000)
+	assert.Less(t, slices.Max(heap)-heap[0], 1<<20, heap)
+}
+
+func BenchmarkTheGuardsMemoryOverAMillionCalls(b *testing.B) {
+	for b.Loop() {
+		before := liveHeap()
+		heap := heapUnderTheGuard(b, 1_000_000, 10)
+		b.ReportMetric(float64(heap[0]-before)/(1<<20), "MiB-at-200k")
+		b.ReportMetric(float64(heap[4]-before)/(1<<20), "MiB-at-1M")
+	}
+}

@@ -1,0 +1,185 @@
+package test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const secretMarker = "marker-5f3a9c1e77"
+
+// constructors are the ways to make a client, by the redirects that it follows.
+var constructors = map[string]func(*rig, http.RoundTripper){
+	"NewClient":  (*rig).newClient,
+	"WrapClient": (*rig).wrap,
+	"NewTransport": func(r *rig, base http.RoundTripper) {
+		r.http = &http.Client{Transport: resilientmcp.NewTransport(base, r.opts...)}
+	},
+}
+
+// mcpRequests has every kind of MCP request, for a client that has a session.
+var mcpRequests = map[string]func(*client) reply{
+	"initialize":   func(c *client) reply { return c.with("Mcp-Session-Id", "").initialize() },
+	"a probe":      func(c *client) reply { return c.with("Mcp-Session-Id", "").stateless().discover() },
+	"a write":      func(c *client) reply { return c.tool("write", secretMarker) },
+	"a read":       (*client).read,
+	"a batch":      func(c *client) reply { return c.post("[" + request("8", "ping", "{}") + "]") },
+	"notification": func(c *client) reply { return c.post(progress) },
+	"an answer":    func(c *client) reply { return c.post(`{"jsonrpc":"2.0","id":"q","result":{}}`) },
+	"subscription": func(c *client) reply { return c.call("subscriptions/listen", "{}") },
+	"DELETE":       (*client).delete,
+	"GET": func(c *client) reply {
+		return c.do(c.with("Accept", mcptest.SSE).with("Content-Type", "").request(http.MethodGet, ""))
+	},
+}
+
+// oauthRequests has every kind of OAuth request, at the host and with the query of a client.
+var oauthRequests = map[string]func(*client) reply{
+	"a token": func(c *client) reply {
+		return c.asOAuth("/token", typeForm).post("grant_type=refresh_token&refresh_token=" + secretMarker)
+	},
+	"registration": func(c *client) reply {
+		return c.asOAuth("/register", mcptest.JSON).post(`{"redirect_uris":["http://localhost/cb"]}`)
+	},
+	"metadata": func(c *client) reply {
+		return c.do(c.asOAuth("/.well-known/oauth-authorization-server", "").request(http.MethodGet, ""))
+	},
+}
+
+func (c *client) asOAuth(path, contentType string) *client {
+	return c.oauth(path, contentType).in(c.ctx).at(strings.Replace(c.url, "/mcp?", path+"?", 1))
+}
+
+// redirectTo keeps the request's query, as most servers do.
+func redirectTo(status int, location string) mcptest.Fault {
+	return func(w http.ResponseWriter, r *mcptest.Request) {
+		respond(status, "", "").With("Location", location+"?"+r.URL.RawQuery)(w, r)
+	}
+}
+
+func TestNoErrorHoldsAMarkerFromTheURLAHeaderOrABody(t *testing.T) {
+	quoting := func(status int) mcptest.Fault {
+		return func(w http.ResponseWriter, r *mcptest.Request) {
+			text(status, fmt.Sprint(r.URL, r.Header, r.Body))(w, r)
+		}
+	}
+	faults := map[string]mcptest.Fault{
+		"a reset": drop, "a deadline": hang, "a deadline in the body": asJSON("{").Then(hang), "a cut": cutStream,
+		"a quoting 502": quoting(502), "a quoting 500": quoting(500),
+		"another host": redirectTo(307, "http://other.test/mcp"), "a loop": redirectTo(307, "/mcp"),
+		"another method": redirectTo(302, "/login"), "no URL": redirectTo(307, "http://[::1"),
+		"no connection": nil,
+	}
+	urls := []string{endpoint + "?key=" + secretMarker, endpoint + "?" + secretMarker, "http://" + secretMarker + ":pw@mcp.test/mcp?"}
+	requests := maps.Clone(mcpRequests)
+	maps.Copy(requests, oauthRequests)
+	for constructor, use := range constructors {
+		for name, fault := range faults {
+			t.Run(constructor+"/"+name, func(t *testing.T) {
+				g := newGenerator(uint64(len(constructor + name)))
+				for _, kind := range slices.Sorted(maps.Keys(requests)) {
+					test(t, func(t *testing.T, r *rig) {
+						use(r, r.network.Transport())
+						c := r.client().at(oneOf(g, urls)).with("X-Api-Key", secretMarker).connect()
+						if fault == nil {
+							r.network.Down()
+						} else {
+							r.Always(mcptest.Any, fault)
+						}
+						c, outcome := c.within(oneOf(g, []time.Duration{time.Second, 30 * time.Second})).tracked()
+						got := requests[kind](c)
+						elapse(20 * time.Second)
+						assert.NotContains(t, fmt.Sprint(got.err, got.body, outcome().Err, r.logged()), secretMarker, kind)
+					})
+				}
+			})
+		}
+	}
+}
+
+func TestAnEndedContextIsStillFoundBehindASecretURL(t *testing.T) {
+	for _, kind := range []string{"a write", "a read", "initialize", "subscription", "GET"} {
+		for name, limit := range map[string]time.Duration{"before": -time.Second, "during": 100 * time.Millisecond} {
+			subtest(t, kind+"/"+name, func(t *testing.T, r *rig) {
+				c := r.client().at(endpoint + "?key=" + secretMarker).connect()
+				r.Always(mcptest.Any, hang)
+				got := mcpRequests[kind](c.within(limit))
+				require.ErrorIs(t, got.err, context.DeadlineExceeded)
+				assert.NotContains(t, got.err.Error(), secretMarker)
+				assert.Equal(t, mcptest.SSE, got.header.Get("Content-Type"), "as JSON it would end go-sdk's session")
+			})
+		}
+	}
+}
+
+func TestAClientsOwnLimitsShowNoSecret(t *testing.T) {
+	for kind, send := range mcpRequests {
+		subtest(t, kind+"/Timeout", func(t *testing.T, r *rig) {
+			c := r.client().at(endpoint + "?key=" + secretMarker).connect()
+			r.http.Timeout = time.Second
+			r.Always(mcptest.Any, hang)
+			got := send(c)
+			assert.NotContains(t, fmt.Sprint(got.err, got.body), secretMarker)
+		})
+		for name, location := range map[string]mcptest.Fault{
+			"with the query": redirectTo(307, "/new"), "without": respond(307, "", "").With("Location", "/new"),
+		} {
+			subtest(t, kind+"/CheckRedirect/"+name, func(t *testing.T, r *rig) {
+				refuse := func(*http.Request, []*http.Request) error { return errors.New("no redirects") }
+				r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport(), CheckRedirect: refuse})
+				c := r.client().at(endpoint + "?key=" + secretMarker).connect()
+				r.Always(mcptest.Any, location)
+				got := send(c.within(time.Minute))
+				assert.NotContains(t, fmt.Sprint(got.err, got.body), secretMarker)
+				assert.Zero(t, r.count("/new"))
+			})
+		}
+	}
+}
+
+func TestAnMCPRequestFollowsOnlySafeRedirects(t *testing.T) {
+	for constructor, use := range constructors {
+		for _, tc := range []struct {
+			from, to string
+			follows  bool
+		}{
+			{endpoint, "/new", true},
+			{endpoint, "https://mcp.test/new", true},
+			{endpoint, "http://other.test/new", false},
+			{endpoint, "http://sub.mcp.test/new", false},
+			{endpoint, "http://mcp.test:8080/new", false},
+			{"https://mcp.test/mcp", "http://mcp.test/new", false},
+		} {
+			t.Run(fmt.Sprint(constructor, tc), func(t *testing.T) {
+				for kind, send := range mcpRequests {
+					test(t, func(t *testing.T, r *rig) {
+						network := r.network.Transport()
+						network.DialTLSContext = r.network.Dial
+						use(r, network)
+						c := r.client().at(tc.from).connect()
+						r.Always("/mcp", respond(307, "", "").With("Location", tc.to))
+						send(c.within(10 * time.Second))
+						assert.Equal(t, tc.follows, r.count("/new") > 0, kind)
+					})
+				}
+			})
+		}
+	}
+	subtest(t, "unless the client has a policy of its own", func(t *testing.T, r *rig) {
+		anywhere := func(*http.Request, []*http.Request) error { return nil }
+		r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport(), CheckRedirect: anywhere})
+		r.Always("/mcp", respond(307, "", "").With("Location", "http://other.test/new"))
+		r.connect().write().succeeded()
+	})
+}

@@ -1,0 +1,210 @@
+package test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+)
+
+// lostState returns the error of a call that was told of lost state.
+func (r reply) lostState() gjson.Result {
+	r.t.Helper()
+	e := r.failed()
+	assert.True(r.t, e.Get("data.stateLost").Bool(), r.body)
+	return e
+}
+
+// loseUnnoticed has the session lost, and recovered by a read.
+func (c *client) loseUnnoticed() {
+	c.t.Helper()
+	c.forget()
+	c.read().succeeded()
+}
+
+func (c *client) withState() *client {
+	c.t.Helper()
+	c.tool("use", "staging").succeeded()
+	return c
+}
+
+func TestAPurgeDoesNotRunOnProduction(t *testing.T) {
+	for name, lose := range map[string]func(*client){
+		"found by the purge":  func(c *client) { c.forget() },
+		"found by a read":     (*client).loseUnnoticed,
+		"found by a look":     func(c *client) { c.forget(); elapse(time.Minute) },
+		"found by the stream": func(c *client) { c.listen(); c.restart(); elapse(time.Minute) },
+		"found twice":         func(c *client) { c.loseUnnoticed(); c.loseUnnoticed() },
+		"worded with a 200":   func(c *client) { c.server.SetRefusal(rpcError(200, "$id", -32000, "No such session")); c.forget() },
+		"worded with a page":  func(c *client) { c.server.SetRefusal(page(404)); c.forget() },
+	} {
+		for trust, opts := range map[string][]resilientmcp.Option{
+			"default": nil, "trusted": {resilientmcp.WithTrustedGateways()}, "repeatable": {resilientmcp.WithRepeatableTools("purge")},
+		} {
+			subtest(t, name+"/"+trust, func(t *testing.T, r *rig) {
+				c := r.connect().withState()
+				lose(c)
+				tracked, outcome := c.tracked()
+				assert.Regexp(t, "lost the session.*earlier.*redo.*call again", tracked.tool("purge", "p").lostState().Get("message").Str)
+				require.ErrorIs(t, outcome().Err, resilientmcp.ErrStateLost)
+				assert.False(t, outcome().SafeToRetry())
+				assert.Zero(t, r.takeRuns("p"))
+
+				assert.Equal(t, "staging", c.withState().tool("purge", "p").response().Get("result.state").Str)
+			}, opts...)
+		}
+	}
+}
+
+func TestWhenALossIsALossOfState(t *testing.T) {
+	writeMeets := func(faults ...mcptest.Fault) func(*client) {
+		return func(c *client) { c.Next("tools/call", faults...); c.within(time.Second).write() }
+	}
+	for history, tc := range map[string]struct {
+		before     func(*client)
+		mayHaveRun bool
+	}{
+		"no tool":                 {func(c *client) { c.list() }, false},
+		"a tool ran":              {writeMeets(pass), true},
+		"a tool failed":           {writeMeets(rpcError(200, "$id", -32603, "oops")), true},
+		"a tool may have run":     {writeMeets(page(504)), true},
+		"a tool's caller left":    {writeMeets(hang), true},
+		"a tool was turned away":  {writeMeets(page(429).With("Retry-After", "3600")), false},
+		"a tool needed a login":   {writeMeets(loginChallenge), false},
+		"a repeatable tool ran":   {func(c *client) { c.in(resilientmcp.Repeatable(c.ctx)).write() }, true},
+		"a tool ran in another":   {func(c *client) { c.rig.connect().write() }, false},
+		"a tool ran, another not": {func(c *client) { c.write(); writeMeets(loginChallenge)(c) }, true},
+		"a tool ran in a batch": {func(c *client) {
+			c.post("[" + request("8", "ping", "{}") + "," + request("9", "tools/call", `{"name":"a"}`) + "]")
+		}, true},
+	} {
+		for policy, p := range map[string]struct {
+			opts  []resilientmcp.Option
+			fails bool
+		}{
+			"default":   {nil, tc.mayHaveRun},
+			"stateless": {[]resilientmcp.Option{resilientmcp.WithStatelessTools()}, false},
+			"stateful":  {[]resilientmcp.Option{resilientmcp.WithStatefulTools()}, true},
+		} {
+			subtest(t, history+"/"+policy, func(t *testing.T, r *rig) {
+				c := r.connect()
+				tc.before(c)
+				c.loseUnnoticed()
+				if p.fails {
+					got := c.tool("purge", "p")
+					got.lostState()
+					got.didNotRun()
+				}
+				c.tool("purge", "p").succeeded()
+				assert.Equal(t, 1, r.takeRuns("p"))
+			}, p.opts...)
+		}
+	}
+}
+
+func TestCallsThatAreIssuedTogetherFailTogether(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().withState()
+		c.loseUnnoticed()
+		first := start(c.write)
+		elapse(249 * time.Millisecond)
+		assert.Zero(t, c.list().succeeded().took)
+		c.write().lostState()
+		got := first()
+		got.lostState()
+		assert.Equal(t, 250*time.Millisecond, got.took)
+		assert.Zero(t, r.takeRuns("k"))
+		assert.Zero(t, c.write().succeeded().took)
+	})
+}
+
+func TestACallThatBeganBeforeTheNewsFailsAfterIt(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().withState()
+		r.Next("tools/call", page(429).With("Retry-After", "5"))
+		waiting := start(c.write)
+		c.loseUnnoticed()
+		c.tool("purge", "p").lostState()
+		c.tool("use", "production").succeeded()
+		waiting().lostState()
+		assert.Zero(t, r.takeRuns("k"))
+	})
+}
+
+func TestAFailureWhoseCallerHasLeftTellsNobody(t *testing.T) {
+	for name, leave := range map[string]func(*client){
+		"at a deadline": func(c *client) { c.within(100 * time.Millisecond).write() },
+		"by a cancellation": func(c *client) {
+			got := start(func() reply { return c.post(request("77", "tools/call", `{"name":"write"}`)) })
+			c.notify("notifications/cancelled", `{"requestId":77}`)
+			got()
+		},
+	} {
+		for when, lose := range map[string]func(*client){"unsent": (*client).loseUnnoticed, "sent": func(c *client) { c.forget() }} {
+			subtest(t, name+"/"+when, func(t *testing.T, r *rig) {
+				c := r.connect().withState()
+				lose(c)
+				leave(c)
+				elapse(time.Second)
+				c.write().lostState()
+				c.write().succeeded()
+			})
+		}
+	}
+	subtest(t, "by a cancellation before the refusal", func(t *testing.T, r *rig) {
+		c := r.connect().withState()
+		r.forget()
+		r.Next("tools/call", after(time.Second, pass))
+		got := start(func() reply { return c.post(request("77", "tools/call", `{"name":"write"}`)) })
+		c.notify("notifications/cancelled", `{"requestId":77}`)
+		got()
+		c.write().lostState()
+	})
+}
+
+func TestAFailureThatDoesNotNameTheLossTellsNobody(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"502": page(502), "a reset": drop, "a cut reply": cutAfterID} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect().withState()
+			r.forget()
+			r.Next("tools/call", fault)
+			if !c.write().failed().Get("data.stateLost").Bool() {
+				c.write().lostState()
+			}
+			assert.Zero(t, r.takeRuns("k"))
+			c.write().succeeded()
+		})
+	}
+}
+
+func TestARepeatableToolAndALoss(t *testing.T) {
+	subtest(t, "its own known refusal leaves no state", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.forget()
+		assert.Equal(t, 5, successes(together(5, c.write)))
+	}, resilientmcp.WithRepeatableTools("write"))
+
+	subtest(t, "an earlier attempt may have left some", func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", func(w http.ResponseWriter, req *mcptest.Request) { page(504).Late()(w, req); r.forget() })
+		c.write().lostState()
+		assert.Equal(t, 1, r.takeRuns("k"))
+	}, resilientmcp.WithRepeatableTools("write"))
+}
+
+func TestOnlyALossOfNewStateIsToldAgain(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().withState()
+		c.loseUnnoticed()
+		c.write().lostState()
+		c.loseUnnoticed()
+		c.write().succeeded()
+		c.loseUnnoticed()
+		c.write().lostState()
+	})
+}
