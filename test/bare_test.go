@@ -29,7 +29,9 @@ func (c *client) resumeWithToken(token string) *openStream {
 	require.NoError(c.t, first.err, "the stream ends in good order")
 	require.Len(c.t, first.messages(), 1)
 	require.Contains(c.t, first.body, "id: e1")
-	return c.with("Authorization", token).with("Last-Event-ID", "e1").listen()
+	s := c.with("Authorization", token).with("Last-Event-ID", "e1").listen()
+	elapse(time.Second)
+	return s
 }
 
 func TestAResumeThatGetsA401IsLeftToTheClient(t *testing.T) {

@@ -61,7 +61,7 @@ func TestAStreamThatIsCutAtAnyByteDeliversEachMessageOnce(t *testing.T) {
 						s := tc.open(c)
 						elapse(3 * time.Second)
 						require.Equal(t, tc.want, s.got("method"), "cut after %q", strings.Join(events[1:], "")[:cut])
-						require.Zero(t, s.errorCode())
+						require.Zero(t, s.errorCode(), "cut after %q: %s", strings.Join(events[1:], "")[:cut], s.got("error.message"))
 						s.Close()
 					}
 				})

@@ -2,10 +2,12 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"runtime"
 	"strconv"
 	"sync"
@@ -48,6 +50,7 @@ func (c *client) checkCall(key string, write bool) bool {
 	assert.NotContains(t, got.body, "session-0")
 
 	ok := msgs[0].Get("result").Exists()
+	assert.Equal(t, errors.Is(outcome().Err, resilientmcp.ErrStateLost), msgs[0].Get("error.data.stateLost").Bool())
 	if msgs[0].Get("error.code").Int() == mcptest.CodeOfTool {
 		assert.True(t, outcome().MayHaveRun)
 	} else if assert.Equal(t, ok, outcome().Err == nil) && !ok {
@@ -68,7 +71,11 @@ func (c *client) checkCall(key string, write bool) bool {
 
 func (r *rig) connectMany(n int) (clients []*client, streams []*openStream) {
 	for i := range n {
-		c := r.client().named("user" + strconv.Itoa(i)).connect()
+		c := r.client().named("user" + strconv.Itoa(i))
+		if i%3 == 2 {
+			c = c.at(endpoint + "?key=" + mcptest.Secret)
+		}
+		c = c.connect()
 		if i%2 == 0 {
 			c.call("resources/subscribe", `{"uri":"a"}`).succeeded()
 		}
@@ -81,7 +88,7 @@ func (r *rig) connectMany(n int) (clients []*client, streams []*openStream) {
 func (r *rig) checkAlive(clients []*client, streams []*openStream) {
 	r.Mend()
 	for _, c := range clients {
-		assert.True(r.t, c.checkCall("last", true))
+		assert.True(r.t, c.checkCall("last", true) || c.checkCall("after the news", true), "a loss of state costs one call")
 	}
 	for _, replica := range r.replicas {
 		replica.Push(news("last"))
@@ -96,7 +103,7 @@ func (r *rig) checkAlive(clients []*client, streams []*openStream) {
 // The seed, which is in the subtest's name, fixes the faults but not the scheduler.
 func TestSimulation(t *testing.T) {
 	const callers, calls = 8, 12
-	for seed := range uint64(60) {
+	for seed := range seeds(60) {
 		subtest(t, fmt.Sprint("seed=", seed), func(t *testing.T, r *rig) {
 			clients, streams := r.connectMany(3)
 			faults := mcptest.Mixed(seed, 0.2)
@@ -154,7 +161,10 @@ func TestSoak(t *testing.T) {
 	}
 	test(t, func(t *testing.T, r *rig) {
 		r.Forgetful = true
-		r.opts = []resilientmcp.Option{resilientmcp.WithTrustedGateways()} // without the rig's log
+		isTrusted := func(u *url.URL) bool { return u.RawQuery == "" }
+		r.opts = []resilientmcp.Option{ // without the rig's log
+			resilientmcp.ForEndpoint(isTrusted, resilientmcp.WithTrustedGateways()), resilientmcp.WithRepeatGuard(time.Minute),
+		}
 		http1, http2, sent := r.network.Transport(), r.network.HTTP2Transport(), new(atomic.Int64)
 		r.newClient(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
 			if req.Method == http.MethodPost && sent.Add(1)%10 == 0 { // HTTP/2 is slow in memory
@@ -165,7 +175,19 @@ func TestSoak(t *testing.T) {
 		r.balance(2, "node")
 		r.replicas[1].SetRefusal(page(404))
 		clients, streams := r.connectMany(sessions)
-		r.Always(mcptest.Any, mcptest.Hostile(1, 0.1))
+		hostile := mcptest.Hostile(1, 0.1).With("Keep-Alive", "timeout=2")
+		hostileOrFailingOver := mcptest.Random(2, 1, append(times(50, hostile), knownRefusal.Late(), mcptest.EnvoyNoUpstream.Late())...)
+		var backAt atomic.Int64
+		r.Always(mcptest.Any, func(w http.ResponseWriter, req *mcptest.Request) {
+			switch {
+			case time.Now().UnixNano() < backAt.Load():
+				page(502)(w, req)
+			case isTrusted(req.URL):
+				hostile(w, req)
+			default:
+				hostileOrFailingOver(w, req)
+			}
+		})
 
 		var next, failedReads, failedWrites atomic.Int64
 		var heap []int
@@ -178,6 +200,7 @@ func TestSoak(t *testing.T) {
 						if n%callsPerRestart == callsPerRestart/2 {
 							r.network.Down()
 							r.forget()
+							backAt.Store(time.Now().Add(time.Second).UnixNano())
 							r.network.Up()
 						}
 						write, failures := n%2 == 0, &failedReads
@@ -204,7 +227,7 @@ func TestSoak(t *testing.T) {
 		}
 		t.Logf("failed: %d reads, %d writes; heap after each tenth: %d", failedReads.Load(), failedWrites.Load(), heap)
 		assert.Less(t, failedReads.Load(), int64(total/1000), "only a read that meets three restarts may fail")
-		assert.Less(t, heap[9]-heap[0], 1<<20)
+		assert.Less(t, heap[9]-heap[0], 3<<20, "only the repeat guard's table grows, up to its limit")
 		r.checkAlive(clients, streams)
 	})
 }

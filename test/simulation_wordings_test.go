@@ -54,13 +54,8 @@ func (w wording) fault() mcptest.Fault {
 	return respond(w.status, mcptest.SSE, event(fmt.Sprintf(`{"jsonrpc":"2.0","id":$id,"error":{"code":%d,"message":%q}}`, w.code, w.words)))
 }
 
-// isProof reports whether w may be one of the answers that are, by definition, proof
-// that a request did not run.
-func (w wording) isProof() bool {
-	knownWords := slices.Contains([]string{"session not found", "404 page not found", "bad request: no valid session id provided"}, strings.ToLower(w.words))
-	knownRefusal := knownWords && (w.status == 400 || w.status == 404) && (w.shape == "text" || w.shape == "error with a null id")
-	return knownRefusal || w.status == 429 && w.shape != "error"
-}
+// isProof reports whether w may be an answer that is, by definition, proof that a request did not run.
+func (w wording) isProof() bool { return w.status == 429 && w.shape != "error" }
 
 // raisesDoubt reports whether w is sure to make the transport check the session.
 func (w wording) raisesDoubt() bool {
@@ -72,11 +67,10 @@ func (w wording) raisesDoubt() bool {
 	return isError && w.code != -32602 && (strings.Contains(words, "session") || strings.Contains(words, "not initialized"))
 }
 
-// toolAnswers returns answers of tools that ran. None is the server's own refusal of
-// a session: nothing could tell the two apart when the session is lost at that moment.
-func (g generator) toolAnswers(loss wording) (answers []mcptest.Fault) {
+// toolAnswers returns answers of tools that ran. Any may be worded as the loss of a session is.
+func (g generator) toolAnswers() (answers []mcptest.Fault) {
 	for len(answers) < 20 {
-		if w := g.wording(); !w.isProof() && (w.status != loss.status || w.words != loss.words) {
+		if w := g.wording(); !w.isProof() {
 			answers = append(answers, w.fault().Late())
 		}
 	}
@@ -98,7 +92,7 @@ func TestSimulationOfAnyWording(t *testing.T) {
 		page(429), page(503), page(504).Late(), drop, drop.Late(), cutStream,
 		mcptest.Fault(mcptest.RefuseStream).Late(), pass.With("Connection", "close"),
 	}
-	for seed := range uint64(100) {
+	for seed := range seeds(100) {
 		subtest(t, fmt.Sprint("seed=", seed), func(t *testing.T, r *rig) {
 			g := newGenerator(seed)
 			base, replicas, cookie := oneOf(g, slices.Sorted(maps.Keys(bases))), 1+g.IntN(3), g.pick("", "node")
@@ -116,7 +110,7 @@ func TestSimulationOfAnyWording(t *testing.T) {
 			for _, replica := range r.replicas {
 				replica.SetRefusal(refusal)
 			}
-			tools := mcptest.Random(seed, 0.5, append(g.toolAnswers(loss), gatewayFaults...)...)
+			tools := mcptest.Random(seed, 0.5, append(g.toolAnswers(), gatewayFaults...)...)
 			r.Always("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
 				after(time.Duration(len(req.Body)*7%200)*time.Millisecond, tools)(w, req)
 			})
@@ -148,7 +142,14 @@ func TestSimulationOfAnyWording(t *testing.T) {
 			r.Mend()
 			elapse(patience)
 			for _, c := range clients {
-				assert.True(t, c.checkAtMostOnce("last") || !recognised, "the session stayed dead")
+				c.read() // It finds the loss, and any replica that has the session.
+				served := 0
+				for range 1 + replicas { // One call may be told of lost state, and others go to the wrong replicas.
+					if c.checkAtMostOnce("last") {
+						served++
+					}
+				}
+				assert.True(t, served > 0 || !recognised, "the session stayed dead")
 			}
 			for i := range callers * calls {
 				assert.Zero(t, r.takeRuns(fmt.Sprint(i/calls, "/", i%calls)), "it ran after its call had ended")
