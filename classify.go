@@ -11,9 +11,10 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// classify returns the kind of r, given the protocol that its endpoint has shown.
+// classify returns the kind of r, given what is known of its endpoint, which may be nil.
 // It may read ahead in the body. With allOAuth, the caller vouches that it is OAuth's.
-func classify(r *request.Request, protocol endpoint.Protocol, allOAuth bool) request.Kind {
+func classify(r *request.Request, known *endpoint.Endpoint, allOAuth bool) request.Kind {
+	protocol := known.Protocol()
 	switch r.HTTP.Method {
 	case http.MethodGet, "":
 		return classifyGET(r, protocol, allOAuth)
@@ -24,7 +25,8 @@ func classify(r *request.Request, protocol endpoint.Protocol, allOAuth bool) req
 		}
 		return kind
 	case http.MethodDelete:
-		if mcp.Header(r.HTTP.Header, mcp.HeaderSession) != "" {
+		// go-sdk v1.2 sends one even if its handshake has failed.
+		if mcp.Header(r.HTTP.Header, mcp.HeaderSession) != "" || known.HasHadHandshake() {
 			return request.Delete
 		}
 	}

@@ -36,7 +36,7 @@ func (d delivery) serve() (*http.Response, error) {
 		return d.endSession(), nil
 	}
 	if r.IsResponse() {
-		return d.deliver(send.SendAnswer(r.HTTP.Context(), c))
+		return d.deliver(send.Answer(r.HTTP.Context(), c))
 	}
 	return d.deliver(c.Send(r.HTTP.Context()))
 }
@@ -79,7 +79,7 @@ func (d delivery) Adopt(x *send.Exchange) *http.Response {
 	}
 	resp.Request = d.origin
 	if mcp.IsRedirect(resp) {
-		resp.Request = markRedirected(d.origin)
+		resp.Request = markRedirected(d.origin, d.call.Request.Kind)
 	}
 	d.call.Binding.ShowClient(resp.Header)
 	if d.call.Request.Kind == request.OAuth || !x.Whole && !x.Framed {

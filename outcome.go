@@ -27,13 +27,15 @@ type Outcome struct {
 
 	// RequestID is the gateway's for the last attempt, from X-Request-Id or the like.
 	RequestID string
+
+	onlyReads bool // No write of the context may have run, and the request is a read.
 }
 
 // SafeToRetry reports whether the call has failed, and making it again can neither repeat a
 // side effect nor run a tool without the state that it was meant for. It is the one test that
 // a retry loop needs, and is false for the zero Outcome, [ErrStateLost] and [ErrRepeated].
 func (o Outcome) SafeToRetry() bool {
-	return o.Err != nil && !o.MayHaveRun && !errors.Is(o.Err, ErrStateLost) && !errors.Is(o.Err, ErrRepeated)
+	return o.Err != nil && (!o.MayHaveRun || o.onlyReads) && !errors.Is(o.Err, ErrStateLost) && !errors.Is(o.Err, ErrRepeated)
 }
 
 // TrackOutcome returns a context for one call of an SDK, and a function that
@@ -81,7 +83,9 @@ func (t *tracker) outcome() Outcome {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	o := t.latest
-	o.MayHaveRun = o.MayHaveRun || t.writesRun > 0
+	if t.writesRun > 0 {
+		o.MayHaveRun, o.onlyReads = true, false
+	}
 	if o.SafeToRetry() && t.stateLost != nil { // A later failure must not hide the loss.
 		o.Err = t.stateLost
 	}

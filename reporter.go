@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -56,6 +57,7 @@ func (p *reporter) Progress(r *request.Request, before, s report.Status) {
 	if f := s.Failure; f != nil {
 		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status(), f.Call().Attempts, f.RetryAfter()
 		outcome.Err = asError(f)
+		outcome.onlyReads = r.Repeatable(func(string) bool { return false }) && mcp.IsRead(r.Method())
 	}
 	writesRun := 0
 	switch {

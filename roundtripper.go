@@ -72,7 +72,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 
 	r := request.New(req, policy.MaxMessageSize)
-	r.Kind = classify(r, known.Protocol(), policy.allOAuth)
+	r.Kind = classify(r, known, policy.allOAuth || redirectedKind(req) == request.OAuth)
 	if err := r.Body.Err(); err != nil {
 		r.Body.Close()
 		if mayHoldSecret(req.URL) && (r.Kind != request.Other || mcp.IsMarked(req.Header)) {
@@ -93,6 +93,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	path := send.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Memory: &mem.Memory, Endpoint: known, EndpointKey: key}
 	d := delivery{call: send.New(path, r, s), origin: req}
 	if r.Kind == request.Handshake {
+		known.NoteHandshake()
 		return handshake{d, policy, &mem.probes}.serve()
 	}
 	return d.serve()

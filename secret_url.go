@@ -87,8 +87,17 @@ func (failingBody) Close() error               { return nil }
 type redirectedKey struct{}
 
 // markRedirected returns the Request for a redirect that an MCP or OAuth request has got.
-func markRedirected(req *http.Request) *http.Request {
-	return req.WithContext(context.WithValue(req.Context(), redirectedKey{}, true))
+func markRedirected(req *http.Request, kind request.Kind) *http.Request {
+	return req.WithContext(context.WithValue(req.Context(), redirectedKey{}, kind))
+}
+
+// redirectedKind returns the kind of the request whose redirect req follows, which is Other if there is none.
+func redirectedKind(req *http.Request) request.Kind {
+	if req.Response == nil || req.Response.Request == nil {
+		return request.Other
+	}
+	kind, _ := req.Response.Request.Context().Value(redirectedKey{}).(request.Kind)
+	return kind
 }
 
 type redirectPolicy = func(req *http.Request, via []*http.Request) error
@@ -98,8 +107,7 @@ type redirectPolicy = func(req *http.Request, via []*http.Request) error
 func hidingURL(check redirectPolicy) redirectPolicy {
 	return func(req *http.Request, via []*http.Request) error {
 		err, redirect := check(req, via), req.Response
-		isOurs := redirect != nil && redirect.Request != nil && redirect.Request.Context().Value(redirectedKey{}) != nil
-		if err == nil || errors.Is(err, http.ErrUseLastResponse) || !isOurs || !mayHoldSecret(req.URL) {
+		if err == nil || errors.Is(err, http.ErrUseLastResponse) || redirectedKind(req) == request.Other || !mayHoldSecret(req.URL) {
 			return err
 		}
 		_ = redirect.Body.Close()

@@ -56,9 +56,9 @@ func (s surrender) holds() bool { return time.Since(s.lastFailure) <= outageMemo
 // Troubled reports whether [Admission.Answered] has any use for an answer.
 func (a *Admission) Troubled() bool { return a.troubled.Load() }
 
-// Join gives a call that has failed for the first time its ticket. It returns nil
-// if the call gets no resend.
-func (a *Admission) Join(lane Lane, r Refusal) *Ticket {
+// Join gives a call that has failed for the first time its ticket. It returns nil if the call
+// gets no resend: its lane has been given up on, or has a backlog of more than maxDelay.
+func (a *Admission) Join(lane Lane, r Refusal, maxDelay time.Duration) *Ticket {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	now := time.Now()
@@ -80,6 +80,9 @@ func (a *Admission) Join(lane Lane, r Refusal) *Ticket {
 	if q == nil {
 		q = &queue{admission: a, lane: lane}
 		a.queues[lane] = q
+	}
+	if q.delay() > maxDelay {
+		return nil
 	}
 	q.members++
 	q.noteFailure(r)

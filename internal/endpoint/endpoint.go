@@ -19,6 +19,7 @@ type Endpoint struct {
 	calls       atomic.Int32
 	protocol    atomic.Int32
 	httpVersion atomic.Int32
+	greeted     atomic.Bool
 	listened    atomic.Bool
 }
 
@@ -67,6 +68,12 @@ func (e *Endpoint) NoteResponse(resp *http.Response) {
 		e.httpVersion.Store(int32(version))
 	}
 }
+
+// NoteHandshake notes that a client has sent a handshake, whatever comes of it.
+func (e *Endpoint) NoteHandshake() { e.greeted.Store(true) }
+
+// HasHadHandshake may be called on a nil Endpoint, which has had none.
+func (e *Endpoint) HasHadHandshake() bool { return e != nil && e.greeted.Load() }
 
 // NoteListener notes that a client has asked for a listening stream, and reports
 // whether one had before.

@@ -45,6 +45,15 @@ func (q *queue) noteFailure(r Refusal) {
 	}
 }
 
+// delay returns how long the first in line has waited while others were taken. A queue that
+// does not move at all has no backlog to speak of, for its calls' schedules end them.
+func (q *queue) delay() time.Duration {
+	if len(q.waiting) == 0 || q.waiting[0].movesWhenQueued == q.moves {
+		return 0
+	}
+	return time.Since(q.waiting[0].queuedAt)
+}
+
 // release lets go the resends that one answer has earned.
 func (q *queue) release() {
 	for range resendsPerAnswer {

@@ -12,7 +12,10 @@ type Ticket struct {
 	queue  *queue
 	signal chan struct{}
 	news   News
-	queued bool
+
+	queued          bool
+	queuedAt        time.Time
+	movesWhenQueued int
 
 	out     *time.Timer // out is not nil while the call's resend is under way.
 	isScout bool
@@ -48,7 +51,7 @@ func (t *Ticket) lock() (unlock func()) {
 func (t *Ticket) Wait(ctx context.Context) News {
 	unlock := t.lock()
 	if q := t.queue; !t.queued {
-		t.queued, t.news = true, NoNews
+		t.queued, t.queuedAt, t.movesWhenQueued, t.news = true, time.Now(), q.moves, NoNews
 		q.waiting = append(q.waiting, t)
 		q.scout()
 	}

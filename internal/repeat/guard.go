@@ -46,7 +46,7 @@ func (g *Guard) Cancel(req *request.Request) {
 	defer g.mu.Unlock()
 	for w := range g.open[caller] {
 		if slices.Contains(w.ids, id) {
-			w.block()
+			w.Block()
 		}
 	}
 }
@@ -75,11 +75,6 @@ func (w *Write) callerHasLeft() bool {
 	}
 }
 
-func (w *Write) block() {
-	until := time.Now().Add(w.blockFor)
-	w.guard.blockedUntil.Put(w.key, &until)
-}
-
 // Sending notes that an attempt is about to go.
 func (w *Write) Sending() {
 	if w == nil {
@@ -103,8 +98,15 @@ func (w *Write) NotRun() { w.settle(false) }
 // Answered notes that the server has answered. That helps only a caller who is still there.
 func (w *Write) Answered() { w.settle(w != nil && w.callerHasLeft()) }
 
-// End notes that the call is over. If an attempt is still unaccounted for, equal calls are blocked.
+// End notes that the call is over, or that its caller has left. If an attempt is still unaccounted
+// for, equal calls are blocked. Any goroutine may call it.
 func (w *Write) End() { w.settle(true) }
+
+// Block blocks equal calls, whatever has become of this one's attempts.
+func (w *Write) Block() {
+	until := time.Now().Add(w.blockFor)
+	w.guard.blockedUntil.Put(w.key, &until)
+}
 
 func (w *Write) settle(inDoubt bool) {
 	if w == nil {
@@ -115,7 +117,7 @@ func (w *Write) settle(inDoubt bool) {
 	defer g.mu.Unlock()
 	writes := g.open[w.key.caller]
 	if _, sent := writes[w]; sent && inDoubt {
-		w.block()
+		w.Block()
 	}
 	delete(writes, w)
 	if len(writes) == 0 {

@@ -198,7 +198,7 @@ func (r *Reader) wouldComeAgain(ev *sse.Event) bool {
 	}
 	var value scanned
 	value.scan(ev.Data, nil)
-	return !slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && (!m.HasMethod || r.awaits(m.ID)) })
+	return value.flaw != nil || !slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && (!m.HasMethod || r.awaits(m.ID)) })
 }
 
 // acceptData accepts the messages in an event's data. It has more than one value

@@ -66,7 +66,7 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 		return ErrNoResend
 	}
 	if r.ticket == nil {
-		r.ticket = r.admission.Join(r.lane, refusal)
+		r.ticket = r.admission.Join(r.lane, refusal, r.policy.Window)
 	}
 	if r.ticket == nil {
 		r.record.Emit(report.EventBudgetSpent, f, 0)

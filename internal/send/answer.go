@@ -9,23 +9,23 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 )
 
-// SendAnswer is Send for the client's answer to a question of the server's. A tool may wait
+// Answer is [Call.Send] for the client's answer to a question of the server's. A tool may wait
 // for that for ever. So if it does not get through, a short error goes in its place, and if
 // that fails too, so does the call that asked.
-func SendAnswer(ctx context.Context, c *Call) (*Exchange, *fault.Failure) {
+func Answer(ctx context.Context, c *Call) (*Exchange, *fault.Failure) {
 	x, f := c.Send(ctx)
 	if f == nil || isForClientToMend(f) {
 		return x, f
 	}
-	asker, last := c.Binding.Asker(), f
+	asker := c.Binding.Asker()
 	if !c.Request.IsSigned() {
 		c.Record.GiveUp(f)
 		c.leaveQueue()
 		undelivered := jsonrpc.Error{Code: fault.Code, Message: "the client's answer could not be delivered"}
 		c.Request.SetMessage(jsonrpc.NewError(c.Request.Messages[0].ID, jsonrpc.Encode(undelivered)))
-		x, last = c.Send(ctx)
-		if last == nil || isForClientToMend(last) {
-			return x, last
+		x, again := c.Send(ctx)
+		if again == nil || isForClientToMend(again) {
+			return x, again
 		}
 	}
 	if asker == nil {

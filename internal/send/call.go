@@ -75,7 +75,7 @@ func newCall(path Path, req *request.Request, role health.Role) *Call {
 
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
-	c.guarded.End()
+	gate{c}.endGuard()
 	if c.Request.Pending.Open() > 0 {
 		c.Record.End(report.EndedAbandoned)
 	}
@@ -369,7 +369,7 @@ func (c *Call) IsRecoverable() bool {
 
 // ErrorResponses answers each open request with an error that describes f.
 func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
-	c.guarded.End() // The caller may be back before its reply has ended.
+	gate{c}.endGuard() // The caller may be back before its reply has ended.
 	member := c.Record.Describe(f).ErrorMember(c.Secrets())
 	for _, id := range c.Request.Pending.Fail() {
 		responses = append(responses, jsonrpc.NewError(id, member))

@@ -2,6 +2,7 @@ package send
 
 import (
 	"context"
+	"errors"
 
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
@@ -26,6 +27,16 @@ func (g gate) guard() {
 	case g.Request.MayUseState() && !g.isRepeatable():
 		g.guarded = g.Memory.Repeats.Watch(g.Request, g.Policy.RepeatGuard)
 	}
+}
+
+// endGuard tells the repeat guard that the call is over. A later round of an operation that
+// fails leaves the earlier ones in doubt, unless the client is about to send it again.
+func (g gate) endGuard() {
+	f := g.Record.Failure()
+	if g.guarded != nil && f != nil && f.Cause() != fault.CauseActionable && !errors.Is(f.Err(), fault.ErrRepeated) && g.Request.ContinuesOperation() {
+		g.guarded.Block()
+	}
+	g.guarded.End()
 }
 
 // admit returns nil once the next attempt may go, and has picked its generation.

@@ -114,6 +114,9 @@ func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Er
 	if s != nil && !fault.SpeaksOfSession(rpc) {
 		s.Answered()
 	}
+	if c.Endpoint.Protocol() == endpoint.Unknown && rpc == nil && mcp.IsStateless(c.Request.HTTP.Header) {
+		c.Endpoint.SetProtocol(endpoint.Streamable) // That protocol needs no handshake.
+	}
 	if c.Request.Kind == request.Resume {
 		return // The request's params are gone.
 	}

@@ -191,6 +191,7 @@ func (b *streamBody) Close() error {
 		time.AfterFunc(reply.EndGrace, x.Close)
 		return nil
 	}
+	b.call.guarded.End()
 	b.call.halt.stop()
 	if x != nil {
 		x.Close()

@@ -27,8 +27,9 @@ type Binding struct {
 	entered  *ledger // entered is set once a ledger knows the request.
 	cookies  Jar     // cookies has those that this request's own exchanges have set.
 
-	told     int64       // told is the session's when the request began.
-	admitted *Generation // admitted is the one in which the request counts as a tool call.
+	told      int64       // told is the session's when the request began.
+	cancelled int64       // cancelled is its ledger's count at that time.
+	admitted  *Generation // admitted is the one in which the request counts as a tool call.
 }
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
@@ -39,7 +40,7 @@ func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
 	}
 	if s != nil {
 		s.calls.Add(1)
-		b.told = s.told.Load()
+		b.told, b.cancelled = s.told.Load(), s.ledger.cancelled.Load()
 	}
 }
 
@@ -152,7 +153,7 @@ func (b *Binding) EnterLedger() {
 		return
 	}
 	b.entered = b.ledger()
-	b.entered.record(b.req.Pending.All, b.req.Method(), b.GenerationNumber())
+	b.entered.record(b.req.Pending.All, b.req.Method(), b.GenerationNumber(), b.cancelled)
 }
 
 // IsCancelled reports whether the client has cancelled its only request. Without a

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -28,6 +29,10 @@ type ledger struct {
 	// A client first stops waiting for a request, and then cancels or resumes it.
 	abandoned []sentRequest
 
+	// A request enters the ledger when it needs to, which may be after its cancellation.
+	cancellations []cancellation
+	cancelled     atomic.Int64 // cancelled counts all that there have been.
+
 	// asking has the calls in progress on whose streams the server has put a question.
 	asking map[*Binding]*asking
 
@@ -42,6 +47,12 @@ type sentRequest struct {
 	cursor     Cursor // cursor is where the client left the reply.
 	silence    Silence
 	cancelled  bool
+}
+
+// A cancellation is the client's, of a request that the ledger did not know.
+type cancellation struct {
+	id     string
+	number int64
 }
 
 // An asking is what one call's stream has asked of the client.
@@ -70,17 +81,18 @@ func (l *ledger) Busy() bool {
 	return len(l.open) > 0
 }
 
-// record notes requests as they are about to be sent, or last were.
-func (l *ledger) record(requests []request.PendingRequest, method string, generation int) {
+// record notes requests as they are about to be sent, or last were. They began after so
+// many cancellations.
+func (l *ledger) record(requests []request.PendingRequest, method string, generation int, beganAfter int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.open == nil {
 		l.open = map[string]sentRequest{}
 	}
 	for _, req := range requests {
-		l.open[req.ID] = sentRequest{
-			id: req.ID, wireID: req.WireID, method: method, generation: generation, cancelled: l.open[req.ID].cancelled,
-		}
+		isOfIt := func(c cancellation) bool { return c.id == req.ID && c.number > beganAfter }
+		cancelled := l.open[req.ID].cancelled || slices.ContainsFunc(l.cancellations, isOfIt)
+		l.open[req.ID] = sentRequest{id: req.ID, wireID: req.WireID, method: method, generation: generation, cancelled: cancelled}
 	}
 }
 
@@ -109,6 +121,8 @@ func (l *ledger) cancel(id string) (sentRequest, bool) {
 		l.open[id] = sent
 		return sent, true
 	}
+	l.cancellations = append(l.cancellations, cancellation{strings.Clone(id), l.cancelled.Add(1)})
+	l.cancellations = slices.Delete(l.cancellations, 0, max(0, len(l.cancellations)-maxAbandoned))
 	for _, sent := range slices.Backward(l.abandoned) {
 		if sent.id == id {
 			return sent, true
