@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"crypto/rand"
 	"net/http"
 	"slices"
 	"testing"
@@ -22,7 +23,7 @@ type deployment struct {
 }
 
 var balancers = map[string]func(t testing.TB, server string) *parts.Balancer{
-	"HAProxy": func(t testing.TB, server string) *parts.Balancer { return parts.StartHAProxy(t, server) },
+	"HAProxy": func(t testing.TB, server string) *parts.Balancer { return parts.StartHAProxy(t, "", server) },
 	"Traefik": func(t testing.TB, server string) *parts.Balancer { return parts.StartTraefik(t, server).Balancer },
 }
 
@@ -46,13 +47,13 @@ func userOf(t *testing.T, sdk sdk, b *parts.Balancer, ran func(key string) int) 
 // connectTrusting connects with the options that carry calls through a redeploy.
 func (u *user) connectTrusting() {
 	u.t.Helper()
-	u.connect(resilientmcp.WithTrustedGateways(), resilientmcp.WithRetryWindow(patience))
+	u.connect(resilientmcp.WithTrustedGateways(), resilientmcp.WithStatelessTools(), resilientmcp.WithRetryWindow(patience))
 }
 
-// turnedAway returns how many calls have been held for a resend after a first attempt
-// that got the status.
-func (u *user) turnedAway(status int) int {
-	return len(slices.DeleteFunc(u.observed(resilientmcp.EventResend), func(e resilientmcp.Event) bool {
+// keptWaiting returns how many calls have been held unsent, or have waited for a resend
+// after a first attempt that got the status.
+func (u *user) keptWaiting(status int) int {
+	return len(u.observed(resilientmcp.EventHold)) + len(slices.DeleteFunc(u.observed(resilientmcp.EventResend), func(e resilientmcp.Event) bool {
 		return e.Tool != "work" || e.Attempt != 1 || e.StatusCode != status
 	}))
 }
@@ -64,7 +65,7 @@ func TestGatewayRedeployFailsNoCall(t *testing.T) {
 		stop := d.keepBusy(d.work)
 
 		d.balancer.Withdraw()
-		d.until("every worker is turned away", func() bool { return d.turnedAway(http.StatusServiceUnavailable) >= workers })
+		d.until("every worker waits", func() bool { return d.keptWaiting(http.StatusServiceUnavailable) >= workers })
 		d.server.Restart()
 		d.balancer.Restore()
 
@@ -83,13 +84,13 @@ func TestGatewayServerKilledUnderLoad(t *testing.T) {
 		stop := d.keepBusy(d.work)
 
 		d.server.Kill()
-		d.until("a call is turned away", func() bool { return d.turnedAway(http.StatusServiceUnavailable) > 0 })
+		d.until("a call waits", func() bool { return d.keptWaiting(http.StatusServiceUnavailable) > 0 })
 		d.server.Start()
 		d.server.Release() // a second run must not hide as a hang
 
 		d.requireFailure(held(), 1)
 		for _, r := range stop() {
-			d.requireAtMostOnce(r)
+			requireAtMostOnce(t, r, d.ran(r.key))
 			if r.err != nil && d.ran(r.key) == 0 {
 				// It was cut on its way, or got a 502, which proves nothing.
 				assert.True(t, r.outcome.MayHaveRun, "a call failed that could have been resent: %v", r.err)
@@ -126,7 +127,7 @@ func TestGatewayLosesItsRoute(t *testing.T) {
 		stop := u.keepBusy(u.work)
 
 		traefik.Unroute()
-		u.until("every worker is turned away", func() bool { return u.turnedAway(http.StatusNotFound) >= workers })
+		u.until("every worker waits", func() bool { return u.keptWaiting(http.StatusNotFound) >= workers })
 		server.Restart()
 		traefik.Route()
 
@@ -144,48 +145,63 @@ func TestHAProxyServerDiesInMidCall(t *testing.T) {
 		if !parts.HAProxyIs(t, "2.6") {
 			t.Skip("other versions of HAProxy may answer otherwise")
 		}
-		eachReplicaSet(t, func(_ *testing.T, s replicaSet) {
+		eachReplicaSet(t, parts.PythonStateless, "", func(_ *testing.T, s replicaSet) {
 			s.connectWith(s.bare())
+			s.useBothReplicas()
 			s.requireSuccess(s.killInMidCall(), 2)
 		})
 	})
 	for _, layer := range layers {
 		t.Run(layer.name, func(t *testing.T) {
-			eachReplicaSet(t, func(_ *testing.T, s replicaSet) {
+			eachReplicaSet(t, parts.PythonStateless, "", func(_ *testing.T, s replicaSet) {
 				s.layer = layer
 				s.connectTrusting()
+				s.useBothReplicas()
 				s.requireFailure(s.killInMidCall(), 1)
 			})
 		})
 	}
 }
 
-// A replicaSet joins a user to two servers with no sessions behind HAProxy.
+// A replicaSet joins a user to two servers behind HAProxy.
 type replicaSet struct {
 	*user
 	one, other *parts.Server
 }
 
-func eachReplicaSet(t *testing.T, run func(*testing.T, replicaSet)) {
-	eachServer(t, []parts.Kind{parts.PythonStateless}, func(t *testing.T, sdk sdk, one *parts.Server) {
+// eachReplicaSet runs the case under each SDK, with directives in HAProxy's backend section.
+func eachReplicaSet(t *testing.T, kind parts.Kind, directives string, run func(*testing.T, replicaSet)) {
+	eachServer(t, []parts.Kind{kind}, func(t *testing.T, sdk sdk, one *parts.Server) {
 		other := parts.StartServer(t, one.Kind)
 		defer other.Release()
-		haproxy := parts.StartHAProxy(t, one.Addr, other.Addr)
+		haproxy := parts.StartHAProxy(t, directives, one.Addr, other.Addr)
 		ran := func(key string) int { return one.Ran(key) + other.Ran(key) }
 		run(t, replicaSet{userOf(t, sdk, haproxy, ran), one, other})
 	})
 }
 
-// killInMidCall makes a call, and kills the replica that runs it. The other answers at once.
-func (s replicaSet) killInMidCall() result {
+// useBothReplicas leaves HAProxy with a connection to each.
+func (s replicaSet) useBothReplicas() {
 	s.t.Helper()
-	for _, r := range s.workAtOnce(1, 4) { // so that HAProxy has a connection to each
+	for _, r := range s.workAtOnce(1, 4) {
 		s.requireSuccess(r, 1)
 	}
-	const key = "fatal"
+}
+
+// killInMidCall makes a call, and kills the replica that runs it. The other answers at once.
+// Without affinity, a call may go to the replica that lacks its session, and then it makes another.
+func (s replicaSet) killInMidCall() result {
+	s.t.Helper()
+	var key string
 	done := make(chan result, 1)
-	go func() { done <- s.workWith(arguments{Key: key, Hold: true}) }()
-	s.until("the tool runs", func() bool { return s.ran(key) > 0 })
+	for key == "" || s.ran(key) == 0 {
+		key = rand.Text()
+		go func() { done <- s.workWith(arguments{Key: key, Hold: true}) }()
+		s.until("the call runs or ends", func() bool { return s.ran(key) > 0 || len(done) > 0 })
+		if s.ran(key) == 0 {
+			require.ErrorContains(s.t, (<-done).err, "affinity")
+		}
+	}
 
 	busy, idle := s.one, s.other
 	if busy.Ran(key) == 0 {

@@ -236,23 +236,39 @@ func TestListeningOutlivesCuts(t *testing.T) {
 func TestServerRestart(t *testing.T) {
 	each(t, eras, func(t *testing.T, r rig) {
 		r.connect()
-		held := r.hold()
-		r.Down()
-		r.boot(nil)
-		time.AfterFunc(3*time.Second, r.Up)
-
-		r.requireFailure(held(), 1)
-		r.requireSuccess(r.work(), 1) // it got no connection at first, and so is resent
-		r.requireAlive()
+		r.restartInMidCall()
 		if r.era == legacy {
+			r.requireStateLost(r.work())
 			assert.Len(t, r.observed(resilientmcp.EventSessionRecovered), 1)
 			r.requireHeard("tools changed") // the new server's may differ
 		}
+		r.requireSuccess(r.work(), 1)
+		r.requireAlive()
 
 		time.Sleep(20 * time.Second)
 		r.changeTools()
 		r.requireHeard("tools changed")
 	})
+}
+
+func TestStatelessToolsWaitOutARestart(t *testing.T) {
+	each(t, eras, func(t *testing.T, r rig) {
+		r.connect(resilientmcp.WithStatelessTools())
+		r.restartInMidCall()
+		r.requireSuccess(r.work(), 1)
+		assert.Len(t, r.observed(resilientmcp.EventHold), 1)
+	})
+}
+
+// restartInMidCall stops the server while it runs a call, and starts a new one 3 s later.
+// It returns when that call has failed.
+func (r rig) restartInMidCall() {
+	r.t.Helper()
+	held := r.hold()
+	r.Down()
+	r.boot(nil)
+	time.AfterFunc(3*time.Second, r.Up)
+	r.requireFailure(held(), 1)
 }
 
 func TestMessagesInMidCall(t *testing.T) {

@@ -37,11 +37,14 @@ func TestNginxServerKilledDuringCalls(t *testing.T) {
 		s.until("a read is resent", func() bool { return len(s.observed(resilientmcp.EventResend)) > 0 })
 		s.server.Start()
 
-		s.requireFailure(held(), 1)
-		s.requireAlive()
-		for _, r := range stop() {
-			s.requireAtMostOnce(r)
+		cut := held()
+		s.requireFailure(cut, 1)
+		results := append(stop(), cut)
+		for _, r := range results {
+			requireAtMostOnce(t, r, s.ran(r.key))
 		}
+		assert.True(t, slices.ContainsFunc(results, result.lostState), "no caller was told of the loss")
+		s.requireAlive()
 		assert.Len(t, s.observed(resilientmcp.EventSessionRecovered), 1)
 		s.requireListening("restarted")
 	})
@@ -183,6 +186,17 @@ func TestNginxWithoutAffinity(t *testing.T) {
 		bare := newUser(t, sdk, nginx.URL(), legacy, &http.Transport{}, ran)
 		require.Error(t, bare.tryBare(10))
 
+		wary := newUser(t, sdk, nginx.URL(), legacy, resilientmcp.NewBaseTransport(), ran)
+		wary.connect()
+		refused := slices.DeleteFunc(wary.workAtOnce(1, 10), func(r result) bool { return r.err == nil })
+		require.NotEmpty(t, refused)
+		for _, r := range refused {
+			wary.requireFailure(r, 0)
+			require.ErrorContains(t, r.err, "no session affinity")
+			require.ErrorContains(t, r.err, "WithTrustedGateways")
+		}
+		require.NoError(t, wary.Close())
+
 		u := newUser(t, sdk, nginx.URL(), legacy, resilientmcp.NewBaseTransport(), ran)
 		var handshakes atomic.Int32
 		u.base.Proxy = func(req *http.Request) (*url.URL, error) { // net/http asks at each attempt
@@ -191,7 +205,7 @@ func TestNginxWithoutAffinity(t *testing.T) {
 			}
 			return nil, nil
 		}
-		u.connect()
+		u.connect(resilientmcp.WithTrustedGateways())
 		for _, r := range slices.Concat(u.workAtOnce(1, 20), u.workAtOnce(4, 10)) {
 			u.requireSuccess(r, 1)
 		}

@@ -4,6 +4,7 @@ package interop
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/interop/internal/parts"
 )
 
@@ -77,16 +79,19 @@ func (u *user) keepBusy(job func() result) (stop func() []result) {
 	return stop
 }
 
+func (r result) lostState() bool { return errors.Is(r.outcome.Err, resilientmcp.ErrStateLost) }
+
 // requireAtMostOnce checks that the call did not run twice, nor at all if its caller
 // was told so.
-func (u *user) requireAtMostOnce(r result) {
-	u.t.Helper()
+func requireAtMostOnce(t testing.TB, r result, runs int) {
+	t.Helper()
 	switch {
 	case r.err == nil:
-		u.requireSuccess(r, 1)
+		require.Equal(t, r.key, r.text)
+		require.Equal(t, 1, runs, "runs of a call that succeeded")
 	case r.outcome.MayHaveRun:
-		require.LessOrEqual(u.t, u.ran(r.key), 1, "runs of a call that ended in: %v", r.err)
+		require.LessOrEqual(t, runs, 1, "runs of a call that ended in: %v", r.err)
 	default:
-		require.Zero(u.t, u.ran(r.key), "runs of a call that ended in: %v", r.err)
+		require.Zero(t, runs, "runs of a call that ended in: %v", r.err)
 	}
 }

@@ -117,9 +117,11 @@ type result struct {
 // work calls the tool under a new key.
 func (u *user) work() result { return u.workWith(arguments{Key: rand.Text()}) }
 
-func (u *user) workWith(args arguments) result {
-	ctx, outcome := resilientmcp.TrackOutcome(u.ctx)
-	text, err := u.call(ctx, "work", args)
+func (u *user) workWith(args arguments) result { return callWork(u.ctx, u.session, args) }
+
+func callWork(ctx context.Context, s session, args arguments) result {
+	ctx, outcome := resilientmcp.TrackOutcome(ctx)
+	text, err := s.call(ctx, "work", args)
 	return result{args.Key, text, err, outcome()}
 }
 
@@ -176,6 +178,15 @@ func (u *user) requireFailure(r result, runs int) {
 	require.ErrorContains(u.t, r.err, "it may have run")
 	require.True(u.t, r.outcome.MayHaveRun)
 	require.Equal(u.t, runs, u.ran(r.key), "runs")
+}
+
+// requireStateLost checks that the call did not run, and that its caller is told why.
+func (u *user) requireStateLost(r result) {
+	u.t.Helper()
+	require.ErrorContains(u.t, r.err, "the server has lost the session")
+	require.ErrorIs(u.t, r.outcome.Err, resilientmcp.ErrStateLost)
+	require.False(u.t, r.outcome.SafeToRetry())
+	require.Zero(u.t, u.ran(r.key), "runs")
 }
 
 // requireAlive checks that the session can still list and call tools.

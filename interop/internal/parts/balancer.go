@@ -54,9 +54,9 @@ func (b *Balancer) Restore() {
 	})
 }
 
-// StartHAProxy starts an HAProxy that takes the servers' addresses in turn. Its
-// output has its access log.
-func StartHAProxy(t testing.TB, servers ...string) *Balancer {
+// StartHAProxy starts an HAProxy that takes the servers' addresses in turn, with
+// directives in its backend section. Its output has its access log.
+func StartHAProxy(t testing.TB, directives string, servers ...string) *Balancer {
 	t.Helper()
 	b := newBalancer(t, "HAProxy", servers...)
 	var lines strings.Builder
@@ -64,7 +64,7 @@ func StartHAProxy(t testing.TB, servers ...string) *Balancer {
 		fmt.Fprintf(&lines, "server s%d %s\n", i, addr)
 	}
 	config := configure(t, "haproxy.cfg",
-		"@listen@", b.Addr, "@pem@", b.pem, "@servers@", lines.String(), "@health@", b.healthPort)
+		"@listen@", b.Addr, "@pem@", b.pem, "@directives@", directives, "@servers@", lines.String(), "@health@", b.healthPort)
 	b.Argv = []string{Installed(t, "sbin/haproxy"), "-db", "-f", config}
 	b.Start()
 	b.Restore()

@@ -16,12 +16,21 @@ const (
 	PythonSSE       Kind = "Python"           // the Python SDK, replying as SSE
 	PythonJSON      Kind = "Python-JSON"      // the Python SDK, replying without SSE
 	PythonStateless Kind = "Python-stateless" // PythonJSON with no sessions
+
+	// These have "work" alone, which takes 50 ms and cannot be held. They start quickly,
+	// and their output has the line "request" for each one.
+	Minimal          Kind = "minimal"           // the TypeScript SDK, replying without SSE
+	MinimalStateless Kind = "minimal-stateless" // Minimal with no sessions
 )
 
 func (k Kind) argv(t testing.TB) []string {
 	switch k {
 	case TypeScript:
 		return NodeScript(t, testdata("everything.mjs"))
+	case Minimal:
+		return NodeScript(t, testdata("minimal.mjs"))
+	case MinimalStateless:
+		return NodeScript(t, testdata("minimal.mjs"), "--stateless")
 	case PythonJSON:
 		return Python(t, testdata("server.py"), "--json")
 	case PythonStateless:
