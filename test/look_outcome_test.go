@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 )
@@ -121,14 +122,51 @@ func TestAServerMayFailTheLooksAlone(t *testing.T) {
 	})
 }
 
-func TestNoWriteTriesAnOutageThatBeganWithoutOne(t *testing.T) {
+func TestAResendAndItsLookShareOneWindow(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.connect()
 		r.network.Down()
 		elapse(0)
 		for _, got := range together(5, c.write) {
 			got.didNotRun()
-			assert.Less(t, got.took, 12*time.Second, "its resend and its look share one window")
+			assert.Less(t, got.took, 12*time.Second)
 		}
 	})
+}
+
+func TestALookThatFindsALossWhichItMayNotMend(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.forget()
+		assert.Equal(t, 404, c.write().status)
+		assert.Equal(t, 1, r.count("initialize"))
+	}, resilientmcp.WithoutSessionRecovery())
+}
+
+func TestAWriteThatIsHeldWhileItsSessionIsDeletedOpensNoOther(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.onLook(after(time.Second, pass))
+		held := start(c.write)
+		c.delete()
+		assert.False(t, held().ok())
+		assert.Empty(t, r.server.Sessions())
+	})
+}
+
+func TestAHeldWriteEndsIfItsSessionCannotBeRecovered(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"502": page(502), "403": page(403), "no answer": hang} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect().afterA502()
+			r.forget()
+			r.Always("initialize", fault)
+			for _, got := range together(3, c.write) {
+				assert.Less(t, got.took, patience)
+				assert.False(t, got.ok())
+			}
+			r.Mend()
+			c.write().lostState()
+			c.write().succeeded()
+		})
+	}
 }

@@ -370,3 +370,14 @@ func TestAHeldWriteIsAnEventAndItsLookNoRequest(t *testing.T) {
 		assert.Equal(t, []resilientmcp.Event{{Kind: resilientmcp.EventHold, Host: "mcp.test", Method: "tools/call", Tool: "write"}}, r.observed(resilientmcp.EventHold))
 	})
 }
+
+func TestASignEndsAtAnEndpointThatRedirects(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Next("tools/call", page(502))
+		r.redirect()
+		c := r.connect()
+		c.write().failed()
+		c.write().succeeded()
+		assert.False(t, c.isHeld())
+	})
+}

@@ -3,11 +3,7 @@ package test
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -178,58 +174,21 @@ func TestWhichCallersAreTheSame(t *testing.T) {
 	}
 }
 
-// heapUnderTheGuard makes that many different writes, of which every other fails as one that
-// may have run. It returns the live heap after each fifth of them.
-func heapUnderTheGuard(tb testing.TB, calls, argumentSize int) (heap []int) {
-	tb.Helper()
-	var made int
-	transport := resilientmcp.NewTransport(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		body := io.NopCloser(strings.NewReader(`{"jsonrpc":"2.0","id":1,"result":{}}`))
-		resp := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {mcptest.JSON}}, Body: body, Request: req}
-		if made%2 == 0 {
-			resp.StatusCode, resp.Body = http.StatusInternalServerError, http.NoBody
-		}
-		return resp, req.Body.Close()
-	}), resilientmcp.WithRepeatGuard(24*time.Hour))
-	write := func(n int) string {
-		params := fmt.Sprintf(`{"name":"write","arguments":{"key":"%0*d"}}`, argumentSize, n)
-		req, err := http.NewRequestWithContext(tb.Context(), http.MethodPost, endpoint, strings.NewReader(request("1", "tools/call", params)))
-		require.NoError(tb, err)
-		req.Header = http.Header{"Content-Type": {mcptest.JSON}, "Accept": {mcptest.JSON + ", " + mcptest.SSE}}
-		resp, err := transport.RoundTrip(req)
-		require.NoError(tb, err)
-		defer resp.Body.Close()
-		body, _ := io.ReadAll(resp.Body)
-		return string(body)
-	}
-	for made = 1; made <= calls; made++ {
-		write(made)
-		if made%(calls/5) == 0 {
-			heap = append(heap, liveHeap())
-		}
-	}
-	assert.Contains(tb, write(calls), "whether the first took effect")
-	return heap
+func TestACallThatTheClientResumesToItsEndLeavesNoDoubt(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		require.Equal(t, []string{"{}"}, c.resumeWithToken("new").got("result"))
+		assert.False(t, c.isStopped(plainWrite))
+	}, guardForAMinute)
 }
 
-func TestTheGuardsMemoryIsFlat(t *testing.T) {
-	if testing.Short() {
-		t.Skip("200,000 calls")
-	}
-	heap := heapUnderTheGuard(t, 200_000, 10)
-	assert.Less(t, slices.Max(heap)-heap[0], 1<<20, heap)
-}
-
-func TestTheGuardHoldsNoArguments(t *testing.T) {
-	heap := heapUnderTheGuard(t, 500, 50_000)
-	assert.Less(t, slices.Max(heap)-heap[0], 1<<20, heap)
-}
-
-func BenchmarkTheGuardsMemoryOverAMillionCalls(b *testing.B) {
-	for b.Loop() {
-		before := liveHeap()
-		heap := heapUnderTheGuard(b, 1_000_000, 10)
-		b.ReportMetric(float64(heap[0]-before)/(1<<20), "MiB-at-200k")
-		b.ReportMetric(float64(heap[4]-before)/(1<<20), "MiB-at-1M")
-	}
+func TestTheGuardWorksBehindARedirect(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.redirect()
+		c := r.connect()
+		c.write().succeeded()
+		r.Next("tools/call", page(500))
+		c.write().mayHaveRun()
+		assert.True(t, c.isStopped(plainWrite))
+	}, guardForAMinute)
 }

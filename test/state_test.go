@@ -1,7 +1,9 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -206,5 +208,42 @@ func TestOnlyALossOfNewStateIsToldAgain(t *testing.T) {
 		c.write().succeeded()
 		c.loseUnnoticed()
 		c.write().lostState()
+	})
+}
+
+func TestStateIsGuardedHoweverACallTravels(t *testing.T) {
+	padding := strings.Repeat("x", 1<<20)
+	for name, call := range map[string]func(c *client, tool, key string) reply{
+		"large": func(c *client, tool, key string) reply {
+			return c.call("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"key":%q,"pad":%q}}`, tool, key, padding))
+		},
+		"large, its method last": func(c *client, tool, key string) reply {
+			return c.post(fmt.Sprintf(`{"params":{"arguments":{"pad":%q,"key":%q},"name":%q},"id":9,"jsonrpc":"2.0","method":"tools/call"}`, padding, key, tool))
+		},
+		"signed": func(c *client, tool, key string) reply {
+			return c.with("Content-Digest", "sha-256=:AAAA:").tool(tool, key)
+		},
+		"without GetBody": func(c *client, tool, key string) reply {
+			req := c.request(http.MethodPost, request("9", "tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"key":%q}}`, tool, key)))
+			req.GetBody = nil
+			return c.do(req)
+		},
+	} {
+		for _, limit := range []int{0, 64 << 10} {
+			subtest(t, fmt.Sprint(name, "/limit=", limit), func(t *testing.T, r *rig) {
+				c := r.connect()
+				call(c, "use", "staging").succeeded()
+				c.loseUnnoticed()
+				call(c, "purge", "p").lostState()
+				assert.Zero(t, r.takeRuns("p"))
+			}, resilientmcp.WithMaxMessageSize(limit))
+		}
+	}
+	subtest(t, "redirected", func(t *testing.T, r *rig) {
+		r.redirect()
+		c := r.connect().withState()
+		c.loseUnnoticed()
+		c.write().lostState()
+		c.write().succeeded()
 	})
 }
