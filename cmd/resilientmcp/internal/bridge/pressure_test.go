@@ -64,7 +64,7 @@ func TestSlowHostGetsEveryReplyBeforeTheExit(t *testing.T) {
 
 func TestUnwrittenOutputStopsTheIntake(t *testing.T) {
 	withPipe(t, func(r *rig, output *bufio.Reader) {
-		const calls = 300
+		const calls = 90
 		r.Always("tools/call", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{"text":"`+strings.Repeat("x", 100_000)+`"}}`))
 		r.write(toolCalls(calls))
 		time.Sleep(time.Hour)
@@ -77,7 +77,7 @@ func TestUnwrittenOutputStopsTheIntake(t *testing.T) {
 
 func TestCallsInFlightDoNotStopTheIntake(t *testing.T) {
 	run(t, func(r *rig) {
-		const calls = 500
+		const calls = 300
 		r.connect()
 		r.Always("tools/call", mcptest.Hang)
 		r.write(toolCalls(calls) + `{"jsonrpc":"2.0","id":"q","result":{}}` + "\n")

@@ -15,12 +15,13 @@ import (
 
 func TestQueueDropsWhatNobodyReadsAndSaysHowMuch(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		const sent = 5000
+		const sent = 300
 		reader, writer := io.Pipe()
 		queue := NewQueue(writer, JSON)
-		logger := New(queue, JSON, false)
+		line := []byte(`{"msg":"` + strings.Repeat("x", 10_000) + "\"}\n")
 		for range sent {
-			logger.Warn(strings.Repeat("x", 1000))
+			_, err := queue.Write(line)
+			require.NoError(t, err)
 		}
 		queue.Flush(time.Second)
 

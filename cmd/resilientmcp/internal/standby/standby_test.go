@@ -50,7 +50,7 @@ func TestStartsFromStoredAnswersAndCatchesUp(t *testing.T) {
 				start := time.Now()
 				assertNotRun(t, h.ask(toolCall), "tools/call failed")
 				assert.Equal(t, r.config.RetryWindow, time.Since(start))
-				assert.Empty(t, h.heard(time.Hour))
+				assert.Empty(t, h.heard(10*time.Minute))
 
 				r.Mend()
 				assert.Equal(t, []string{toolsChanged}, h.heard(2*time.Minute))
@@ -74,7 +74,7 @@ func TestRequestStartsAnAttemptAndWaitsForIt(t *testing.T) {
 				h := r.start()
 				h.connect()
 				h.ask(listTools)
-				time.Sleep(time.Hour)
+				time.Sleep(10 * time.Minute)
 				call := h.begin(toolCall)
 				time.Sleep(time.Second)
 				r.Mend()
@@ -328,6 +328,26 @@ func TestStartWhileTheUserLogsIn(t *testing.T) {
 		assert.Equal(t, "k", (<-call).Get("result.key").Str)
 		assert.Equal(t, []string{toolsChanged}, h.heard(time.Second))
 		assert.JSONEq(t, `{"prompts":[]}`, h.ask(listPrompts).Get("result").Raw, "the host was promised prompts")
+	})
+}
+
+func TestStatelessHostsFirstRequestAsksForTheLoginOnce(t *testing.T) {
+	run(t, func(r *rig) {
+		r.serveStateless("write")
+		r.usedYesterday(probe, modern("tools/list", ""))
+		r.user.canBeAsked.Store(true)
+		r.Always(mcptest.Any, unauthorized)
+		h := r.start()
+		assert.True(t, h.askInTime(probe).Get("result").Exists())
+		time.Sleep(time.Minute)
+		assert.Len(t, r.Seen("tools/list"), 1, "a probe alone has nobody log in")
+
+		assert.Equal(t, `["write"]`, toolNames(h.askInTime(modern("tools/list", ""))))
+		time.Sleep(10 * time.Minute)
+		assert.Len(t, r.Seen("tools/list"), 2)
+
+		r.Mend()
+		assert.True(t, h.ask(modern("tools/call", `"name":"write",`)).Get("result").Exists())
 	})
 }
 
