@@ -203,6 +203,9 @@ func (s *session) post(p post) (*http.Response, error) {
 // told what is true of it: that it got no connection. The library then sends a
 // harmless request ahead of it, which gets the 404.
 func (s *session) refuse(p post) (*http.Response, error) {
+	if p.method() == mcp.Initialize {
+		return nil, errStreamEnded // the client has no session to lose yet
+	}
 	trace := httptrace.ContextClientTrace(p.Context())
 	isWrite := slices.ContainsFunc(p.messages, func(m wire.Message) bool { return m.IsRequest() && !mcp.IsRead(m.Method) })
 	if !isWrite || trace == nil || trace.GetConn == nil || time.Now().After(s.unsentUntil()) {

@@ -336,6 +336,7 @@ func FuzzStream(f *testing.F) {
 	const start = "event: endpoint\ndata: /messages\n\n"
 	f.Add(start, events(progress, question, resultOf("0")))
 	f.Add("\ufeffevent:endpoint\rdata:?a=b\r\r", "data: ["+resultOf("0")+",\ndata: "+resultOf("0")+"]")
+	f.Add(": the stream ends with its endpoint\n\n", start)
 	f.Add("event: endpoint\ndata: //other.test\n\n", start)
 	f.Add("data: {}\n\nevent: endpoint\n\n", `data: {"id":{},"result":1}`+"\n\ndata: {")
 	f.Fuzz(func(t *testing.T, before, after string) {
@@ -350,7 +351,7 @@ func FuzzStream(f *testing.F) {
 				require.Equal(t, "mcp.test", req.Host)
 			}
 			require.NoError(t, wire.ReadEvents(strings.NewReader(got.body), 1<<20, func(event *sse.Event) {
-				require.True(t, json.Valid(event.Data), "%q", event.Data)
+				require.True(t, json.Valid(event.Data), "%q", got.body)
 			}))
 		})
 	})
