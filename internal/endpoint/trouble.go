@@ -61,3 +61,12 @@ func (t *Trouble) ClaimTrial(status int) bool {
 	}
 	return t.failedWrite.CompareAndSwap(last, &failedWrite{status, time.Now()})
 }
+
+// ClaimRareTrial is ClaimTrial where the looks are hard to doubt. A write goes only once none has for long.
+func (t *Trouble) ClaimRareTrial(status int) bool {
+	last := t.failedWrite.Load()
+	if last != nil && time.Since(last.at) < trialInterval {
+		return false
+	}
+	return t.failedWrite.CompareAndSwap(last, &failedWrite{status, time.Now()}) && last != nil
+}

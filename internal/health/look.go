@@ -60,7 +60,12 @@ func (k *Keeper) afterLook(f *fault.Failure) *fault.Failure {
 	if k.Session != nil {
 		g = k.Session.Current()
 	}
-	if !f.IsChallenge() && writeTrouble(k.Endpoint, g).ClaimTrial(f.Status()) {
+	trouble := writeTrouble(k.Endpoint, g)
+	claim := trouble.ClaimTrial
+	if f.IsUnrecovered() { // The session is known to be lost.
+		claim = trouble.ClaimRareTrial
+	}
+	if !f.IsChallenge() && claim(f.Status()) {
 		return nil
 	}
 	return fault.OfLook(f)
@@ -76,6 +81,7 @@ func (k *Keeper) runLook(q *inquiry) *fault.Failure {
 			lane := sent.Lane
 			lane.Method = mcp.ListTools
 			retrier = retry.New(k.Retry, sent.Request, sent.Record, &k.Endpoint.Admission, lane, time.Time{})
+			retrier.Charge(time.Since(began))
 			defer retrier.Leave()
 		}
 		if trouble == nil {

@@ -60,6 +60,9 @@ func (w *Witness) Answered() {
 	}
 }
 
+// Redirected notes that the endpoint has sent the request on, which is all that some ever do.
+func (w *Witness) Redirected() { w.endpoint.Trouble.Refute(w.atEndpoint) }
+
 // Failed notes that the attempt has ended in f.
 func (w *Witness) Failed(f *fault.Failure) {
 	kind, suspicion := w.req.Kind, f.Suspicion()

@@ -97,6 +97,7 @@ func (x *Exchange) passRedirect() *fault.Failure {
 	if fault.RedirectsUnrun(status) {
 		gate{c}.noteNotRun()
 	}
+	x.Witness.Redirected()
 	c.Record.Redirected(status)
 	return nil
 }
