@@ -1,13 +1,10 @@
 package endpoint
 
 import (
-	"net/http"
 	"regexp"
 	"strconv"
 	"sync/atomic"
 	"time"
-
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 const (
@@ -34,13 +31,17 @@ type keepAlive struct {
 
 var keepAliveTimeout = regexp.MustCompile(`(?i)(?:^|[,;\s])timeout\s*=\s*"?(\d{1,9})`)
 
-// NoteResponse takes the server's idle limit from the header of a response to a request that was sent then.
-func (i *Idle) NoteResponse(h http.Header, sent time.Time) {
-	header, last := mcp.Header(h, "Keep-Alive"), i.named.Load()
+// NoteResponse takes the server's idle limit from the Keep-Alive header of a response to a request that was sent then.
+func (i *Idle) NoteResponse(header string, sent time.Time) {
+	if header != "" || i.named.Load() != nil {
+		i.noteKeepAlive(header, sent)
+	}
+}
+
+func (i *Idle) noteKeepAlive(header string, sent time.Time) {
+	last := i.named.Load()
 	if header == "" {
-		if last != nil {
-			i.named.Store(nil)
-		}
+		i.named.Store(nil)
 		return
 	}
 	if took, best := int64(time.Since(sent)), i.roundTrip.Load(); last == nil || took < best {

@@ -21,7 +21,7 @@ type Guard struct {
 	open map[endpoint.Caller]map[*Write]struct{} // open holds the writes in progress that have been sent.
 }
 
-// A Write is one call that a Guard watches. A nil Write is one that none does.
+// A Write is one call that a Guard watches.
 type Write struct {
 	guard    *Guard
 	key      key
@@ -77,9 +77,6 @@ func (w *Write) callerHasLeft() bool {
 
 // Sending notes that an attempt is about to go.
 func (w *Write) Sending() {
-	if w == nil {
-		return
-	}
 	g := w.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -96,7 +93,7 @@ func (w *Write) Sending() {
 func (w *Write) NotRun() { w.settle(false) }
 
 // Answered notes that the server has answered. That helps only a caller who is still there.
-func (w *Write) Answered() { w.settle(w != nil && w.callerHasLeft()) }
+func (w *Write) Answered() { w.settle(w.callerHasLeft()) }
 
 // End notes that the call is over, or that its caller has left. If an attempt is still unaccounted
 // for, equal calls are blocked. Any goroutine may call it.
@@ -109,9 +106,6 @@ func (w *Write) Block() {
 }
 
 func (w *Write) settle(inDoubt bool) {
-	if w == nil {
-		return
-	}
 	g := w.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()

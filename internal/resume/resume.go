@@ -76,15 +76,11 @@ func New(policy Policy, record *report.Record) *Resumer {
 	return &Resumer{policy: policy, record: record}
 }
 
-// WasCut reports whether the reply has been cut. It may be called on a nil resumer,
-// as may NoteMessage.
+// WasCut reports whether the reply has been cut. It may be called on a nil Resumer.
 func (r *Resumer) WasCut() bool { return r != nil && !r.silentSince.IsZero() }
 
-// NoteMessage notes a message of the server's, which may be the request's own.
+// NoteMessage notes a message of the server's after a cut, which may be the request's own.
 func (r *Resumer) NoteMessage(isOwn bool) {
-	if !r.WasCut() {
-		return
-	}
 	r.heardAt = time.Now()
 	if isOwn {
 		r.silentSince, r.current.spoke = r.heardAt, true

@@ -49,6 +49,8 @@ type Call struct {
 	running  runningAttempt
 	progress progressFilter
 	halt     halt
+
+	first Exchange // first saves most calls an allocation.
 }
 
 // A runningAttempt is the attempt that the server may still be working on.
@@ -75,7 +77,9 @@ func newCall(path Path, req *request.Request, role health.Role) *Call {
 
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
-	gate{c}.endGuard()
+	if c.guarded != nil {
+		gate{c}.endGuard()
+	}
 	if c.Request.Pending.Open() > 0 {
 		c.Record.End(report.EndedAbandoned)
 	}
@@ -206,6 +210,15 @@ func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failur
 	return f
 }
 
+func (c *Call) newExchange(resumed bool) *Exchange {
+	x := &c.first
+	if x.call != nil {
+		x = new(Exchange)
+	}
+	x.call, x.resumed = c, resumed
+	return x
+}
+
 // settle deals with an exchange that has ended in f, and returns the failure that is left. It
 // returns nil if f was over an error that proves to be the request's own answer, which x then has ready.
 func (c *Call) settle(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
@@ -265,12 +278,13 @@ func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
 	if f != nil {
 		return nil, f
 	}
-	x := &Exchange{call: c, resumed: c.isResumable()}
+	x := c.newExchange(c.isResumable())
 	f = x.run(ctx)
 	// Each round uses up an idle connection, so there is an end.
 	for f != nil && f.NotRun() && f.Cause() == fault.CauseNetwork && x.trace.DroppedIdle() {
 		x.Release()
-		x = &Exchange{call: c, resumed: x.resumed, redials: true}
+		x = c.newExchange(x.resumed)
+		x.redials = true
 		f = x.run(ctx)
 	}
 	if f != nil {
@@ -369,7 +383,9 @@ func (c *Call) IsRecoverable() bool {
 
 // ErrorResponses answers each open request with an error that describes f.
 func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
-	gate{c}.endGuard() // The caller may be back before its reply has ended.
+	if c.guarded != nil { // The caller may be back before its reply has ended.
+		gate{c}.endGuard()
+	}
 	member := c.Record.Describe(f).ErrorMember(c.Secrets())
 	for _, id := range c.Request.Pending.Fail() {
 		responses = append(responses, jsonrpc.NewError(id, member))

@@ -69,7 +69,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	c.sent = resp.Request
 	c.Record.Received(resp)
 	c.Endpoint.NoteResponse(resp)
-	c.Endpoint.Idle.NoteResponse(resp.Header, x.began)
+	c.Endpoint.Idle.NoteResponse(mcp.Header(resp.Header, "Keep-Alive"), x.began)
 	c.Binding.KeepCookies(resp.Header)
 	switch {
 	case resp.StatusCode/100 == 2:
@@ -326,7 +326,9 @@ func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
 	c.creditEndpoint()
-	c.guarded.Answered()
+	if c.guarded != nil {
+		c.guarded.Answered()
+	}
 	c.Record.Answered()
 }
 

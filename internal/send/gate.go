@@ -33,7 +33,7 @@ func (g gate) guard() {
 // fails leaves the earlier ones in doubt, unless the client is about to send it again.
 func (g gate) endGuard() {
 	f := g.Record.Failure()
-	if g.guarded != nil && f != nil && f.Cause() != fault.CauseActionable && !errors.Is(f.Err(), fault.ErrRepeated) && g.Request.ContinuesOperation() {
+	if f != nil && f.Cause() != fault.CauseActionable && !errors.Is(f.Err(), fault.ErrRepeated) && g.Request.ContinuesOperation() {
 		g.guarded.Block()
 	}
 	g.guarded.End()
@@ -62,7 +62,9 @@ func (g gate) admit(ctx context.Context) *fault.Failure {
 			return f
 		}
 	}
-	g.guarded.Sending()
+	if g.guarded != nil {
+		g.guarded.Sending()
+	}
 	return nil
 }
 
@@ -115,7 +117,9 @@ func (g gate) noteFailure(f *fault.Failure) {
 // noteNotRun notes that the attempt which it has admitted has left nothing behind.
 func (g gate) noteNotRun() {
 	g.Binding.RetractToolCall()
-	g.guarded.NotRun()
+	if g.guarded != nil {
+		g.guarded.NotRun()
+	}
 }
 
 // explain returns the failure with which a call that is not to be sent again ends.

@@ -23,7 +23,9 @@ type hooks Exchange
 func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	x, c := (*Exchange)(h), h.call
 	x.asked = x.asked || m.ID != ""
-	c.resumer.NoteMessage(!mcp.ConcernsSession(m.Method))
+	if c.resumer.WasCut() {
+		c.resumer.NoteMessage(!mcp.ConcernsSession(m.Method))
+	}
 	h.awaitNext()
 	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints && (c.role == health.ForClient || c.Binding.Session != nil) {
 		c.Binding.ForgetHints()
@@ -62,7 +64,9 @@ func (h *hooks) awaitNext() {
 
 func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) []byte {
 	x, c := (*Exchange)(h), h.call
-	c.resumer.NoteMessage(true)
+	if c.resumer.WasCut() {
+		c.resumer.NoteMessage(true)
+	}
 	h.awaitNext()
 	c.Record.NoteResponse(rpc != nil)
 	c.Answer.IsError = rpc != nil

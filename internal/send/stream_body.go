@@ -191,7 +191,9 @@ func (b *streamBody) Close() error {
 		time.AfterFunc(reply.EndGrace, x.Close)
 		return nil
 	}
-	b.call.guarded.End()
+	if b.call.guarded != nil {
+		b.call.guarded.End()
+	}
 	b.call.halt.stop()
 	if x != nil {
 		x.Close()

@@ -16,13 +16,17 @@ type Contact struct {
 }
 
 // Note notes that the server has just shown that it has the session.
-func (c *Contact) Note() { c.heardAt.Store(time.Now().UnixNano()) }
+func (c *Contact) Note() {
+	if c.streams.Load() == 0 { // Else the end of the stream will be later.
+		c.heardAt.Store(time.Now().UnixNano())
+	}
+}
 
 // Keep notes an open listening stream, until closed is called.
 func (c *Contact) Keep() (closed func()) {
 	c.streams.Add(1)
 	return func() {
-		c.Note()
+		c.heardAt.Store(time.Now().UnixNano())
 		c.streams.Add(-1)
 	}
 }

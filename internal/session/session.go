@@ -23,12 +23,13 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 )
 
-// A Session is one client's session. It is safe for concurrent use.
+// A Session is one client's session. It is safe for concurrent use. The fields that every
+// call uses come first, and lie together.
 type Session struct {
-	Endpoint   *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
-	calls      atomic.Int32       // calls counts those in progress, listening streams included.
-	noAffinity atomic.Bool
-	braking    atomic.Bool // braking is true while the brakes have anything to release.
+	Endpoint *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
+	Contact  Contact
+	calls    atomic.Int32 // calls counts those in progress, listening streams included.
+	braking  atomic.Bool  // braking is true while the brakes have anything to release.
 
 	// told is the latest generation of which a caller has heard that it lacks the earlier ones' state.
 	told atomic.Int64
@@ -36,20 +37,20 @@ type Session struct {
 	mu       sync.Mutex
 	current  *Generation
 	recovery *Recovery // recovery is not nil while recovering.
-	opened   int       // opened counts the generations, those that were never used too.
-	brakes   [2]brake  // There is one for each Trigger.
-	closed   bool
 	loss     stateLoss
+	opened   int      // opened counts the generations, those that were never used too.
+	brakes   [2]brake // There is one for each Trigger.
+	closed   bool
 
 	// Recovery restores these.
 	level         string
 	subscriptions map[string]struct{}
 
-	Contact   Contact
-	Listening Listening
-	Handshake Handshake
-	key       key
-	ledger    ledger
+	noAffinity atomic.Bool
+	Listening  Listening
+	Handshake  Handshake
+	key        key
+	ledger     ledger
 }
 
 // A Handshake is what the client's initialize said and got.
