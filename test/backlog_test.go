@@ -47,10 +47,11 @@ func TestUnderAnyMixOfRefusalsTheBacklogStaysBounded(t *testing.T) {
 		page(429), page(425), page(421), mcptest.EnvoyNoUpstream,
 		page(429).With("Retry-After", "1"), page(429).With("Retry-After", "3"), turnedAwayForAnHour,
 	}
-	for seed := range uint64(10) {
+	count := seeds(10)
+	for seed := range count {
 		subtest(t, fmt.Sprint("seed=", seed), func(t *testing.T, r *rig) {
 			g := newGenerator(seed)
-			share := float64(seed+1) / 10
+			share := (float64(seed) + 0.5) / float64(count)
 			mix := []mcptest.Fault{oneOf(g, refusals), oneOf(g, refusals), oneOf(g, refusals)}
 			c := r.connect()
 			r.Forgetful = true
@@ -59,7 +60,7 @@ func TestUnderAnyMixOfRefusalsTheBacklogStaysBounded(t *testing.T) {
 			replies, backlog := steadyLoad(perSecond, 40*time.Second, c.write)
 			t.Logf("%.0f%% refused: a backlog of %d, %d served", share*100, backlog, successes(replies))
 			assert.Equal(t, successes(replies), r.takeRuns("k"))
-			if share < 0.35 {
+			if share < 0.3 {
 				assert.Less(t, backlog, 3*perSecond, "the server takes most of what it gets")
 			}
 			assert.Less(t, backlog, 20*perSecond)

@@ -48,7 +48,7 @@ func TestAStreamThatIsCutAtAnyByteDeliversEachMessageOnce(t *testing.T) {
 		"a reply":   {`{"jsonrpc":"2.0","id":7,"result":{}}`, []string{"a", "b", "c", ""}, (*client).openWrite},
 		"listening": {notification("d", "{}"), []string{"a", "b", "c", "d"}, (*client).listen},
 	}
-	for seed := range uint64(4) {
+	for seed := range seeds(4) {
 		for kind, tc := range kinds {
 			for how, end := range map[string]mcptest.Fault{"a reset": drop, "an orderly end": pause(0)} {
 				subtest(t, fmt.Sprint("seed=", seed, "/", kind, "/", how), func(t *testing.T, r *rig) {

@@ -90,7 +90,7 @@ func TestWritesRideOutARedeployOnceEach(t *testing.T) {
 }
 
 func TestAPlain404IsASignWithoutAHandshake(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
+	test(t, func(_ *testing.T, r *rig) {
 		c := r.client().stateless()
 		c.write().succeeded()
 		r.outage(page(404))

@@ -69,7 +69,7 @@ func TestALaterRoundOfACallMayHaveRun(t *testing.T) {
 				assert.False(t, outcome().SafeToRetry())
 			})
 		}
-		subtest(t, field+"/is still resent on proof", func(t *testing.T, r *rig) {
+		subtest(t, field+"/is still resent on proof", func(_ *testing.T, r *rig) {
 			r.Next("tools/call", page(429))
 			r.client().stateless().call("tools/call", params).succeeded()
 		})

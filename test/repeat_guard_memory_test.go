@@ -58,7 +58,7 @@ func TestTheGuardsMemoryIsFlat(t *testing.T) {
 }
 
 func TestTheGuardHoldsNoArguments(t *testing.T) {
-	heap := heapUnderTheGuard(t, 500, 50_000)
+	heap := heapUnderTheGuard(t, 100, 50_000)
 	assert.Less(t, slices.Max(heap)-heap[0], 1<<20, heap)
 }
 

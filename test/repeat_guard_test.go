@@ -46,7 +46,7 @@ func TestTheGuardStopsARepeatForAWhile(t *testing.T) {
 }
 
 func TestTheGuardIsOffByDefault(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) { r.connect().afterA502().tool("write", "first").succeeded() })
+	test(t, func(_ *testing.T, r *rig) { r.connect().afterA502().tool("write", "first").succeeded() })
 }
 
 func TestWhichEndsOfAWriteArmTheGuard(t *testing.T) {
@@ -76,7 +76,7 @@ func TestWhichEndsOfAWriteArmTheGuard(t *testing.T) {
 			assert.Equal(t, tc.arms, c.isStopped(plainWrite))
 		}, guardForAMinute)
 	}
-	subtest(t, "not one that was left while it was held", func(t *testing.T, r *rig) {
+	subtest(t, "not one that was left while it was held", func(_ *testing.T, r *rig) {
 		c := r.connect().afterA502()
 		r.outage(page(502))
 		ctx, leave := context.WithCancel(c.ctx)
@@ -85,7 +85,7 @@ func TestWhichEndsOfAWriteArmTheGuard(t *testing.T) {
 		held()
 		c.write().succeeded()
 	}, guardForAMinute)
-	subtest(t, "not a repeatable one", func(t *testing.T, r *rig) {
+	subtest(t, "not a repeatable one", func(_ *testing.T, r *rig) {
 		c := r.connect()
 		r.Next("tools/call", hang)
 		c.within(time.Second).write()

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const secretMarker = "marker-5f3a9c1e77"
+const marker = "marker-5f3a9c1e77"
 
 // constructors are the ways to make a client, by the redirects that it follows.
 var constructors = map[string]func(*rig, http.RoundTripper){
@@ -32,7 +32,7 @@ var constructors = map[string]func(*rig, http.RoundTripper){
 var mcpRequests = map[string]func(*client) reply{
 	"initialize":   func(c *client) reply { return c.with("Mcp-Session-Id", "").initialize() },
 	"a probe":      func(c *client) reply { return c.with("Mcp-Session-Id", "").stateless().discover() },
-	"a write":      func(c *client) reply { return c.tool("write", secretMarker) },
+	"a write":      func(c *client) reply { return c.tool("write", marker) },
 	"a read":       (*client).read,
 	"a batch":      func(c *client) reply { return c.post("[" + request("8", "ping", "{}") + "]") },
 	"notification": func(c *client) reply { return c.post(progress) },
@@ -47,7 +47,7 @@ var mcpRequests = map[string]func(*client) reply{
 // oauthRequests has every kind of OAuth request, at the host and with the query of a client.
 var oauthRequests = map[string]func(*client) reply{
 	"a token": func(c *client) reply {
-		return c.asOAuth("/token", typeForm).post("grant_type=refresh_token&refresh_token=" + secretMarker)
+		return c.asOAuth("/token", typeForm).post("grant_type=refresh_token&refresh_token=" + marker)
 	},
 	"registration": func(c *client) reply {
 		return c.asOAuth("/register", mcptest.JSON).post(`{"redirect_uris":["http://localhost/cb"]}`)
@@ -81,7 +81,7 @@ func TestNoErrorHoldsAMarkerFromTheURLAHeaderOrABody(t *testing.T) {
 		"another method": redirectTo(302, "/login"), "no URL": redirectTo(307, "http://[::1"),
 		"no connection": nil,
 	}
-	urls := []string{endpoint + "?key=" + secretMarker, endpoint + "?" + secretMarker, "http://" + secretMarker + ":pw@mcp.test/mcp?"}
+	urls := []string{endpoint + "?key=" + marker, endpoint + "?" + marker, "http://" + marker + ":pw@mcp.test/mcp?"}
 	requests := maps.Clone(mcpRequests)
 	maps.Copy(requests, oauthRequests)
 	for constructor, use := range constructors {
@@ -91,7 +91,7 @@ func TestNoErrorHoldsAMarkerFromTheURLAHeaderOrABody(t *testing.T) {
 				for _, kind := range slices.Sorted(maps.Keys(requests)) {
 					test(t, func(t *testing.T, r *rig) {
 						use(r, r.network.Transport())
-						c := r.client().at(oneOf(g, urls)).with("X-Api-Key", secretMarker).connect()
+						c := r.client().at(oneOf(g, urls)).with("X-Api-Key", marker).connect()
 						if fault == nil {
 							r.network.Down()
 						} else {
@@ -100,7 +100,7 @@ func TestNoErrorHoldsAMarkerFromTheURLAHeaderOrABody(t *testing.T) {
 						c, outcome := c.within(oneOf(g, []time.Duration{time.Second, 30 * time.Second})).tracked()
 						got := requests[kind](c)
 						elapse(20 * time.Second)
-						assert.NotContains(t, fmt.Sprint(got.err, got.body, outcome().Err, r.logged()), secretMarker, kind)
+						assert.NotContains(t, fmt.Sprint(got.err, got.body, outcome().Err, r.logged()), marker, kind)
 					})
 				}
 			})
@@ -112,11 +112,11 @@ func TestAnEndedContextIsStillFoundBehindASecretURL(t *testing.T) {
 	for _, kind := range []string{"a write", "a read", "initialize", "subscription", "GET"} {
 		for name, limit := range map[string]time.Duration{"before": -time.Second, "during": 100 * time.Millisecond} {
 			subtest(t, kind+"/"+name, func(t *testing.T, r *rig) {
-				c := r.client().at(endpoint + "?key=" + secretMarker).connect()
+				c := r.client().at(endpoint + "?key=" + marker).connect()
 				r.Always(mcptest.Any, hang)
 				got := mcpRequests[kind](c.within(limit))
 				require.ErrorIs(t, got.err, context.DeadlineExceeded)
-				assert.NotContains(t, got.err.Error(), secretMarker)
+				assert.NotContains(t, got.err.Error(), marker)
 				assert.Equal(t, mcptest.SSE, got.header.Get("Content-Type"), "as JSON it would end go-sdk's session")
 			})
 		}
@@ -126,11 +126,11 @@ func TestAnEndedContextIsStillFoundBehindASecretURL(t *testing.T) {
 func TestAClientsOwnLimitsShowNoSecret(t *testing.T) {
 	for kind, send := range mcpRequests {
 		subtest(t, kind+"/Timeout", func(t *testing.T, r *rig) {
-			c := r.client().at(endpoint + "?key=" + secretMarker).connect()
+			c := r.client().at(endpoint + "?key=" + marker).connect()
 			r.http.Timeout = time.Second
 			r.Always(mcptest.Any, hang)
 			got := send(c)
-			assert.NotContains(t, fmt.Sprint(got.err, got.body), secretMarker)
+			assert.NotContains(t, fmt.Sprint(got.err, got.body), marker)
 		})
 		for name, location := range map[string]mcptest.Fault{
 			"with the query": redirectTo(307, "/new"), "without": respond(307, "", "").With("Location", "/new"),
@@ -138,10 +138,10 @@ func TestAClientsOwnLimitsShowNoSecret(t *testing.T) {
 			subtest(t, kind+"/CheckRedirect/"+name, func(t *testing.T, r *rig) {
 				refuse := func(*http.Request, []*http.Request) error { return errors.New("no redirects") }
 				r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport(), CheckRedirect: refuse})
-				c := r.client().at(endpoint + "?key=" + secretMarker).connect()
+				c := r.client().at(endpoint + "?key=" + marker).connect()
 				r.Always(mcptest.Any, location)
 				got := send(c.within(time.Minute))
-				assert.NotContains(t, fmt.Sprint(got.err, got.body), secretMarker)
+				assert.NotContains(t, fmt.Sprint(got.err, got.body), marker)
 				assert.Zero(t, r.count("/new"))
 			})
 		}
@@ -176,7 +176,7 @@ func TestAnMCPRequestFollowsOnlySafeRedirects(t *testing.T) {
 			})
 		}
 	}
-	subtest(t, "unless the client has a policy of its own", func(t *testing.T, r *rig) {
+	subtest(t, "unless the client has a policy of its own", func(_ *testing.T, r *rig) {
 		anywhere := func(*http.Request, []*http.Request) error { return nil }
 		r.http = resilientmcp.WrapClient(&http.Client{Transport: r.network.Transport(), CheckRedirect: anywhere})
 		r.Always("/mcp", respond(307, "", "").With("Location", "http://other.test/new"))

@@ -148,7 +148,7 @@ func TestAFailureWhoseCallerHasLeftTellsNobody(t *testing.T) {
 		},
 	} {
 		for when, lose := range map[string]func(*client){"unsent": (*client).loseUnnoticed, "sent": func(c *client) { c.forget() }} {
-			subtest(t, name+"/"+when, func(t *testing.T, r *rig) {
+			subtest(t, name+"/"+when, func(_ *testing.T, r *rig) {
 				c := r.connect().withState()
 				lose(c)
 				leave(c)
@@ -158,7 +158,7 @@ func TestAFailureWhoseCallerHasLeftTellsNobody(t *testing.T) {
 			})
 		}
 	}
-	subtest(t, "by a cancellation before the refusal", func(t *testing.T, r *rig) {
+	subtest(t, "by a cancellation before the refusal", func(_ *testing.T, r *rig) {
 		c := r.connect().withState()
 		r.forget()
 		r.Next("tools/call", after(time.Second, pass))
@@ -201,7 +201,7 @@ func TestARepeatableToolAndALoss(t *testing.T) {
 }
 
 func TestOnlyALossOfNewStateIsToldAgain(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
+	test(t, func(_ *testing.T, r *rig) {
 		c := r.connect().withState()
 		c.loseUnnoticed()
 		c.write().lostState()
@@ -240,7 +240,7 @@ func TestStateIsGuardedHoweverACallTravels(t *testing.T) {
 			}, resilientmcp.WithMaxMessageSize(limit))
 		}
 	}
-	subtest(t, "redirected", func(t *testing.T, r *rig) {
+	subtest(t, "redirected", func(_ *testing.T, r *rig) {
 		r.redirect()
 		c := r.connect().withState()
 		c.loseUnnoticed()
