@@ -18,7 +18,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
-const apiKey = "key-4f9c2e71"
+const apiKey = mcptest.Secret + "-of-the-client"
 
 var constructors = map[string]func(base http.RoundTripper) *http.Client{
 	"NewClient": func(base http.RoundTripper) *http.Client { return resilientmcp.NewClient(base) },
