@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/interop/internal/parts"
 )
@@ -47,7 +49,9 @@ func TestHAProxyFailsOverInMidCall(t *testing.T) {
 				s.requireFailure(r, 1)
 				requireHTTPError(t, r.outcome.Err, http.StatusNotFound)
 
-				// Without affinity, one refusal does not show that the session is lost.
+				// Without affinity, one refusal does not show that the session is lost. A read finds that out.
+				_, err := s.list(s.ctx)
+				require.NoError(t, err)
 				if tt.opts == nil && !r.lostState() {
 					s.requireStateLost(s.work())
 				}

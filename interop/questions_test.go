@@ -3,6 +3,7 @@ package interop
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -93,5 +94,5 @@ func mcpGoServerThatAsks(work time.Duration) http.Handler {
 		content, _ := res.Content.(map[string]any)
 		return mcpgo.NewToolResultText(fmt.Sprint(content["name"])), nil
 	})
-	return mcpgoserver.NewStreamableHTTPServer(s)
+	return mcpgoserver.NewStreamableHTTPServer(s, mcpgoserver.WithStreamableHTTPLogger(slog.New(slog.DiscardHandler)))
 }

@@ -16,6 +16,8 @@ const goSDKFlattens = false
 
 var eras = []era{legacy, modern}
 
+func hidesEndedContext(error) bool { return false }
+
 // subscribe opens subscriptions/listen, which go-sdk does by itself.
 func subscribe(ctx context.Context, c *client.Client) {
 	// It fails only in the legacy era, where the GET stream brings everything.

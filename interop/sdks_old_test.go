@@ -4,6 +4,7 @@ package interop
 
 import (
 	"context"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/client"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -14,6 +15,12 @@ import (
 const goSDKFlattens = true
 
 var eras = []era{legacy}
+
+// hidesEndedContext reports whether err is what this mcp-go may say, by chance, when a reply's
+// stream and its context have both ended.
+func hidesEndedContext(err error) bool {
+	return strings.Contains(err.Error(), "unexpected nil response")
+}
 
 func subscribe(context.Context, *client.Client) {}
 

@@ -125,7 +125,9 @@ func TestEndedContextHidesKey(t *testing.T) {
 
 				_, err := r.call(ctx, "work", arguments{})
 				requireFailureWithoutKey(t, err)
-				require.ErrorIs(t, err, want)
+				if !hidesEndedContext(err) {
+					require.ErrorIs(t, err, want)
+				}
 				r.requireSameSession()
 			})
 		})
