@@ -54,7 +54,8 @@ func TestTheGuardsMemoryIsFlat(t *testing.T) {
 		t.Skip("100,000 calls")
 	}
 	heap := heapUnderTheGuard(t, 100_000, 10)
-	assert.Less(t, slices.Max(heap)-heap[0], 1<<20, heap)
+	t.Logf("heap after each fifth: %d", heap)
+	assert.Less(t, slices.Max(heap)-heap[0], 1<<20)
 }
 
 func TestTheGuardHoldsNoArguments(t *testing.T) {

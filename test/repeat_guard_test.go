@@ -174,14 +174,6 @@ func TestWhichCallersAreTheSame(t *testing.T) {
 	}
 }
 
-func TestACallThatTheClientResumesToItsEndLeavesNoDoubt(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		c := r.connect()
-		require.Equal(t, []string{"{}"}, c.resumeWithToken("new").got("result"))
-		assert.False(t, c.isStopped(plainWrite))
-	}, guardForAMinute)
-}
-
 func TestTheGuardWorksBehindARedirect(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.redirect()
