@@ -3,8 +3,10 @@ package login
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -57,6 +59,32 @@ func TestCallLogsInAtFirstAndWhenTheLoginIsDead(t *testing.T) {
 	r.requireCall(transport, 200, "")
 	assert.Len(t, r.Seen("/register"), 2)
 	assert.Equal(t, 2, r.mcp.TakeRuns("k"))
+}
+
+func TestReadIsResentAfterALoginWhateverItsRefusalHeld(t *testing.T) {
+	underItsID := challenged(mcptest.RPCError(401, "$id", -32001, "Unauthorized"))
+	for name, test := range map[string]struct {
+		prepare func(*rig)
+		refusal mcptest.Fault
+	}{
+		"no login":                      {func(*rig) {}, underItsID},
+		"a login that renews in vain":   {func(r *rig) { r.seed() }, underItsID},
+		"a dead login and no challenge": {func(r *rig) { r.seed(); r.revoke() }, mcptest.ErrorPage(401)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			test.prepare(r)
+			r.Always("tools/list", test.refusal)
+			transport := r.transport()
+			request := transport.ForRequest(t.Context(), true)
+			ctx, outcome := resilientmcp.TrackOutcome(request)
+			list := newCall(ctx, "")
+			list.Body = io.NopCloser(strings.NewReader(listTools))
+			status := r.statusOf(resilientmcp.NewTransport(transport), list)
+			assert.True(t, transport.LogInAfter(request, Answer{"tools/list", status, outcome().MayHaveRun}))
+			assert.Len(t, r.pages(), 1)
+		})
+	}
 }
 
 func TestCallAsksForMoreScopesAndTheOldOnes(t *testing.T) {

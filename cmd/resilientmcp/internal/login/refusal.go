@@ -84,6 +84,9 @@ type Answer struct {
 	MayHaveRun bool
 }
 
+// mayHaveWritten reports whether sending the request again could repeat a side effect.
+func (a Answer) mayHaveWritten() bool { return a.MayHaveRun && !mcp.IsRead(a.Method) }
+
 // LogInAfter makes the login that a's request calls for, if it calls for one, and waits
 // up to 60 s for the user. It reports whether to send the request again, which it does once at most.
 // ctx is the request's, from [Transport.ForRequest].
@@ -103,7 +106,7 @@ func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
 		return false
 	}
 	tr.attempt, tr.failure = t.prompter.logIn(ctx, o, r)
-	return tr.failure == nil && !a.MayHaveRun && (r.present || mcp.IsRead(a.Method))
+	return tr.failure == nil && !a.mayHaveWritten() && (r.present || mcp.IsRead(a.Method))
 }
 
 // refusalBehind is refusalOf, but also sees through the fallback from a probe that was
@@ -130,8 +133,8 @@ func (t *Transport) callsForLogin(r *refusal, a Answer) bool {
 	case r.login == nil:
 		return r.bearer
 	}
-	// A request that may have run has not been tried with the renewed token.
-	return t.keeper.isDead(r.login) || r.bearer && !a.MayHaveRun
+	// A write that may have run has not been tried with the renewed token.
+	return t.keeper.isDead(r.login) || r.bearer && !a.mayHaveWritten()
 }
 
 // optionsAfter returns the options for the login that follows r.
