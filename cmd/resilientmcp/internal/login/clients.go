@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -25,7 +26,7 @@ func (m jsonMarker) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil || mcp.MediaType(req.Header) != mcp.Form || !isLasting4xx(resp.StatusCode) {
 		return resp, err
 	}
-	if body, _ := peekBody(resp); json.Valid(body) {
+	if body, _ := wire.PeekRefusal(resp); json.Valid(body) {
 		resp.Header.Set(jsonMark, "true")
 	}
 	return resp, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
@@ -34,7 +35,7 @@ func TestAny401RenewsAndAWriteIsResentOnlyIfItCannotHaveRun(t *testing.T) {
 		"a notification":         {challenged(mcptest.Respond(401, mcptest.SSE, `data: {"jsonrpc":"2.0","method":"notifications/progress","params":{}}`)), false},
 		"a body that is cut":     {challenged(mcptest.Respond(401, mcptest.JSON, `{"jsonrpc":"2.0",`)).Then(mcptest.Drop), false},
 		"a body with no end":     {challenged(mcptest.Respond(401, mcptest.SSE, "")).Then(mcptest.Hang), false},
-		"an id after much noise": {challenged(mcptest.Respond(401, mcptest.JSON, strings.Repeat(" ", maxRefusal)+ownError)), false},
+		"an id after much noise": {challenged(mcptest.Respond(401, mcptest.JSON, strings.Repeat(" ", wire.MaxRefusal)+ownError)), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withLogin(t, func(t *testing.T, r *rig) {

@@ -7,27 +7,20 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // This file holds the rule for sending a request again after a 401.
 
-const (
-	// maxSends allows for the token at hand, one that another process has stored
-	// since and that has ended too, and a fresh one.
-	maxSends = 3
-
-	maxRefusal     = 64 << 10
-	refusalTimeout = 2 * time.Second
-)
+// maxSends allows for the token at hand, one that another process has stored
+// since and that has ended too, and a fresh one.
+const maxSends = 3
 
 // A credential is what says who sends a request.
 type credential struct {
@@ -99,64 +92,17 @@ func notSent(req *http.Request, err error) error {
 }
 
 // mayResend reports whether the request with that body may be sent again after resp, a 401.
+// A write needs the proof that the library takes.
 func mayResend(body []byte, resp *http.Response) bool {
-	if len(body) == 0 {
+	messages, _ := wire.Parse(body)
+	isWrite := func(m wire.Message) bool { return !m.IsResponse() && !mcp.IsRead(m.Method) }
+	if len(body) == 0 || len(messages) > 0 && !slices.ContainsFunc(messages, isWrite) {
 		return true
 	}
-	messages := gjson.ParseBytes(body).Array()
-	isWrite := func(m gjson.Result) bool {
-		isAnswer := !m.Get("method").Exists() && (m.Get("result").Exists() || m.Get("error").Exists())
-		return !isAnswer && !mcp.IsRead(m.Get("method").Str)
+	isOwnID := func(id string) bool {
+		return slices.ContainsFunc(messages, func(m wire.Message) bool { return jsonrpc.SameID(string(m.ID), id) })
 	}
-	if len(messages) > 0 && !slices.ContainsFunc(messages, isWrite) {
-		return true
-	}
-	if resp.Header.Get(challengeHeader) == "" {
-		return false
-	}
-	refusal, whole := peekBody(resp)
-	if !whole && mcp.MediaType(resp.Header) != mcp.HTML {
-		return false
-	}
-	return !holdsMessage(refusal, messages)
-}
-
-// peekBody returns the start of resp's body, which can still be read from its start.
-func peekBody(resp *http.Response) (start []byte, whole bool) {
-	body := resp.Body
-	timer := time.AfterFunc(refusalTimeout, func() { _ = body.Close() })
-	start, err := io.ReadAll(io.LimitReader(body, maxRefusal))
-	inTime := timer.Stop()
-	rest := io.Reader(body)
-	if err != nil {
-		rest = failingReader{io.ErrUnexpectedEOF}
-	}
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), rest), body}
-	return start, err == nil && inTime && len(start) < maxRefusal
-}
-
-type failingReader struct{ err error }
-
-func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
-
-// These search text, since a refusal may be JSON, events, or either with other text around it.
-var (
-	idMember      = regexp.MustCompile(`(?i)"id"\s*:\s*("(?:[^"\\]|\\.)*"|[-+.\de]+)`)
-	versionMember = regexp.MustCompile(`(?i)"jsonrpc"\s*:`)
-	workMember    = regexp.MustCompile(`(?i)"(result|params)"\s*:`)
-)
-
-// holdsMessage reports whether a handler may have written refusal: it has the id of
-// one of the sent messages, or a result or a message of the server's.
-func holdsMessage(refusal []byte, sent []gjson.Result) bool {
-	for _, match := range idMember.FindAllSubmatch(refusal, -1) {
-		id := gjson.ParseBytes(match[1]).String() // some servers turn a number into a string
-		if slices.ContainsFunc(sent, func(m gjson.Result) bool { return m.Get("id").Exists() && m.Get("id").String() == id }) {
-			return true
-		}
-	}
-	return versionMember.Match(refusal) && workMember.Match(refusal)
+	refusal, whole := wire.PeekRefusal(resp)
+	answer := fault.Answer{Status: resp.StatusCode, Header: resp.Header, Body: refusal, Truncated: !whole}
+	return fault.Judge(fault.Question{IsOwnID: isOwnID}, answer).NotRun()
 }
