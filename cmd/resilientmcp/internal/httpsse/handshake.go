@@ -92,35 +92,41 @@ func (t *Transport) tryHTTP(p post) (*http.Response, answerKind, error) {
 	if err != nil {
 		return nil, inconclusive, err
 	}
-	var peeked bytes.Buffer
-	kind := judge(p.method(), resp, io.TeeReader(io.LimitReader(resp.Body, peekSize), &peeked))
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(&peeked, resp.Body), resp.Body}
+	kind := inconclusive
+	switch resp.StatusCode {
+	case http.StatusOK:
+		kind = judgeSuccess(resp)
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed:
+		kind = judgeRefusal(p.method(), resp)
+	}
 	if kind == streamable {
 		t.settle(streamableHTTP)
 	}
 	return resp, kind, nil
 }
 
-// judge reads no more of body than its first value or event.
-func judge(method string, resp *http.Response, body io.Reader) answerKind {
-	switch resp.StatusCode {
-	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed:
-		code := firstValue(body).Get("error.code").Int()
-		lacksInitialize := method == mcp.Initialize && resp.StatusCode == http.StatusNotFound && code == jsonrpc.CodeMethodNotFound
-		if lacksInitialize || wire.IsStatelessCode(code) {
-			return streamable
-		}
-		return wrongPlace
-	case http.StatusOK:
-		if wire.IsStream(resp) {
-			return judgeStream(body)
-		}
-		return judgeMessage(firstValue(body))
+func judgeRefusal(method string, resp *http.Response) answerKind {
+	body, _ := wire.PeekRefusal(resp)
+	code := gjson.GetBytes(body, "error.code").Int()
+	lacksInitialize := method == mcp.Initialize && resp.StatusCode == http.StatusNotFound && code == jsonrpc.CodeMethodNotFound
+	if lacksInitialize || wire.IsStatelessCode(code) {
+		return streamable
 	}
-	return inconclusive
+	return wrongPlace
+}
+
+// judgeSuccess reads no more of resp than its first value or event, which it puts back.
+func judgeSuccess(resp *http.Response) answerKind {
+	var peeked bytes.Buffer
+	start := io.TeeReader(io.LimitReader(resp.Body, peekSize), &peeked)
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(&peeked, resp.Body), resp.Body}
+	if wire.IsStream(resp) {
+		return judgeStream(start)
+	}
+	return judgeMessage(firstValue(start))
 }
 
 func judgeStream(body io.Reader) answerKind {

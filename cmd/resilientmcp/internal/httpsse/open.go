@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
@@ -92,10 +93,8 @@ func (t *Transport) open(p post, limit time.Duration) opening {
 		end(err)
 		return opening{err: context.Cause(ctx)}
 	case resp.StatusCode/100 != 2:
-		body, _ := io.ReadAll(io.LimitReader(resp.Body, peekSize)) // the status says enough
-		resp.Body.Close()
+		wire.PeekRefusal(resp) // so that its body outlasts ctx
 		end(nil)
-		resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 		return opening{refusal: resp}
 	}
 

@@ -184,18 +184,16 @@ func (s *session) post(p post) (*http.Response, error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(s.ctx), err)
 	}
-	defer resp.Body.Close()
 	if resp.StatusCode/100 == 2 {
+		defer resp.Body.Close()
 		// The body says no more than "Accepted". It is read so that the connection is kept.
 		defer time.AfterFunc(time.Second, cancel).Stop()
 		_, _ = io.CopyN(io.Discard, resp.Body, peekSize)
 		return newResponse(p.Request, http.StatusAccepted, "", http.NoBody), nil
 	}
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, peekSize)) // the status says enough
-	resp.Header.Del("Location")                                // a client that followed it would come back here
-	refusal := *resp
-	refusal.Body, refusal.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	return &refusal, nil
+	wire.PeekRefusal(resp)
+	resp.Header.Del("Location") // a client that followed it would come back here
+	return resp, nil
 }
 
 // refuse answers a message for a session whose stream has ended. A 404 has the library

@@ -356,3 +356,22 @@ func FuzzStream(f *testing.F) {
 		})
 	})
 }
+
+func TestRefusalWithoutAnEndHoldsNothingUp(t *testing.T) {
+	stalled := func(status int) mcptest.Fault {
+		return mcptest.Respond(status, mcp.JSON, `{"jsonrpc":"2.0",`).Then(mcptest.Hang)
+	}
+	run(t, HTTPFirst, func(r *rig) {
+		r.useLibrary()
+		start := time.Now()
+		r.Next("server/discover", stalled(400))
+		assert.Equal(t, 400, r.post(probe).status)
+		r.Next("initialize", stalled(404))
+		r.connect()
+
+		r.Next("tools/call", stalled(429))
+		assert.Contains(t, r.post(toolCall(1)).body, `"mayHaveRun":true`, "the rest may have held its id")
+		assert.Len(t, r.Seen("tools/call"), 1)
+		assert.Less(t, time.Since(start), 5*time.Second)
+	})
+}
