@@ -162,11 +162,6 @@ func (k *keeper) replace(stale *record) (renewal, error) {
 	case k.isDead(stored):
 		return renewal{}, errDead
 	}
-	// A refresh token may work only once, so it is not spent if the next surely cannot be kept.
-	err = k.saver.rehearse(held)
-	if err != nil {
-		return renewal{}, err
-	}
 	// No request's context applies: its trace would take this for the MCP request.
 	renewed, err := renewToken(context.Background(), k.options.unguardedClient(), stored)
 	if isRefusal(err) {

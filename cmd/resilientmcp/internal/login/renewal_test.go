@@ -187,14 +187,3 @@ func TestTokenThatCannotBeSavedIsKeptUnderTheLock(t *testing.T) {
 		})
 	}
 }
-
-func TestRefreshTokenIsNotSpentIfTheNextSurelyCannotBeSaved(t *testing.T) {
-	withLogin(t, func(t *testing.T, r *rig) {
-		// This time can be read, and not written.
-		writeFile(t, r.path(), strings.Replace(readFile(t, r.path()), "{", `{"renew_at":"2999-01-01T00:00:00+24:00",`, 1))
-		r.expire()
-		_, err := r.transport().RoundTrip(newCall(t.Context(), ""))
-		require.ErrorIs(t, err, ErrNotRenewed)
-		assert.Empty(t, r.Seen("/token"))
-	})
-}

@@ -63,14 +63,6 @@ func (s *saver) release(held *lease) {
 	s.leave()
 }
 
-// rehearse fails if a save is sure to. Once a login is in memory, there is no more to lose.
-func (s *saver) rehearse(held *lease) error {
-	if s.unsaved.Load() != nil {
-		return nil
-	}
-	return held.file.save(held.login)
-}
-
 // keep saves renewed, or else holds it in memory until it can be saved.
 func (s *saver) keep(held *lease, renewed *record) {
 	err := held.file.save(renewed)
