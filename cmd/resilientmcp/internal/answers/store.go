@@ -7,7 +7,6 @@ package answers
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -17,11 +16,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 )
 
@@ -147,9 +146,7 @@ func directoryOf(u *url.URL) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	server := digest(strings.ToLower(u.Hostname()), port, strings.TrimSuffix(u.Path, "/"))
-	return filepath.Join(cache, "resilientmcp", "answers", server), nil
+	return filepath.Join(cache, "resilientmcp", "answers", digest(urls.ServerKey(u))), nil
 }
 
 // digest returns a file name that stands for parts, and shows nothing of them.

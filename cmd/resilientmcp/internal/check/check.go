@@ -22,6 +22,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
@@ -115,7 +116,7 @@ func newChecker(o Options) *checker {
 	}
 	base := httpsse.NewTransport(cmp.Or(o.Authorized, o.Base), o.Mode, defaults.MaxMessageSize)
 	c := &checker{Options: o, either: base, tap: &tap{base: base}, secrets: slices.Clip(o.Secrets).WithQuery(o.URL).WithHeader(o.Header)}
-	c.report = Report{URL: publicURL(o.URL), Redirects: []string{}, Problems: []Problem{}}
+	c.report = Report{URL: urls.Public(o.URL).String(), Redirects: []string{}, Problems: []Problem{}}
 
 	// A fault on the probe is reported here, so it need not stop the handshake.
 	options := append(slices.Clip(o.Transport), resilientmcp.WithRetryWindow(retryWindow), resilientmcp.WithProtocolFallback())

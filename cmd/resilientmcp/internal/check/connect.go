@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -140,7 +141,7 @@ func (c *checker) noteRedirects(r reply) {
 		if a.location == nil {
 			continue
 		}
-		hop := fmt.Sprintf("%d to %s", a.status, c.clean(publicURL(a.location)))
+		hop := fmt.Sprintf("%d to %s", a.status, c.clean(urls.Public(a.location).String()))
 		if !slices.Contains(c.report.Redirects, hop) {
 			c.report.Redirects = append(c.report.Redirects, hop)
 		}

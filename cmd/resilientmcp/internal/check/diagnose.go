@@ -18,6 +18,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -55,7 +56,7 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return c.diagnoseDowngrade(method, a.location)
 	case a.location != nil:
 		return Problem{
-			What:   fmt.Sprintf("%s is redirected to %s, and no redirect is followed that loops, leaves the origin or turns a POST into a GET", method, c.clean(publicURL(a.location))),
+			What:   fmt.Sprintf("%s is redirected to %s, and no redirect is followed that loops, leaves the origin or turns a POST into a GET", method, c.clean(urls.Public(a.location).String())),
 			Advice: "If that is the MCP server, use its URL. If it is a page to sign in on, give the gateway's credentials.",
 			Flag:   headerFlag,
 		}
@@ -101,8 +102,8 @@ func (c *checker) diagnoseDowngrade(method string, location *url.URL) Problem {
 		secure.Host = c.URL.Host
 	}
 	advice := "Do not follow it, for others could read the credentials. The server's owner can mend it by having the server heed X-Forwarded-Proto."
-	if publicURL(&secure) != publicURL(c.URL) {
-		advice += " Meanwhile try " + c.clean(publicURL(&secure)) + " as the URL."
+	if urls.Public(&secure).String() != urls.Public(c.URL).String() {
+		advice += " Meanwhile try " + c.clean(urls.Public(&secure).String()) + " as the URL."
 	}
 	return Problem{What: method + " is redirected from HTTPS to plain HTTP, which is never followed", Advice: advice}
 }

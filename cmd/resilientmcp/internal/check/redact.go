@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -22,9 +21,4 @@ func (c *checker) clean(text string) string {
 	text = secrets.Redact(redact.URLs(text))
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	return fmt.Sprintf("%.*s", maxQuoted, strings.Join(words, " "))
-}
-
-// publicURL returns u without its query and userinfo.
-func publicURL(u *url.URL) string {
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 }

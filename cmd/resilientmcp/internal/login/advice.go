@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
 
 // This file words the commands that errors tell the user to run.
@@ -68,7 +70,7 @@ func (o Options) logoutCommand() string {
 
 // command returns the subcommand, with what says which login it is about.
 func (o Options) command(subcommand string) commandLine {
-	c := commandLine{"resilientmcp", subcommand, publicURL(o.Server).String()}
+	c := commandLine{"resilientmcp", subcommand, urls.Public(o.Server).String()}
 	c.add("--account", o.Account)
 	c.add("--resource", o.Resource)
 	return c

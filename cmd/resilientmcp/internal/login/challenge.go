@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -55,7 +56,7 @@ func readChallenge(resp *http.Response, endpoint *url.URL) challenge {
 		resp.Header[challengeHeader] = resp.Header[remappedHeader]
 	}
 	header := strings.Join(resp.Header[challengeHeader], ", ")
-	c := challenge{status: resp.StatusCode, endpoint: publicURL(endpoint), present: header != "", bearer: bearerScheme.MatchString(header)}
+	c := challenge{status: resp.StatusCode, endpoint: urls.Public(endpoint), present: header != "", bearer: bearerScheme.MatchString(header)}
 	// A malformed header has no parameters: the metadata has well-known places too.
 	offers, _ := oauthex.ParseWWWAuthenticate(resp.Header[challengeHeader])
 	for _, offer := range offers {

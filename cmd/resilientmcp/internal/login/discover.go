@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
 
 const (
@@ -52,7 +54,7 @@ func discover(ctx context.Context, o Options, asked challenge) (*provider, error
 	case declared.present():
 		return nil, errors.New("the server's OAuth metadata names no authorization server; " + issuerAdvice)
 	case asked.status == http.StatusUnauthorized || asked.wantsScopes:
-		issuer = origin(asked.endpoint) // as in 2025-03-26
+		issuer = urls.Origin(asked.endpoint) // as in 2025-03-26
 	default:
 		return nil, fmt.Errorf("the server asks for no login: it answered HTTP %d, and has no OAuth metadata; %s", asked.status, issuerAdvice)
 	}
@@ -76,7 +78,7 @@ func discover(ctx context.Context, o Options, asked challenge) (*provider, error
 
 // findResource returns the server's document and its URL, or nothing if it has none.
 func findResource(ctx context.Context, o Options, asked challenge) (resourceMetadata, string, error) {
-	root := origin(asked.endpoint) + resourcePath
+	root := urls.Origin(asked.endpoint) + resourcePath
 	places := []string{asked.metadataURL, root + trimmedPath(asked.endpoint), root + trimmedPath(o.Server), root}
 	for _, place := range union(places) {
 		declared, err := fetchDocument[resourceMetadata](ctx, o.providerClient(), place)
@@ -103,7 +105,7 @@ func findProvider(ctx context.Context, client *http.Client, issuer string) (prov
 	if err != nil {
 		return providerMetadata{}, errors.New("its issuer is not a URL")
 	}
-	site, path := origin(u), trimmedPath(u)
+	site, path := urls.Origin(u), trimmedPath(u)
 	places := []string{site + issuerPath + path, site + openIDPath + path, site + path + openIDPath}
 	if strings.Contains(path, "/.well-known/") {
 		places = []string{issuer}
@@ -166,7 +168,7 @@ func covers(resource string, endpoint *url.URL) bool {
 	if err != nil || u.RawQuery != "" || u.User != nil {
 		return false
 	}
-	return strings.HasPrefix(serverKey(endpoint)+"/", serverKey(u)+"/")
+	return strings.HasPrefix(urls.ServerKey(endpoint)+"/", urls.ServerKey(u)+"/")
 }
 
 func errOtherResource(resource string, endpoint *url.URL) error {

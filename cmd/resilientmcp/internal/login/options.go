@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
 
 // SecretVariable is the environment variable that holds a client's secret.
@@ -105,7 +107,7 @@ func (o Options) Validate() error {
 // redirectURL returns the URL of the callback. If it has no port, any will do.
 func (s Settings) redirectURL() (*url.URL, error) {
 	u, err := url.Parse(cmp.Or(s.RedirectURL, "http://127.0.0.1/callback"))
-	if err != nil || u.Scheme != "http" || !isLoopback(u.Hostname()) || u.User != nil || u.Fragment != "" {
+	if err != nil || u.Scheme != "http" || !urls.IsLoopback(u.Hostname()) || u.User != nil || u.Fragment != "" {
 		return nil, errors.New("--redirect-url wants an http URL on loopback, such as http://localhost:8976/callback")
 	}
 	port := strconv.Itoa(int(s.CallbackPort))

@@ -11,17 +11,19 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
 
 // An owner is a URL with its query, and an account. It has one login for each --resource.
 type owner struct {
-	Server  string `json:"server"` // from serverKey
+	Server  string `json:"server"` // from urls.ServerKey
 	Query   string `json:"query_sha256,omitempty"`
 	Account string `json:"account,omitempty"`
 }
 
 func ownerOf(server *url.URL, account string) owner {
-	return owner{Server: serverKey(server), Query: queryDigest(server.RawQuery), Account: account}
+	return owner{Server: urls.ServerKey(server), Query: queryDigest(server.RawQuery), Account: account}
 }
 
 // queryDigest is the same for any order and escaping of the parameters.

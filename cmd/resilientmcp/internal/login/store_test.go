@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -84,7 +85,7 @@ func TestReleasedFilesServeAndRenew(t *testing.T) {
 }
 
 func TestSpellingsOfOneServerShareALogin(t *testing.T) {
-	key := func(rawURL string) string { return serverKey(mustParse(t, rawURL)) }
+	key := func(rawURL string) string { return urls.ServerKey(mustParse(t, rawURL)) }
 	for _, same := range []string{"HTTPS://MCP.example.com:443/mcp", "https://mcp.example.com/mcp/", "https://me:pw@mcp.example.com/mcp?key=1#a"} {
 		assert.Equal(t, "https://mcp.example.com/mcp", key(same))
 	}

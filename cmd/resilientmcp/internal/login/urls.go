@@ -4,34 +4,14 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
-
-// publicURL returns server without its query and userinfo, which may be
-// secrets, and with its origin in canonical form.
-func publicURL(server *url.URL) *url.URL {
-	return &url.URL{Scheme: server.Scheme, Host: canonicalHost(server), Path: server.Path, RawPath: server.RawPath}
-}
-
-// serverKey returns the name under which the logins to server are stored.
-func serverKey(server *url.URL) string {
-	return strings.TrimSuffix(publicURL(server).String(), "/")
-}
-
-// canonicalHost returns u's host in lower case, without the scheme's own port.
-func canonicalHost(u *url.URL) string {
-	defaultPort := ":80"
-	if u.Scheme == "https" {
-		defaultPort = ":443"
-	}
-	return strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
-}
-
-func origin(u *url.URL) string { return u.Scheme + "://" + canonicalHost(u) }
 
 func sameOrigin(a, b string) bool {
 	first, errFirst := url.Parse(a)
 	second, errSecond := url.Parse(b)
-	return errFirst == nil && errSecond == nil && origin(first) == origin(second)
+	return errFirst == nil && errSecond == nil && urls.Origin(first) == urls.Origin(second)
 }
 
 // sameIssuer overlooks a last slash, on which a server and its provider often disagree.
@@ -43,15 +23,7 @@ func isSecure(rawURL string) bool {
 	if err != nil || u.Hostname() == "" {
 		return false
 	}
-	return u.Scheme == "https" || u.Scheme == "http" && isLoopback(u.Hostname())
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	if err != nil {
-		return strings.EqualFold(host, "localhost")
-	}
-	return ip.IsLoopback()
+	return u.Scheme == "https" || u.Scheme == "http" && urls.IsLoopback(u.Hostname())
 }
 
 var carrierGradeNAT = netip.MustParsePrefix("100.64.0.0/10")

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
 
 // A guard keeps web pages out. A page's request shows its Origin, or else the
@@ -42,7 +42,7 @@ func (g guard) check(r *http.Request) error {
 func (g guard) isOwnHost(host string) bool {
 	_, notAddress := netip.ParseAddr(host)
 	named := slices.ContainsFunc(g.hosts, func(own string) bool { return strings.EqualFold(withoutPort(own), host) })
-	return host != "" && named || upstream.IsLoopback(host) || g.anyAddress && notAddress == nil
+	return host != "" && named || urls.IsLoopback(host) || g.anyAddress && notAddress == nil
 }
 
 // isOwnOrigin takes no other port for its own: any program may serve pages on loopback.
@@ -51,7 +51,7 @@ func (g guard) isOwnOrigin(origin, host string) bool {
 	if err != nil || u.Scheme != "http" {
 		return false
 	}
-	return strings.EqualFold(u.Host, host) || upstream.IsLoopback(u.Hostname()) && u.Port() == strconv.Itoa(int(g.port))
+	return strings.EqualFold(u.Host, host) || urls.IsLoopback(u.Hostname()) && u.Port() == strconv.Itoa(int(g.port))
 }
 
 func withoutPort(host string) string { return (&url.URL{Host: host}).Hostname() }

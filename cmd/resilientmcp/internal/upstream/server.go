@@ -12,7 +12,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"os"
 	"slices"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
@@ -101,16 +101,7 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 // MaySendCredentials reports whether the way to the server is fit for
 // credentials: it is HTTPS, or loopback, or the user has allowed it.
 func (s *Server) MaySendCredentials() bool {
-	return s.URL.Scheme == "https" || IsLoopback(s.URL.Hostname()) || s.Config.AllowHTTP
-}
-
-// IsLoopback reports whether host, a name or an address without a port, is this machine's loopback.
-func IsLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	if err != nil {
-		return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
-	}
-	return ip.IsLoopback()
+	return s.URL.Scheme == "https" || urls.IsLoopback(s.URL.Hostname()) || s.Config.AllowHTTP
 }
 
 // parseURL does not quote rawURL, as url.Parse's errors do.
