@@ -102,6 +102,11 @@ func (r *rig) start(stdout io.Writer) {
 	in, stdin := io.Pipe()
 	r.stdin, r.signal, r.ended = stdin, signal, make(chan error, 1)
 	client := relay.NewClientWithoutLogin(server)
+	if r.config.Login.ClientCredentials {
+		client, err = relay.NewClient(server)
+		require.NoError(r.t, err)
+		r.t.Cleanup(client.Close)
+	}
 	options := standby.Options{Client: client, Login: client, Config: r.config}
 	go func() { r.ended <- Run(ctx, options, in, stdout) }()
 	r.t.Cleanup(func() {

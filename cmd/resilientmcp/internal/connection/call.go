@@ -134,6 +134,8 @@ func (x *call) learn(response wire.Message) wire.Message {
 		x.conn.session.abandonOpening()
 	case x.request.Method == mcp.ListTools && x.request.IsStateless() && response.Result.IsObject():
 		return x.conn.tools.learn(response, x.conn.client.Logger)
+	case response.Error.Exists() && errors.Is(x.reply.Outcome().Err, resilientmcp.ErrStateLost):
+		x.conn.lossesTold.Add(1)
 	case response.Result.IsObject():
 		select {
 		case x.conn.answered <- struct{}{}:

@@ -2,13 +2,17 @@ package relay
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
+
+var errMissedLoss = fmt.Errorf("%w, so redo that, and then call again; it did not run", fault.ErrStateLost)
 
 // Send relays r, and follows redirects within the server's origin. If the server asks
 // for a login, and r may have one, it waits for that and sends r again. The Reply's
@@ -28,6 +32,10 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 			return reply
 		}
 		reply.Response.Body.Close()
+		if r.MissedLoss != nil && r.MissedLoss() {
+			reply.Response, reply.err = nil, errMissedLoss
+			return reply
+		}
 	}
 }
 
