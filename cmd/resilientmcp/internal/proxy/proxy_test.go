@@ -301,6 +301,8 @@ func TestSignal(t *testing.T) {
 
 			assert.Equal(t, 503, r.do("GET", "http://127.0.0.1:8808/healthz", "").status)
 			assert.Equal(t, 503, r.post(toolCall).status)
+			laterRound := r.post(`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"write","requestState":"s"}}`)
+			assert.True(t, gjson.Get(laterRound.body, "error.data.mayHaveRun").Bool())
 			assert.Equal(t, 202, r.post(`{"jsonrpc":"2.0","id":"q","result":{}}`).status, "a call may await this")
 			assert.Equal(t, "k", gjson.Get((<-call).body, "result.key").Str)
 			require.NoError(t, <-r.ended)

@@ -7,11 +7,13 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -55,7 +57,8 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 // refuse answers a request that is not sent on.
 func (p *Proxy) refuse(w http.ResponseWriter, sent payload, status int, reason string) {
 	p.client.Logger.Warn("resilientmcp: request refused", "error", reason)
-	body := sent.errorResponse(relay.NewFailure(reason+"; the request was not sent.", fault.Data{}))
+	data := fault.Data{MayHaveRun: slices.ContainsFunc(sent.messages, wire.Message.ContinuesOperation)}
+	body := sent.errorResponse(relay.NewFailure(reason+"; the request was not sent.", data))
 	w.Header().Set("Content-Type", mcp.JSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)

@@ -92,7 +92,7 @@ func (c *Conn) callInOutage(ctx context.Context, o *outage, request wire.Message
 	}
 	err := o.await(ctx)
 	if err != nil {
-		answer(o.notRun(request, err))
+		answer(o.notSent(request, err))
 		return
 	}
 	c.Call(ctx, request, answer)
@@ -178,10 +178,14 @@ func (o *outage) await(ctx context.Context) error {
 	}
 }
 
-// notRun returns the error for a request that was never sent.
-func (o *outage) notRun(request wire.Message, cause error) connection.Answer {
-	text := fmt.Sprintf("%s failed: there is no connection to the server yet (%s); it did not run.", request.Method, strings.TrimSuffix(cause.Error(), "."))
-	data := fault.Data{Method: request.Method, HTTPStatus: o.lastFailure().status}
+// notSent returns the error for a request that the outage has kept from the server.
+func (o *outage) notSent(request wire.Message, cause error) connection.Answer {
+	data := fault.Data{Method: request.Method, HTTPStatus: o.lastFailure().status, MayHaveRun: request.ContinuesOperation()}
+	verdict := "it did not run"
+	if data.MayHaveRun {
+		verdict = "an earlier round of it may have run"
+	}
+	text := fmt.Sprintf("%s failed: there is no connection to the server yet (%s); %s.", request.Method, strings.TrimSuffix(cause.Error(), "."), verdict)
 	return errorFor(request, jsonrpc.Encode(relay.NewFailure(text, data)))
 }
 

@@ -264,6 +264,19 @@ func TestStatelessStart(t *testing.T) {
 	}
 }
 
+func TestLaterRoundThatIsNotSentMayHaveRun(t *testing.T) {
+	run(t, func(r *rig) {
+		r.serveStateless("write")
+		r.usedYesterday(probe)
+		r.network.Down()
+		h := r.start()
+		h.askInTime(probe)
+		failure := h.ask(modern("tools/call", `"name":"write","requestState":"s",`)).Get("error")
+		assert.True(t, failure.Get("data.mayHaveRun").Bool())
+		assert.NotContains(t, failure.Get("message").Str, "did not run")
+	})
+}
+
 func TestHostThatNeverProbesDoesNotDependOnTheProbe(t *testing.T) {
 	run(t, func(r *rig) {
 		r.serveStateless("write")

@@ -35,7 +35,7 @@ func (c *Conn) hold(ctx context.Context, o *outage, request wire.Message, answer
 	case <-ctx.Done():
 	}
 	if cause := cmp.Or(context.Cause(ctx), context.Cause(c.ctx)); cause != nil {
-		answer(o.notRun(request, cause))
+		answer(o.notSent(request, cause))
 		return
 	}
 	for _, capability := range o.changes() {

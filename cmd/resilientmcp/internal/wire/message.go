@@ -112,6 +112,11 @@ func (m Message) DeclaredVersion() string {
 // IsStateless reports whether m declares a version of the stateless era.
 func (m Message) IsStateless() bool { return m.DeclaredVersion() >= mcp.FirstStatelessVersion }
 
+// ContinuesOperation reports whether m is a later round of an operation, whose earlier rounds have run.
+func (m Message) ContinuesOperation() bool {
+	return m.Params.Get("requestState").Type != gjson.Null || m.Params.Get("inputResponses").Type != gjson.Null
+}
+
 // Validate says what keeps m from being a request, a notification or a response.
 func (m Message) Validate() error {
 	switch {
