@@ -76,11 +76,13 @@ func (l list) fetch(ctx context.Context, conn *connection.Conn, like wire.Messag
 // pages joins the pages of a list into one, since a cursor may mean nothing on another day.
 type pages struct {
 	first string // that page's result
+	count int
 	items []string
 	next  string // the cursor of the page to come, or "" after the last
 }
 
 func (p *pages) add(l list, page gjson.Result) {
+	p.count++
 	p.first = cmp.Or(p.first, page.Raw)
 	for _, item := range page.Get(l.member).Array() {
 		p.items = append(p.items, item.Raw)

@@ -75,7 +75,8 @@ func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
 	m.save(key, answers.Answer{Error: json.RawMessage(a.Response.Error.Raw)})
 }
 
-// notePage stores a list as far as the host has read it.
+// notePage stores a list's first page, which is all that some hosts read, and the whole
+// list with its last page.
 func (m *memory) notePage(l list, version string, request wire.Message, page gjson.Result) {
 	key := answers.Key{Method: l.method, Version: version}
 	m.mu.Lock()
@@ -88,8 +89,10 @@ func (m *memory) notePage(l list, version string, request wire.Message, page gjs
 		return
 	}
 	all.add(l, page)
-	m.save(key, answers.Answer{Result: all.result(l)})
-	if all.next == "" {
+	if cursor == "" || all.next == "" {
+		m.save(key, answers.Answer{Result: all.result(l)})
+	}
+	if all.next == "" || all.count == maxPages {
 		delete(m.paging, key)
 		return
 	}

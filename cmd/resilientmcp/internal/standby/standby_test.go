@@ -164,6 +164,20 @@ func TestPagesAreStoredAsOneList(t *testing.T) {
 	})
 }
 
+func TestOnlyTheFirstPageOfAnEndlessListIsKept(t *testing.T) {
+	run(t, func(r *rig) {
+		r.Always("tools/list", result(`{"tools":[{"name":"a"}],"nextCursor":"more"}`))
+		h := r.start()
+		h.connect()
+		h.ask(listTools)
+		for range maxPages {
+			h.ask(`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"more"}}`)
+		}
+		assert.Empty(t, h.conn.memory.paging)
+		assert.JSONEq(t, `{"tools":[{"name":"a"}]}`, string(h.conn.memory.list(lists[0], "2025-11-25")))
+	})
+}
+
 func TestBadStoreCostsOnlyTheQuickStart(t *testing.T) {
 	for _, content := range []string{"", `{"format":1,"result":{"protocolVers`, `{"format":2,"result":{"protocolVersion":"2025-11-25"}}`, `{"format":1,"result":{}}`, `[]`} {
 		run(t, func(r *rig) {
