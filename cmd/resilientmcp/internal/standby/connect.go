@@ -37,6 +37,9 @@ const (
 	refreshTime = 3 * time.Second
 )
 
+// restartAdvice is for a host that was told of an era or a version which the server lacks.
+const restartAdvice = "restart this server in the host"
+
 var errAttemptTime = fmt.Errorf("no answer came within %v", attemptTime)
 
 // A dialer is the state of connect.
@@ -160,6 +163,9 @@ func (d *dialer) judge(a connection.Answer) (_ failure, failed bool) {
 		f.refused = !login.AwaitsUser() && (d.loginSeen || !login.CanAskUser())
 	case end == refused && d.isUnprobed():
 		return failure{}, false // the server is there, which is all that our own probe was to show
+	case end == refused && !d.isStateless() && refusesInitialize(a):
+		f.cause = "the server does not speak the protocol version that the host was told: " + restartAdvice + ". It said: " + f.cause
+		f.refused = true
 	case end == refused:
 		f.refused = !login.AwaitsUser()
 	}
@@ -173,7 +179,7 @@ func (d *dialer) judgeVersion(result gjson.Result) (_ failure, failed bool) {
 		told, agrees = d.version, supports([]byte(result.Raw), d.version)
 	}
 	speaks := cmp.Or(result.Get("protocolVersion").Str, result.Get("supportedVersions.0").Str)
-	cause := fmt.Sprintf("the server speaks protocol version %.20s, and the host was told %s: restart this server in the host", speaks, told)
+	cause := fmt.Sprintf("the server speaks protocol version %.20s, and the host was told %s: %s", speaks, told, restartAdvice)
 	return failure{cause: cause, refused: true}, !agrees
 }
 

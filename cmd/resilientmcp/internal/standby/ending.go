@@ -8,7 +8,9 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 )
 
 // An ending is the kind of answer that a handshake got.
@@ -48,3 +50,9 @@ func endingOf(a connection.Answer) ending {
 
 // isTrouble reports whether the server may answer otherwise later, with nothing changed on our side.
 func (e ending) isTrouble() bool { return e == unclear || e == away }
+
+// refusesInitialize reports whether a is how a server of the stateless protocol alone answers that request.
+func refusesInitialize(a connection.Answer) bool {
+	code := a.Response.Error.Get("code").Int()
+	return wire.IsStatelessCode(code) || code == jsonrpc.CodeMethodNotFound
+}

@@ -114,8 +114,9 @@ func TestRefusalIsAnError(t *testing.T) {
 
 func TestLateRefusalFailsEveryRequest(t *testing.T) {
 	for says, fault := range map[string]mcptest.Fault{
-		"403":        mcptest.ErrorPage(403),
-		"2025-06-18": result(`{"protocolVersion":"2025-06-18"}`),
+		"403":                 mcptest.ErrorPage(403),
+		"restart this server": mcptest.RPCError(400, "$id", -32022, "Unsupported protocol version"),
+		"2025-06-18":          result(`{"protocolVersion":"2025-06-18"}`),
 	} {
 		run(t, func(r *rig) {
 			r.usedYesterday(initialize, listTools)
