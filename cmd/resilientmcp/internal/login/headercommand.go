@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"golang.org/x/sync/singleflight"
 
@@ -151,8 +150,9 @@ func parseHeaders(output []byte) (http.Header, error) {
 		if !wire.IsHeaderName(name) {
 			return nil, fmt.Errorf("%w printed a name that no header can have", ErrHeaderCommand)
 		}
-		if strings.ContainsFunc(value, unicode.IsControl) {
-			return nil, fmt.Errorf("%w printed a line break or another control character in %s", ErrHeaderCommand, name)
+		err := wire.CheckHeaderText(value)
+		if err != nil {
+			return nil, fmt.Errorf("%w printed a bad %s: %w", ErrHeaderCommand, name, err)
 		}
 		header.Set(name, value)
 	}

@@ -62,13 +62,14 @@ func TestHeaderCommandServesAGatewayBesideALogin(t *testing.T) {
 
 func TestFailedHeaderCommandSendsNothingAndQuotesNothing(t *testing.T) {
 	for line, want := range map[string]string{ //nolint:gosec // They are examples.
-		"echo hunter2; echo hunter2 >&2; exit 7": "exit status 7",
-		"echo hunter2":                           "JSON object of strings",
-		"echo null":                              "JSON object of strings",
-		`echo '{"A": ["hunter2"]}'`:              "JSON object of strings",
-		`echo '{"Bearer hunter2": "a"}'`:         "no header can have",
-		`printf %s '{"A": "hunter2\r\nB: c"}'`:   "line break",
-		"yes hunter2 | head -c 100000":           "more than 64 KiB",
+		"echo hunter2; echo hunter2 >&2; exit 7":   "exit status 7",
+		"echo hunter2":                             "JSON object of strings",
+		"echo null":                                "JSON object of strings",
+		`echo '{"A": ["hunter2"]}'`:                "JSON object of strings",
+		`echo '{"Bearer hunter2": "a"}'`:           "no header can have",
+		`printf %s '{"A": "hunter2\r\nB: c"}'`:     "line break",
+		`printf %s '{"A": "Bearer\u00a0hunter2"}'`: "no-break space",
+		"yes hunter2 | head -c 100000":             "more than 64 KiB",
 	} {
 		r := newRig(t)
 		o := r.options()

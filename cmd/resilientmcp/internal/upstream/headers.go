@@ -17,15 +17,9 @@ import (
 )
 
 var (
-	variable    = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
-	lineEnd     = regexp.MustCompile(`\r\n|\r|\n`)
-	controlByte = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+	variable = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	lineEnd  = regexp.MustCompile(`\r\n|\r|\n`)
 )
-
-// noBreakSpaces come with text that is copied from a web page, and look like spaces.
-const noBreakSpaces = "\u00a0\u2007\u202f"
-
-var errNoBreakSpace = errors.New("the header holds a no-break space, as copied text may: type a plain space in its place")
 
 // userHeaders collects the headers that the user gave, and what in them may be
 // a secret: a credential's value, and whatever came from the environment.
@@ -79,22 +73,21 @@ func (h *userHeaders) addFile(path string) error {
 func (h *userHeaders) add(line string) error {
 	name, value, found := strings.Cut(line, ":")
 	name = strings.TrimSpace(name)
-	if strings.ContainsAny(name, noBreakSpaces) {
-		return errNoBreakSpace
+	err := wire.CheckHeaderText(name)
+	if err != nil {
+		return err
 	}
 	if !found || !wire.IsHeaderName(name) {
 		return errors.New(`want "Name: value"`)
 	}
-	value, err := h.expand(value)
+	value, err = h.expand(value)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	value = strings.TrimSpace(value)
-	if controlByte.MatchString(value) {
-		return fmt.Errorf("%s: the value holds a line break or another control character", name)
-	}
-	if strings.ContainsAny(value, noBreakSpaces) {
-		return fmt.Errorf("%s: %w", name, errNoBreakSpace)
+	err = wire.CheckHeaderText(value)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	if mcp.IsCredential(name) {
 		h.secrets = h.secrets.WithValues(value)

@@ -42,13 +42,10 @@ func (s *Server) OpenCredentials() (*Credentials, error) {
 		}
 	}
 	credentials, err := login.NewTransport(s.Base, options)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.MaySendCredentials():
-	case options.HeaderCommand != "":
-		return nil, fmt.Errorf("--header-command prints a secret, and %w", ErrPlainHTTP)
-	case credentials.HasLogin():
+	}
+	if !s.MaySendCredentials() && credentials.HasLogin() {
 		return nil, fmt.Errorf("a login is stored for this server, and %w", ErrPlainHTTP)
 	}
 	return credentials, nil

@@ -95,6 +95,9 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	if s.HasSecrets && !s.MaySendCredentials() {
 		return nil, fmt.Errorf("a header or the URL may hold a secret, and %w", ErrPlainHTTP)
 	}
+	if config.Login.HeaderCommand != "" && !s.MaySendCredentials() {
+		return nil, fmt.Errorf("--header-command prints a secret, and %w", ErrPlainHTTP)
+	}
 	return s, nil
 }
 

@@ -140,3 +140,11 @@ func TestLogsHoldNoSecret(t *testing.T) {
 		assert.Equal(t, format == logs.JSON, json.Valid([]byte(written.String())))
 	}
 }
+
+// Even logout may send the server a request, to find where to revoke.
+func TestHeaderCommandIsRefusedOverPlainHTTPByEverySubcommand(t *testing.T) {
+	config := DefaultConfig()
+	config.Login.HeaderCommand = "my-tool"
+	_, err := New("http://mcp.test/mcp", config, io.Discard)
+	require.ErrorIs(t, err, ErrPlainHTTP)
+}

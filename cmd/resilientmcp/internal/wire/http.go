@@ -1,13 +1,29 @@
 package wire
 
 import (
+	"errors"
 	"net/http"
 	"regexp"
+	"strings"
 
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
-var token = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+var (
+	token       = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	controlByte = regexp.MustCompile(`[\x00-\x08\x0a-\x1f\x7f]`)
+)
+
+// CheckHeaderText says what keeps a user's text from being sent in a header. It quotes none of it.
+func CheckHeaderText(text string) error {
+	switch {
+	case controlByte.MatchString(text):
+		return errors.New("it holds a line break or another control character")
+	case strings.ContainsAny(text, "\u00a0\u2007\u202f"):
+		return errors.New("it holds a no-break space, as text from a web page may: type a plain space in its place")
+	}
+	return nil
+}
 
 // IsHeaderName reports whether a header may have that name.
 func IsHeaderName(name string) bool { return token.MatchString(name) }
