@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/internal/conntrace"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
@@ -40,7 +40,7 @@ type Exchange struct {
 	decodes  bool // The client has offered to undo a content coding.
 	asked    bool // The server has sent a request of its own.
 	sent     bool // The base has been given the request.
-	trace    connection.Trace
+	trace    conntrace.Trace
 	answered atomic.Bool // Every request has its response. See detach.
 }
 
@@ -105,9 +105,9 @@ func (x *Exchange) passRedirect() *fault.Failure {
 // newRequest returns the request as the server must get it.
 func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
 	c := x.call
-	var guard connection.ReplayGuard
+	var guard conntrace.ReplayGuard
 	if !x.resumed {
-		guard = connection.NewReplayGuard(c.baseKind(), c.Endpoint.HTTPVersion(), c.Request, c.isRepeatable)
+		guard = conntrace.NewReplayGuard(c.baseKind(), c.Endpoint.HTTPVersion(), c.Request, c.isRepeatable)
 	}
 	hasTimeout := x.resetClock()
 	ctx := x.newContext(hasTimeout || guard.NeedsCancel(), guard)
@@ -394,7 +394,7 @@ func (x *Exchange) Body() io.ReadCloser {
 }
 
 // newContext returns the context for the base. Close ends it if it is cancellable.
-func (x *Exchange) newContext(cancellable bool, guard connection.ReplayGuard) context.Context {
+func (x *Exchange) newContext(cancellable bool, guard conntrace.ReplayGuard) context.Context {
 	c, ctx := x.call, x.ctx
 	var cancel context.CancelFunc
 	switch {
@@ -406,7 +406,7 @@ func (x *Exchange) newContext(cancellable bool, guard connection.ReplayGuard) co
 	if cancel != nil {
 		x.OnClose(cancel)
 	}
-	direct := c.baseKind() == connection.Direct
+	direct := c.baseKind() == conntrace.Direct
 	ctx = httptrace.WithClientTrace(ctx, x.trace.Start(guard, x.idleRule(), direct, cancel))
 	if !direct {
 		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
@@ -415,13 +415,13 @@ func (x *Exchange) newContext(cancellable bool, guard connection.ReplayGuard) co
 }
 
 // idleRule says which idle connections the attempt must not take.
-func (x *Exchange) idleRule() connection.IdleRule {
+func (x *Exchange) idleRule() conntrace.IdleRule {
 	c, req := x.call, x.call.Request
 	if c.Endpoint.HTTPVersion() != endpoint.HTTP1 || !req.Body.Replayable() {
-		return connection.IdleRule{}
+		return conntrace.IdleRule{}
 	}
 	isWrite := req.HTTP.Method == http.MethodPost && !x.resumed && !req.SafeOAuth && (req.Method() == mcp.CallTool || !mcp.IsRead(req.Method()))
-	return connection.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
+	return conntrace.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
 }
 
 // retireConnection keeps the endpoint's later requests off the exchange's connection, which may
@@ -432,6 +432,6 @@ func (x *Exchange) retireConnection() {
 		return
 	}
 	if c.Endpoint.HTTPVersion() == endpoint.HTTP2 || x.trace.UsedHTTP2() {
-		connection.CloseAfterUse(x.ctx, c.Base, c.Request.HTTP)
+		conntrace.CloseAfterUse(x.ctx, c.Base, c.Request.HTTP)
 	}
 }

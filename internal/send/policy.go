@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/internal/conntrace"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
@@ -37,15 +37,15 @@ type Memory struct {
 }
 
 // baseKind says what lies beneath.
-func (p *Path) baseKind() connection.Base {
+func (p *Path) baseKind() conntrace.Base {
 	_, direct := p.Base.(*http.Transport)
 	switch {
 	case direct:
-		return connection.Direct
+		return conntrace.Direct
 	case p.Policy.OwnsBase:
-		return connection.OwnedWrapper
+		return conntrace.OwnedWrapper
 	}
-	return connection.Wrapper
+	return conntrace.Wrapper
 }
 
 // A Policy holds the options that apply to a call. It does not change once resolved.

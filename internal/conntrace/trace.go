@@ -1,7 +1,7 @@
-// Package connection watches what net/http does with a request's connections. It finds out
+// Package conntrace watches what net/http does with a request's connections. It finds out
 // how far the request got, keeps a write from being replayed and off a connection that is about
 // to close, and retires connections.
-package connection
+package conntrace
 
 import (
 	"crypto/tls"
