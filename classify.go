@@ -11,10 +11,9 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// classify returns the kind of r, given what is known of its endpoint, which may be nil.
+// classify returns the kind of r, given the protocol that its endpoint has shown.
 // It may read ahead in the body. With allOAuth, the caller vouches that it is OAuth's.
-func classify(r *request.Request, known *endpoint.Endpoint, allOAuth bool) request.Kind {
-	protocol := known.Protocol()
+func classify(r *request.Request, protocol endpoint.Protocol, allOAuth bool) request.Kind {
 	switch r.HTTP.Method {
 	case http.MethodGet, "":
 		return classifyGET(r, protocol, allOAuth)
@@ -25,8 +24,7 @@ func classify(r *request.Request, known *endpoint.Endpoint, allOAuth bool) reque
 		}
 		return kind
 	case http.MethodDelete:
-		// go-sdk v1.2 sends one even if its handshake has failed.
-		if mcp.Header(r.HTTP.Header, mcp.HeaderSession) != "" || known.HasHadHandshake() {
+		if mcp.Header(r.HTTP.Header, mcp.HeaderSession) != "" {
 			return request.Delete
 		}
 	}

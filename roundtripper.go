@@ -72,13 +72,16 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 
 	r := request.New(req, policy.MaxMessageSize)
-	r.Kind = classify(r, known, policy.allOAuth || redirectedKind(req) == request.OAuth)
+	r.Kind = classify(r, known.Protocol(), policy.allOAuth || redirectedKind(req) == request.OAuth)
 	if err := r.Body.Err(); err != nil {
 		r.Body.Close()
 		if mayHoldSecret(req.URL) && (r.Kind != request.Other || mcp.IsMarked(req.Header)) {
 			return delivery{origin: req}.NewStream(failingBody{err}), nil
 		}
 		return nil, err
+	}
+	if r.Kind == request.Other && known.HasHadHandshake() && isStreamOrDelete(req) {
+		return passKeepingSecrets(next, req, policy.ClientChecksRedirects)
 	}
 	if r.Kind == request.Other {
 		return next.RoundTrip(r.Body.Restore(req))

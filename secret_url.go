@@ -10,6 +10,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -75,6 +76,31 @@ func (d delivery) withoutSecrets(err error) string {
 		}
 	}
 	return d.call.Secrets().Redact(text)
+}
+
+// isStreamOrDelete reports whether req is a GET for a stream or a DELETE. Some SDKs send those, with
+// no session id, even after their handshake has failed.
+func isStreamOrDelete(req *http.Request) bool {
+	return req.Method == http.MethodDelete || req.Method == http.MethodGet && mcp.Accepts(req.Header, mcp.SSE)
+}
+
+// passKeepingSecrets sends a request that may be an HTTP+SSE client's, and so is not ours to
+// change or resend. It only keeps the request's secrets from other hosts and from errors.
+func passKeepingSecrets(next http.RoundTripper, req *http.Request, anyOrigin bool) (*http.Response, error) {
+	resp, err := next.RoundTrip(req)
+	if err == nil && resp != nil && mcp.IsRedirect(resp) {
+		err = netguard.Judge(req, resp, anyOrigin)
+		if err != nil && resp.Body != nil {
+			_ = resp.Body.Close()
+		}
+	}
+	switch {
+	case err == nil:
+		return resp, nil
+	case mayHoldSecret(req.URL):
+		return mcp.NewResponse(req, http.StatusBadGateway, http.Header{}, nil), nil
+	}
+	return nil, err
 }
 
 // A failingBody keeps errors.Is working for the caller of an ended context. It is labelled as an

@@ -201,3 +201,26 @@ func TestNetHTTPReplaysNoWriteUnderAWrappingBase(t *testing.T) {
 		}
 	}
 }
+
+func TestWritesAloneFindALossBehindABalancerWithoutAffinity(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.withoutAffinity()
+		r.forget()
+		assert.Contains(t, c.write().failed().Get("message").Str, "no session affinity")
+		c.write().lostState()
+		c.writeRunsOnce().succeeded()
+	})
+}
+
+func TestNoTrialWriteGoesIntoASessionThatIsKnownToBeLost(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.listen()
+		r.restart()
+		r.Always("initialize", page(403))
+		for range 3 {
+			assert.Equal(t, "false", c.write().failed().Get("data.mayHaveRun").Raw)
+		}
+		assert.Zero(t, r.count("tools/call"))
+	})
+}

@@ -78,7 +78,8 @@ func TestForEndpointTakesAnyOption(t *testing.T) {
 		}},
 		"WithRepeatGuard": {resilientmcp.WithRepeatGuard(time.Minute), func(c *client) bool {
 			c.Next("tools/call", page(500))
-			return !c.write().ok() && !c.write().ok()
+			c.write().failed()
+			return !c.write().ok()
 		}},
 		"WithRetryWindow": {resilientmcp.WithRetryWindow(time.Minute), func(c *client) bool {
 			c.outageFor(30*time.Second, page(503))

@@ -188,7 +188,6 @@ func TestARepeatableToolAndALoss(t *testing.T) {
 	subtest(t, "its own known refusal leaves no state", func(t *testing.T, r *rig) {
 		c := r.connect()
 		r.forget()
-		r.Next("initialize", after(time.Second, pass)) // A call that has yet to be refused may have run.
 		assert.Equal(t, 5, successes(together(5, c.write)))
 	}, resilientmcp.WithRepeatableTools("write"))
 

@@ -31,7 +31,7 @@ const (
 	// A method or tool that a live session refuses so often in a row has lost its part of that session.
 	partialLossAfter = 2
 
-	noAffinityClause = ", but another replica does: the load balancer has no session affinity"
+	noAffinityClause = ", though another replica may: the load balancer has no session affinity"
 )
 
 // check asks the server whether it knows generation g, which has raised a suspicion.
@@ -126,7 +126,7 @@ func (c *Checker) resolveRefusal(ctx context.Context, s Suspect) (*fault.Failure
 		return c.recoverRefused(ctx, s, recovery{})
 	case c.unrecovered != nil:
 		return c.unrecovered, nil
-	case k.Session.LacksAffinity() && !s.Resendable && g.Refusals.Note() < ReplicaTries:
+	case k.Session.LacksAffinity() && !s.Resendable && !g.Refusals.NoteStray(ReplicaTries):
 		// A check would take the turn of the replica that has the session.
 		return wrongReplica(f, fault.Immediate), nil
 	}

@@ -17,7 +17,7 @@ func EndSession(c *Call) *Exchange {
 }
 
 func sendDelete(c *Call) *Exchange {
-	if c.Binding.ServerID() == "" && c.Binding.Generation() != nil || c.Policy.POSTOnly {
+	if c.Binding.ServerID() == "" || c.Policy.POSTOnly {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.Request.HTTP.Context(), bestEffortTimeout)

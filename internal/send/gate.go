@@ -1,6 +1,7 @@
 package send
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -81,9 +82,11 @@ func (g gate) enterSession(ctx context.Context) *fault.Failure {
 	case binding.IsCancelled():
 		return fault.NotSent("the client cancelled it", nil)
 	case g.Request.MayUseState():
-		admitted := binding.AdmitToolCall(g.Policy.State)
-		if !admitted {
-			return g.tellOfLoss(ctx, fault.StateLost())
+		for !binding.AdmitToolCall(g.Policy.State) {
+			f := g.tellOfLoss(ctx, fault.StateLost())
+			if f != nil {
+				return f
+			}
 		}
 	}
 	return nil
@@ -131,7 +134,7 @@ func (g gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	wantsTrust := g.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !g.isRepeatable()
 	metLoss := f.Cause() == fault.CauseLost && g.IsRecoverable() && binding.Session.Current() != binding.Generation()
 	if metLoss && binding.MissedLoss(g.Policy.State) {
-		f = g.tellOfLoss(ctx, f.WithStateLost())
+		f = cmp.Or(g.tellOfLoss(ctx, f.WithStateLost()), f)
 	}
 	if wantsTrust && f.Cause() != fault.CauseAborted {
 		f = f.AdvisingTrust(defaults.OptionNamesIn(ctx).TrustedGateways)
@@ -139,13 +142,17 @@ func (g gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	return f
 }
 
-// tellOfLoss returns f, which tells of lost state, when it is time to deliver it.
+// tellOfLoss returns f, which tells of lost state, when it is time to deliver it. It returns nil
+// if the calls that were under way in the lost session have meanwhile proved to have left none.
 func (g gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
 	g.Binding.EnterLedger()
 	wait, delivered := g.Binding.Session.AnnounceLoss()
 	_ = retry.Sleep(ctx, wait)
 	if err := reply.ContextError(ctx); err != nil {
 		return fault.Interrupted(err)
+	}
+	if !g.Binding.MissedLoss(g.Policy.State) {
+		return nil
 	}
 	if !g.Binding.IsCancelled() {
 		delivered()

@@ -15,25 +15,33 @@ const maxRefusedTargets = 256
 type Refusals struct {
 	counting atomic.Bool // counting is false while an answer has nothing to reset.
 
-	mu       sync.Mutex
-	total    int
-	byTarget map[endpoint.Digest]int
+	mu         sync.Mutex
+	strays     int
+	strayLimit int
+	byTarget   map[endpoint.Digest]int
 }
 
 func targetOf(req *request.Request) endpoint.Digest {
 	return endpoint.DigestOf(req.Subject(), req.Tool())
 }
 
-// Note counts a refusal of any request, and returns how many there have been since the last answer.
-func (r *Refusals) Note() int {
+// NoteStray counts a refusal that may be a wrong replica's, and reports whether there have been
+// too many in a row for that. The more often it has said so, the more it takes, up to most,
+// since a balancer may have many replicas.
+func (r *Refusals) NoteStray(most int) (tooMany bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.counting.Store(true)
-	r.total++
-	return r.total
+	r.strays++
+	tooMany = r.strays >= max(r.strayLimit, 2)
+	if tooMany {
+		r.strayLimit = min(2*r.strays, most)
+	}
+	return tooMany
 }
 
-// NoteFor is Note for the method or tool of req alone.
+// NoteFor counts a refusal of the method or tool of req, and returns how many there have been
+// since that was last answered.
 func (r *Refusals) NoteFor(req *request.Request) int {
 	target := targetOf(req)
 	r.mu.Lock()
@@ -54,7 +62,7 @@ func (r *Refusals) Answered(req *request.Request) {
 	target := targetOf(req)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.total = 0
+	r.strays = 0
 	delete(r.byTarget, target)
 	r.counting.Store(len(r.byTarget) > 0)
 }
