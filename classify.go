@@ -41,6 +41,8 @@ func classifyGET(r *request.Request, protocol endpoint.Protocol, allOAuth bool) 
 		return request.Other
 	case mcp.Header(h, mcp.HeaderSession) != "", protocol == endpoint.Streamable, session.IsMadeUp(mcp.Header(h, mcp.HeaderLastEvent)):
 		return request.GETStream
+	case protocol == endpoint.Redirects && mcp.Header(h, mcp.HeaderVersion) != "":
+		return request.GETStream
 	}
 	return request.Other // It may be an HTTP+SSE client's, which an idle stream would hang.
 }

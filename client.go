@@ -20,7 +20,7 @@ func NewClient(base http.RoundTripper, opts ...Option) *http.Client {
 	if base == nil {
 		base = NewBaseTransport()
 	}
-	ownsBase := Option{set: func(p *policy) { p.OwnsBase, p.ClientChecksRedirects = true, false }}
+	ownsBase := Option{set: func(p *policy) { p.OwnsBase = true }}
 	return &http.Client{Transport: NewTransport(base, append(slices.Clip(opts), ownsBase)...), CheckRedirect: hidingURL(netguard.SameOrigin)}
 }
 

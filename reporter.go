@@ -61,7 +61,7 @@ func (p *reporter) Progress(r *request.Request, before, s report.Status) {
 	}
 	writesRun := 0
 	switch {
-	case s.MayHaveRun == before.MayHaveRun, !r.MayUseState():
+	case s.MayHaveRun == before.MayHaveRun, !r.HasWrite():
 	case s.MayHaveRun:
 		writesRun = 1
 	default:

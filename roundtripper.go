@@ -47,7 +47,8 @@ func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
 	t.base.given, t.base.replaced = base, http.DefaultTransport
 	if inner, ok := base.(*Transport); ok && inner != nil {
 		t.base.given, t.base.replaced, t.shared = inner.base.given, inner.base.replaced, inner.memory()
-		opts = slices.Concat(inner.options.all, opts)
+		anotherClient := Option{set: func(p *policy) { p.ClientChecksRedirects = false }}
+		opts = slices.Concat(inner.options.all, []Option{anotherClient}, opts)
 	}
 	t.options = newOptions(opts)
 	return t

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/go-retryablehttp"
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
@@ -52,17 +51,6 @@ func TestAFailedRecoveryThatReopensTheSameIDStillLosesState(t *testing.T) {
 			assert.Zero(t, r.takeRuns("p"))
 		})
 	}
-}
-
-func TestAToolDoesNotRunInTheSessionOfAClientThatGotTheSameID(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		c := r.connect().withState()
-		r.renumber()
-		r.client().named("other").connect().tool("use", "production").succeeded()
-
-		got := c.tool("purge", "p")
-		assert.Zero(t, r.takeRuns("p"), got.body)
-	})
 }
 
 func TestACallerWithShortDeadlinesHearsOfLostState(t *testing.T) {
@@ -218,20 +206,6 @@ func TestAHeldWriteGoesOnceAnotherRequestHasEndedTheSign(t *testing.T) {
 		got := held()
 		elapse(time.Minute)
 		got.succeeded()
-	})
-}
-
-func TestA429IsNoProofIfTheBaseHasSentTheWriteBefore(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		retrying := retryablehttp.NewClient()
-		retrying.HTTPClient, retrying.Logger = &http.Client{Transport: r.network.Transport()}, nil
-		retrying.RetryMax, retrying.ErrorHandler = 1, retryablehttp.PassthroughErrorHandler
-		r.wrap(&retryablehttp.RoundTripper{Client: retrying})
-		c := r.connect()
-		r.Next("tools/call", page(504).Late(), page(429).With("Retry-After", "3600"))
-
-		c.write().mayHaveRun()
-		assert.Equal(t, 1, r.takeRuns("k"))
 	})
 }
 

@@ -559,6 +559,7 @@ func TestAHandlersOdd429IsNoProof(t *testing.T) {
 	for name, f := range map[string]mcptest.Fault{
 		"code is a string":            respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":{"code":"rate_limited","message":"quota"}}`),
 		"error is a string":           respond(429, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":"quota"}`),
+		"after a warning":             respond(429, mcptest.JSON, "Warning: slow query\n"+whole),
 		"no version":                  respond(429, mcptest.JSON, `{"id":$id,"error":{"code":-32050,"message":"quota"}}`),
 		"data in two lines":           respond(429, mcptest.SSE, "data: {\"jsonrpc\":\"2.0\",\"id\":$id,\ndata: \"error\":{\"code\":-32050,\"message\":\"quota\"}}\n\n"),
 		"progress, and a late result": respond(429, mcptest.SSE, event(progress)).Then(after(time.Second, stream(event(response7)))),

@@ -128,7 +128,7 @@ func elapse(d time.Duration) {
 }
 
 // transportFrame matches a function of the library in a stack trace.
-var transportFrame = regexp.MustCompile(`/resilientmcp(/internal/(endpoint|reply|request|send|session|stream))?\.`)
+var transportFrame = regexp.MustCompile(`/resilientmcp(/internal/(endpoint|health|reply|request|resume|retry|send|session|stream))?\.`)
 
 func transportGoroutines() []string {
 	buf := make([]byte, 1<<20)

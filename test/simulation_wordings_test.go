@@ -144,7 +144,7 @@ func TestSimulationOfAnyWording(t *testing.T) {
 			for _, c := range clients {
 				c.read() // It finds the loss, and any replica that has the session.
 				served := 0
-				for range 1 + replicas { // One call may be told of lost state, and others go to the wrong replicas.
+				for range 2 + 2*replicas { // One call may be told of lost state, and others, or their checks, meet the wrong replicas.
 					if c.checkAtMostOnce("last") {
 						served++
 					}

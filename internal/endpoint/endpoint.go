@@ -19,6 +19,7 @@ type Endpoint struct {
 	calls       atomic.Int32
 	protocol    atomic.Int32
 	httpVersion atomic.Int32
+	redirectsTo atomic.Uint64
 	greeted     atomic.Bool
 	listened    atomic.Bool
 }
@@ -68,6 +69,12 @@ func (e *Endpoint) NoteResponse(resp *http.Response) {
 		e.httpVersion.Store(int32(version))
 	}
 }
+
+// NoteRedirect notes the key of the endpoint to which e has last sent a request on.
+func (e *Endpoint) NoteRedirect(to Digest) { e.redirectsTo.Store(uint64(to)) }
+
+// RedirectsTo returns that key, or zero.
+func (e *Endpoint) RedirectsTo() Digest { return Digest(e.redirectsTo.Load()) }
 
 // NoteHandshake notes that a client has sent a handshake, whatever comes of it.
 func (e *Endpoint) NoteHandshake() { e.greeted.Store(true) }

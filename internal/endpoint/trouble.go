@@ -15,12 +15,15 @@ type Trouble struct {
 	signs   atomic.Uint64
 	refuted atomic.Uint64 // refuted is the count of signs when the latest answered request was sent.
 
+	givenUpAt   atomic.Pointer[uint64]      // givenUpAt is refuted as it was when a look last ended in trouble.
 	failedWrite atomic.Pointer[failedWrite] // failedWrite is nil unless the last write has failed.
+	servedTrial atomic.Pointer[failedWrite] // servedTrial is one that was answered, until a look is too.
 }
 
 type failedWrite struct {
-	status int
-	at     time.Time
+	status  int
+	at      time.Time
+	isTrial bool // It is yet to be seen whether it fails, and status is that of its looks.
 }
 
 // A SignCount is how many signs there had been at some moment.
@@ -42,14 +45,43 @@ func (t *Trouble) Refute(seen SignCount) {
 // Holds reports whether a sign stands.
 func (t *Trouble) Holds() bool { return t.signs.Load() > t.refuted.Load() }
 
+// GiveUp notes that a look has met trouble to its end.
+func (t *Trouble) GiveUp() {
+	refuted := t.refuted.Load()
+	t.givenUpAt.Store(&refuted)
+}
+
+// IsGivenUp reports whether no request has been answered since [Trouble.GiveUp].
+func (t *Trouble) IsGivenUp() bool {
+	at := t.givenUpAt.Load()
+	return at != nil && *at == t.refuted.Load()
+}
+
 // NoteFailedWrite notes the status with which a write has failed, which is zero if it got none.
-func (t *Trouble) NoteFailedWrite(status int) { t.failedWrite.Store(&failedWrite{status, time.Now()}) }
+func (t *Trouble) NoteFailedWrite(status int) {
+	t.failedWrite.Store(&failedWrite{status: status, at: time.Now()})
+}
 
 // NoteAnsweredWrite notes that a write has been answered.
 func (t *Trouble) NoteAnsweredWrite() {
-	if t.failedWrite.Load() != nil {
-		t.failedWrite.Store(nil)
+	last := t.failedWrite.Load()
+	if last == nil {
+		return
 	}
+	t.failedWrite.Store(nil)
+	if last.isTrial {
+		t.servedTrial.Store(last)
+	}
+}
+
+// NoteAnsweredLook notes that a look has been answered.
+func (t *Trouble) NoteAnsweredLook() { t.servedTrial.Store(nil) }
+
+// FailsLooksAlone reports whether the server has been seen to serve writes while its looks got
+// that status, and has served the last write too.
+func (t *Trouble) FailsLooksAlone(status int) bool {
+	trial := t.servedTrial.Load()
+	return trial != nil && trial.status == status && t.failedWrite.Load() == nil
 }
 
 // ClaimTrial reports whether a write may go although its looks have failed with status, for
@@ -59,7 +91,7 @@ func (t *Trouble) ClaimTrial(status int) bool {
 	if last != nil && last.status == status && time.Since(last.at) < trialInterval {
 		return false
 	}
-	return t.failedWrite.CompareAndSwap(last, &failedWrite{status, time.Now()})
+	return t.failedWrite.CompareAndSwap(last, &failedWrite{status: status, at: time.Now(), isTrial: true})
 }
 
 // ClaimRareTrial is ClaimTrial where the looks are hard to doubt. A write goes only once none has for long.
@@ -68,5 +100,5 @@ func (t *Trouble) ClaimRareTrial(status int) bool {
 	if last != nil && time.Since(last.at) < trialInterval {
 		return false
 	}
-	return t.failedWrite.CompareAndSwap(last, &failedWrite{status, time.Now()}) && last != nil
+	return t.failedWrite.CompareAndSwap(last, &failedWrite{status: status, at: time.Now()}) && last != nil
 }

@@ -50,6 +50,11 @@ func readErrorBody(isOwnID func(id string) bool, a Answer) (found errorBody) {
 			}
 		}
 	}
+	// A runtime may print a warning before the handler's JSON, as PHP does. That is no sound error.
+	if start := bytes.IndexByte(a.Body, '{'); start > 0 && !found.any() {
+		a.Body = a.Body[start:]
+		found.handlerMarks = readErrorBody(isOwnID, a).handlerMarks
+	}
 	// A body that was cut before its first whole value may have held the request's id.
 	found.ownID = found.ownID || unfinished
 	return found

@@ -29,6 +29,7 @@ type inquiry struct {
 	// failures has an entry for each request that counts, which is nil for an answer. It
 	// is set before done is closed.
 	failures []*fault.Failure
+	answered bool // answered is true if a look has got a response, and is set then too.
 	done     chan struct{}
 
 	waiters atomic.Int32

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
@@ -16,15 +17,15 @@ import (
 // serve one request at a time, so the writes then go.
 const LookTimeout = 2 * time.Second
 
+// recheckInterval is how soon a held write notices that another request has ended the sign.
+const recheckInterval = 250 * time.Millisecond
+
 // maxAsks bounds the attempts at one harmless request that follow each other without a wait.
 const maxAsks = 8
 
 // Look holds a write back while a harmless request goes first. It returns nil when the write
 // may go, and else the failure of a write that has not been sent.
 func (k *Keeper) Look(ctx context.Context) *fault.Failure {
-	q, leave := k.join(ForLook, nil, func(q *inquiry) []*fault.Failure { return []*fault.Failure{k.runLook(q)} })
-	defer leave()
-
 	var halfway, lastChance <-chan time.Time
 	if deadline, ok := ctx.Deadline(); ok {
 		halfway = time.After(time.Until(deadline) / 2)
@@ -32,23 +33,46 @@ func (k *Keeper) Look(ctx context.Context) *fault.Failure {
 	if latest := retry.Latest(ctx, retry.Until(ctx)); !latest.IsZero() {
 		lastChance = time.After(time.Until(latest))
 	}
+	f, answered := k.awaitLook(ctx, halfway, lastChance)
+	if answered && InTrouble(k.Endpoint, k.Session) { // That look was sent before the latest sign.
+		f, _ = k.awaitLook(ctx, halfway, lastChance)
+	}
+	return f
+}
+
+// awaitLook waits for one look, and reports whether the server has answered that.
+func (k *Keeper) awaitLook(ctx context.Context, halfway, lastChance <-chan time.Time) (_ *fault.Failure, answered bool) {
+	q, leave := k.join(ForLook, nil, k.runLook)
+	defer leave()
 	for {
 		select {
 		case <-q.done:
-			return k.afterLook(q.failures[0])
+			return k.afterLook(q.failures[0]), q.answered
+		case <-time.After(recheckInterval):
+			if q.trouble.Load() != nil && !InTrouble(k.Endpoint, k.Session) {
+				return nil, false
+			}
 		case <-halfway:
 			if q.trouble.Load() == nil {
-				return nil
+				return nil, false
 			}
 		case <-lastChance:
 			if trouble := q.trouble.Load(); trouble != nil {
-				return fault.OfLook(trouble)
+				return fault.OfLook(trouble), false
 			}
-			return nil
+			return nil, false
 		case <-ctx.Done():
-			return fault.Interrupted(ctx.Err())
+			return fault.Interrupted(ctx.Err()), false
 		}
 	}
+}
+
+// trouble returns the state of the session, or without one of the endpoint.
+func (k *Keeper) trouble() *endpoint.Trouble {
+	if k.Session == nil {
+		return troubleOf(k.Endpoint, nil)
+	}
+	return troubleOf(k.Endpoint, k.Session.Current())
 }
 
 // afterLook returns what a look that has ended in f means for one write.
@@ -56,11 +80,7 @@ func (k *Keeper) afterLook(f *fault.Failure) *fault.Failure {
 	if f == nil {
 		return nil
 	}
-	var g *session.Generation
-	if k.Session != nil {
-		g = k.Session.Current()
-	}
-	trouble := writeTrouble(k.Endpoint, g)
+	trouble := k.trouble()
 	claim := trouble.ClaimTrial
 	if f.IsUnrecovered() { // The session is known to be lost.
 		claim = trouble.ClaimRareTrial
@@ -71,8 +91,20 @@ func (k *Keeper) afterLook(f *fault.Failure) *fault.Failure {
 	return fault.OfLook(f)
 }
 
-// runLook asks until the server is there. It returns nil if writes may go, and else the last trouble.
-func (k *Keeper) runLook(q *inquiry) *fault.Failure {
+// runLook is the work of a look. Its one failure is nil if writes may go.
+func (k *Keeper) runLook(q *inquiry) []*fault.Failure {
+	trouble := k.askUntilServed(q)
+	switch {
+	case q.answered:
+		k.trouble().NoteAnsweredLook()
+	case trouble != nil && !trouble.IsChallenge():
+		k.trouble().GiveUp()
+	}
+	return []*fault.Failure{trouble}
+}
+
+// askUntilServed returns nil once the server is there, and else the last trouble.
+func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
 	ctx, began, checker := k.Template.Context(), time.Now(), k.NewChecker()
 	var retrier *retry.Retrier
 	for {
@@ -84,14 +116,15 @@ func (k *Keeper) runLook(q *inquiry) *fault.Failure {
 			retrier.Charge(time.Since(began))
 			defer retrier.Leave()
 		}
-		if trouble == nil {
-			if retrier != nil && sent.Failure == nil {
+		if trouble == nil || !trouble.IsUnrecovered() && k.trouble().FailsLooksAlone(trouble.Status()) {
+			q.answered = sent.Failure == nil
+			if retrier != nil && q.answered {
 				retrier.Answered()
 			}
 			return nil
 		}
 		// It lasts a window even with no write left, so that writes with short deadlines spend one together.
-		if q.waiters.Load() == 0 && time.Since(began) > k.Retry.Window {
+		if k.trouble().IsGivenUp() || q.waiters.Load() == 0 && time.Since(began) > k.Retry.Window {
 			return trouble
 		}
 		err := retrier.Wait(ctx, trouble)

@@ -13,11 +13,11 @@ import (
 
 // InTrouble reports whether a write to an endpoint, in a session that may be nil, should wait for a look.
 func InTrouble(e *endpoint.Endpoint, s *session.Session) bool {
-	return e.Trouble.Holds() || s != nil && (s.Current().Trouble.Holds() || s.Contact.IsStale())
+	return e.Trouble.Holds() || s != nil && (s.Current().Trouble.Holds() || s.Contact.IsStale() && !s.LacksAffinity())
 }
 
-// writeTrouble returns where the fate of the last write is kept.
-func writeTrouble(e *endpoint.Endpoint, g *session.Generation) *endpoint.Trouble {
+// troubleOf returns the state of generation g, or if that is nil of the endpoint.
+func troubleOf(e *endpoint.Endpoint, g *session.Generation) *endpoint.Trouble {
 	if g != nil {
 		return &g.Trouble
 	}
@@ -55,8 +55,8 @@ func (w *Witness) Answered() {
 	if w.session != nil {
 		w.session.Contact.Note()
 	}
-	if w.req.MayUseState() {
-		writeTrouble(w.endpoint, w.generation).NoteAnsweredWrite()
+	if w.req.HasWrite() {
+		troubleOf(w.endpoint, w.generation).NoteAnsweredWrite()
 	}
 }
 
@@ -80,8 +80,8 @@ func (w *Witness) Failed(f *fault.Failure) {
 		w.Answered()
 		return
 	}
-	if w.req.MayUseState() && f.Cause() != fault.CauseAborted {
-		writeTrouble(w.endpoint, w.generation).NoteFailedWrite(f.Status())
+	if w.req.HasWrite() && f.Cause() != fault.CauseAborted {
+		troubleOf(w.endpoint, w.generation).NoteFailedWrite(f.Status())
 	}
 }
 

@@ -24,7 +24,8 @@ type Guard struct {
 // A Write is one call that a Guard watches.
 type Write struct {
 	guard    *Guard
-	key      key
+	caller   endpoint.Caller
+	calls    []endpoint.Digest
 	ids      []endpoint.Digest
 	blockFor time.Duration
 	done     <-chan struct{} // done is that of the caller's context.
@@ -32,7 +33,7 @@ type Write struct {
 
 // Watch returns the Write for req, which blocks equal calls for d if it ends in doubt.
 func (g *Guard) Watch(req *request.Request, d time.Duration) *Write {
-	w := &Write{guard: g, key: keyOf(req), blockFor: d, done: req.HTTP.Context().Done()}
+	w := &Write{guard: g, caller: callerOf(req), calls: callsIn(req), blockFor: d, done: req.HTTP.Context().Done()}
 	for _, pending := range req.Pending.All {
 		w.ids = append(w.ids, endpoint.DigestOf(pending.ID))
 	}
@@ -57,14 +58,18 @@ func (w *Write) IsRepeat() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	// A caller may be back with its next try before its last call has noticed that it left.
-	for other := range g.open[w.key.caller] {
-		if other != w && other.key == w.key && other.callerHasLeft() {
+	for other := range g.open[w.caller] {
+		if other != w && other.callerHasLeft() && slices.ContainsFunc(other.calls, w.has) {
 			return true
 		}
 	}
-	until := g.blockedUntil.Get(w.key)
-	return until != nil && time.Now().Before(*until)
+	return slices.ContainsFunc(w.calls, func(call endpoint.Digest) bool {
+		until := g.blockedUntil.Get(key{w.caller, call})
+		return until != nil && time.Now().Before(*until)
+	})
 }
+
+func (w *Write) has(call endpoint.Digest) bool { return slices.Contains(w.calls, call) }
 
 func (w *Write) callerHasLeft() bool {
 	select {
@@ -83,10 +88,10 @@ func (w *Write) Sending() {
 	if g.open == nil {
 		g.open = map[endpoint.Caller]map[*Write]struct{}{}
 	}
-	if g.open[w.key.caller] == nil {
-		g.open[w.key.caller] = map[*Write]struct{}{}
+	if g.open[w.caller] == nil {
+		g.open[w.caller] = map[*Write]struct{}{}
 	}
-	g.open[w.key.caller][w] = struct{}{}
+	g.open[w.caller][w] = struct{}{}
 }
 
 // NotRun notes that no attempt so far has run.
@@ -102,19 +107,21 @@ func (w *Write) End() { w.settle(true) }
 // Block blocks equal calls, whatever has become of this one's attempts.
 func (w *Write) Block() {
 	until := time.Now().Add(w.blockFor)
-	w.guard.blockedUntil.Put(w.key, &until)
+	for _, call := range w.calls {
+		w.guard.blockedUntil.Put(key{w.caller, call}, &until)
+	}
 }
 
 func (w *Write) settle(inDoubt bool) {
 	g := w.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	writes := g.open[w.key.caller]
+	writes := g.open[w.caller]
 	if _, sent := writes[w]; sent && inDoubt {
 		w.Block()
 	}
 	delete(writes, w)
 	if len(writes) == 0 {
-		delete(g.open, w.key.caller)
+		delete(g.open, w.caller)
 	}
 }

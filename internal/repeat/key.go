@@ -31,18 +31,18 @@ func callerOf(req *request.Request) endpoint.Caller {
 	return endpoint.CallerOf(&stable)
 }
 
-func keyOf(req *request.Request) key {
-	k := key{caller: callerOf(req)}
+// callsIn returns a digest for each write in a request.
+func callsIn(req *request.Request) (calls []endpoint.Digest) {
 	for _, pending := range req.Pending.All {
 		i := pending.Message
-		method := req.Messages[i].Method
-		if method == mcp.CallTool {
-			k.call += endpoint.DigestOf(method, req.Param(i, "name").Str, canonical(req.Param(i, "arguments").Raw, ""))
-		} else {
-			k.call += endpoint.DigestOf(method, canonical(req.Param(i, "@this").Raw, "_meta"))
+		switch method := req.Messages[i].Method; {
+		case method == mcp.CallTool:
+			calls = append(calls, endpoint.DigestOf(method, req.Param(i, "name").Str, canonical(req.Param(i, "arguments").Raw, "")))
+		case !mcp.IsRead(method):
+			calls = append(calls, endpoint.DigestOf(method, canonical(req.Param(i, "@this").Raw, "_meta")))
 		}
 	}
-	return k
+	return calls
 }
 
 // canonical returns a JSON object with its keys in order, less one member if that is named. A

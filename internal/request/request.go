@@ -193,14 +193,17 @@ func (r *Request) OutlivesSession() bool {
 	return slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return m.HasMethod && m.Method != mcp.Cancelled })
 }
 
-// MayUseState reports whether r has a tool call, or a request of an unknown method. Either may
-// leave state in its session, or depend on some.
-func (r *Request) MayUseState() bool {
+// HasWrite reports whether r has a request, and not just a notification, whose method is no read.
+func (r *Request) HasWrite() bool {
 	return r.Kind == Message && slices.ContainsFunc(r.Pending.All, func(req PendingRequest) bool {
 		method := r.Messages[req.Message].Method
 		return method == mcp.CallTool || !mcp.IsRead(method)
 	})
 }
+
+// MayUseState reports whether r has a tool call, or a request of an unknown method. Either may leave
+// state in its session, or depend on some. A request about a task fails by itself if that is lost.
+func (r *Request) MayUseState() bool { return r.HasWrite() && !strings.HasPrefix(r.Method(), "tasks/") }
 
 // SharedMeta returns params that hold the _meta of r, less what belongs to that one call. It
 // returns "" if nothing is left.

@@ -18,6 +18,9 @@ func Answer(ctx context.Context, c *Call) (*Exchange, *fault.Failure) {
 		return x, f
 	}
 	asker := c.Binding.Asker()
+	if s := sessionBehindRedirect(c); s != nil && asker == nil {
+		asker = s.AskerOf(c.Request.Messages[0].ID)
+	}
 	if !c.Request.IsSigned() {
 		c.Record.GiveUp(f)
 		c.leaveQueue()

@@ -37,6 +37,7 @@ type Call struct {
 	Stream Stream
 
 	role         health.Role
+	held         bool          // It has waited for a look.
 	streaming    bool          // The client is reading the reply as SSE.
 	body         *streamBody   // body is what it reads, unless the call has a Stream.
 	sent         *http.Request // sent is as the base last sent it, with any token that it added.

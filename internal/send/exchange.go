@@ -15,7 +15,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/netguard"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -81,25 +80,6 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 		return x.Judge()
 	}
 	return x.passRedirect()
-}
-
-// passRedirect leaves a redirect to the client, unless it would take the request's secrets elsewhere.
-func (x *Exchange) passRedirect() *fault.Failure {
-	c, status := x.call, x.Response.StatusCode
-	anyOrigin := c.Policy.ClientChecksRedirects || c.Request.Kind == request.OAuth
-	err := netguard.Judge(c.Request.HTTP, x.Response, anyOrigin)
-	if err != nil {
-		return x.Judge().AsRefusedRedirect(err)
-	}
-	if c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown {
-		c.Endpoint.SetProtocol(endpoint.Redirects)
-	}
-	if fault.RedirectsUnrun(status) {
-		gate{c}.noteNotRun()
-	}
-	x.Witness.Redirected()
-	c.Record.Redirected(status)
-	return nil
 }
 
 // newRequest returns the request as the server must get it.
@@ -325,6 +305,7 @@ func (x *Exchange) failUnanswered() {
 func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
+	c.Binding.NoteAnswered()
 	c.creditEndpoint()
 	if c.guarded != nil {
 		c.guarded.Answered()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
@@ -25,7 +26,7 @@ func (g gate) guard() {
 	switch {
 	case g.Request.Method() == mcp.Cancelled:
 		g.Memory.Repeats.Cancel(g.Request)
-	case g.Request.MayUseState() && !g.isRepeatable():
+	case g.Request.HasWrite() && !g.isRepeatable():
 		g.guarded = g.Memory.Repeats.Watch(g.Request, g.Policy.RepeatGuard)
 	}
 }
@@ -45,48 +46,71 @@ func (g gate) admit(ctx context.Context) *fault.Failure {
 	if kind := g.Request.Kind; g.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
 		return nil
 	}
-	if g.guarded != nil && g.Record.Attempts() == 0 && g.guarded.IsRepeat() {
-		g.Record.NoteRepeat()
-		return fault.Repeated()
+	if g.isResumable() {
+		return g.admitResume(ctx)
 	}
-	if g.needsLook() {
+	f := g.stopUnwanted()
+	if f == nil && g.needsLook() {
+		g.held = true
 		g.Binding.EnterLedger()
 		g.Record.Emit(report.EventHold, nil, 0)
-		f := NewKeeper(g.Call).Look(ctx)
-		if f != nil {
-			return f
-		}
+		f = NewKeeper(g.Call).Look(ctx)
 	}
-	if g.Binding.Session != nil {
-		f := g.enterSession(ctx)
-		if f != nil {
-			return f
-		}
+	if f == nil {
+		f = g.pickGeneration(ctx)
 	}
-	if g.guarded != nil {
+	if f == nil { // Much may have happened while it waited.
+		f = g.stopUnwanted()
+	}
+	if f == nil {
+		f = g.guardState(ctx)
+	}
+	if f == nil && g.guarded != nil {
 		g.guarded.Sending()
+	}
+	return f
+}
+
+func (g gate) admitResume(ctx context.Context) *fault.Failure {
+	f := g.pickGeneration(ctx)
+	if f == nil && g.Binding.Cursor().Generation != g.Binding.GenerationNumber() && g.Binding.Session != nil {
+		return fault.NotSent("its session has been replaced", nil)
+	}
+	return f
+}
+
+func (g gate) pickGeneration(ctx context.Context) *fault.Failure {
+	if g.Binding.Session == nil {
+		return nil
+	}
+	err := g.Binding.Pick(ctx)
+	if err != nil {
+		return fault.Interrupted(err)
 	}
 	return nil
 }
 
-func (g gate) enterSession(ctx context.Context) *fault.Failure {
-	binding := &g.Binding
-	err := binding.Pick(ctx)
-	if err != nil {
-		return fault.Interrupted(err)
-	}
-	switch resumable := g.isResumable(); {
-	case resumable && binding.Cursor().Generation != binding.GenerationNumber():
-		return fault.NotSent("its session has been replaced", nil)
-	case resumable:
-	case binding.IsCancelled():
+// stopUnwanted fails a request that the client has cancelled, or that repeats one which may have run.
+func (g gate) stopUnwanted() *fault.Failure {
+	switch {
+	case g.Binding.IsCancelled(g.Record.Attempts() == 0):
 		return fault.NotSent("the client cancelled it", nil)
-	case g.Request.MayUseState():
-		for !binding.AdmitToolCall(g.Policy.State) {
-			f := g.tellOfLoss(ctx, fault.StateLost())
-			if f != nil {
-				return f
-			}
+	case g.guarded != nil && g.guarded.IsRepeat():
+		g.Record.NoteRepeat()
+		return fault.Repeated()
+	}
+	return nil
+}
+
+// guardState fails a tool call whose caller has yet to hear that the session's state is lost.
+func (g gate) guardState(ctx context.Context) *fault.Failure {
+	if g.Binding.Session == nil || !g.Request.MayUseState() {
+		return nil
+	}
+	for !g.Binding.AdmitToolCall(g.Policy.State) {
+		f := g.tellOfLoss(ctx, fault.StateLost())
+		if f != nil {
+			return f
 		}
 	}
 	return nil
@@ -94,7 +118,7 @@ func (g gate) enterSession(ctx context.Context) *fault.Failure {
 
 // needsLook reports whether the next attempt is a write that would go into trouble.
 func (g gate) needsLook() bool {
-	if !g.Request.MayUseState() || !health.InTrouble(g.Endpoint, g.Binding.Session) || g.isResumable() {
+	if !g.Request.HasWrite() || !health.InTrouble(g.Endpoint, g.Binding.Session) {
 		return false
 	}
 	// A write that the server or a trusted gateway has just refused is as harmless as a look.
@@ -127,13 +151,13 @@ func (g gate) noteNotRun() {
 
 // explain returns the failure with which a call that is not to be sent again ends.
 func (g gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
-	if g.role != health.ForClient || !g.Request.MayUseState() {
+	if g.role != health.ForClient || !g.Request.HasWrite() {
 		return f
 	}
 	binding := &g.Binding
 	wantsTrust := g.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !g.isRepeatable()
 	metLoss := f.Cause() == fault.CauseLost && g.IsRecoverable() && binding.Session.Current() != binding.Generation()
-	if metLoss && binding.MissedLoss(g.Policy.State) {
+	if metLoss && g.Request.MayUseState() && binding.MissedLoss(g.Policy.State) {
 		f = cmp.Or(g.tellOfLoss(ctx, f.WithStateLost()), f)
 	}
 	if wantsTrust && f.Cause() != fault.CauseAborted {
@@ -146,16 +170,20 @@ func (g gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 // if the calls that were under way in the lost session have meanwhile proved to have left none.
 func (g gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
 	g.Binding.EnterLedger()
-	wait, delivered := g.Binding.Session.AnnounceLoss()
-	_ = retry.Sleep(ctx, wait)
+	news := g.Binding.Session.AnnounceLoss()
+	due := news.Due
+	if news.Urgent {
+		due = retry.Latest(ctx, due)
+	}
+	_ = retry.Sleep(ctx, time.Until(due))
 	if err := reply.ContextError(ctx); err != nil {
 		return fault.Interrupted(err)
 	}
 	if !g.Binding.MissedLoss(g.Policy.State) {
 		return nil
 	}
-	if !g.Binding.IsCancelled() {
-		delivered()
+	if !g.Binding.IsCancelled(false) {
+		news.Delivered()
 	}
 	return f
 }

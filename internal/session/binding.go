@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"math"
 	"net/http"
 	"slices"
 
@@ -38,6 +39,7 @@ func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
 	if req.Kind == request.GETStream {
 		b.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
+	b.cancelled = math.MaxInt64 // Without a session, earlier cancellations may be other clients'.
 	if s != nil {
 		s.calls.Add(1)
 		b.told, b.cancelled = s.told.Load(), s.ledger.cancelled.Load()
@@ -156,11 +158,12 @@ func (b *Binding) EnterLedger() {
 	b.entered.record(b.req.Pending.All, b.req.Method(), b.GenerationNumber(), b.cancelled)
 }
 
-// IsCancelled reports whether the client has cancelled its only request. Without a
-// session, the cancellation may have been another client's.
-func (b *Binding) IsCancelled() bool {
+// IsCancelled reports whether the client has cancelled its only request. Without a session id, the
+// cancellation may have been another client's. It then counts only if the request is unsent, and so
+// can fail at no risk.
+func (b *Binding) IsCancelled(unsent bool) bool {
 	requests := b.req.Pending.All
-	return b.entered != nil && b.Session != nil && len(requests) == 1 && b.entered.isCancelled(requests[0].ID)
+	return b.entered != nil && (b.clientID != "" || unsent) && len(requests) == 1 && b.entered.isCancelled(requests[0].ID)
 }
 
 // AdoptAbandoned makes a GET the continuation of the reply that the client left at

@@ -18,6 +18,7 @@ type Generation struct {
 	Refusals Refusals
 	Trouble  endpoint.Trouble
 
+	replaced  atomic.Bool
 	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
 	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.
 

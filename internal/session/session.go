@@ -145,6 +145,9 @@ func (s *Session) SetSubscribed(uri string, subscribed bool) {
 	s.subscriptions[uri] = struct{}{}
 }
 
+// AskerOf returns the call in progress whose question has that id, or nil.
+func (s *Session) AskerOf(id string) Asker { return s.ledger.askerOf(id) }
+
 // IsSubscribed reports whether the client is subscribed to a resource.
 func (s *Session) IsSubscribed(uri string) bool {
 	s.mu.Lock()

@@ -1,6 +1,9 @@
 package session
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // This file keeps a tool from running in a session that has lost what earlier tools put
 // there, until a caller has been told.
@@ -23,6 +26,7 @@ const gatherTime = 250 * time.Millisecond
 type stateLoss struct {
 	untold *Generation // untold is a replaced one in which tools may have run.
 	due    time.Time   // due is when the failures that are being held back are delivered.
+	lapsed bool        // An earlier such time has passed with none delivered.
 }
 
 // AdmitToolCall sends the next attempt to the current generation, as one that may leave state
@@ -68,36 +72,64 @@ func (b *Binding) MissedLoss(policy StatePolicy) bool {
 
 func (b *Binding) missedLoss(policy StatePolicy) bool {
 	s := b.Session
-	switch policy {
-	case Never:
+	switch {
+	case policy == Never:
 		return false
-	case Always:
-		return int64(s.current.N) > b.told
+	case policy == Always && int64(s.current.N) > b.told:
+		return true
 	}
 	return s.told.Load() > b.told || s.loss.untold != nil && s.loss.untold.toolRuns.Load() > 0
 }
 
-// AnnounceLoss returns how long to hold back a failure that tells of the loss of state. If its
-// caller is still there by then, delivered must be called, and later tool calls go.
-func (s *Session) AnnounceLoss() (wait time.Duration, delivered func()) {
+// An Announcement is a failure that tells of the loss of state, while it is held back.
+type Announcement struct {
+	Due time.Time
+
+	// Urgent is true if an earlier one has found its caller gone. This one should then not
+	// outlast its caller's deadline, or callers with short ones would never hear.
+	Urgent bool
+
+	session *Session
+	upTo    int
+}
+
+// AnnounceLoss returns the announcement for one call.
+func (s *Session) AnnounceLoss() Announcement {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	upTo := s.current.N
-	if int64(upTo) > s.told.Load() && time.Now().After(s.loss.due) {
-		s.loss.due = time.Now().Add(gatherTime)
+	a := Announcement{session: s, upTo: s.current.N}
+	if int64(a.upTo) > s.told.Load() && time.Now().After(s.loss.due) {
+		s.loss.lapsed, s.loss.due = !s.loss.due.IsZero(), time.Now().Add(gatherTime)
 	}
-	return time.Until(s.loss.due), func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.told.Store(max(s.told.Load(), int64(upTo)))
-		if s.loss.untold != nil && s.loss.untold.N < upTo {
-			s.loss.untold = nil
-		}
+	a.Due, a.Urgent = s.loss.due, s.loss.lapsed
+	return a
+}
+
+// Delivered notes that the caller was still there to be told, so that later tool calls go.
+func (a Announcement) Delivered() {
+	s := a.session
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.told.Store(max(s.told.Load(), int64(a.upTo)))
+	if s.loss.untold == nil || s.loss.untold.N < a.upTo {
+		s.loss = stateLoss{}
 	}
+}
+
+// NoteAnswered notes that the request has been answered. If that was by a session which has since
+// been replaced, its caller counts on state that is lost, whoever has been told before.
+func (b *Binding) NoteAnswered() {
+	if b.admitted == nil || !b.admitted.replaced.Load() {
+		return
+	}
+	b.Session.mu.Lock()
+	defer b.Session.mu.Unlock()
+	b.Session.loss.untold = cmp.Or(b.Session.loss.untold, b.admitted)
 }
 
 // noteReplaced notes that g has a successor.
 func (l *stateLoss) noteReplaced(g *Generation) {
+	g.replaced.Store(true)
 	if g.toolRuns.Load() > 0 {
 		l.untold = g
 	}

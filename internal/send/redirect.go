@@ -1,0 +1,43 @@
+package send
+
+import (
+	"net/http"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+)
+
+// passRedirect leaves a redirect to the client, unless it would take the request's secrets elsewhere.
+func (x *Exchange) passRedirect() *fault.Failure {
+	c, status := x.call, x.Response.StatusCode
+	anyOrigin := c.Policy.ClientChecksRedirects || c.Request.Kind == request.OAuth
+	err := netguard.Judge(c.Request.HTTP, x.Response, anyOrigin)
+	if err != nil {
+		return x.Judge().AsRefusedRedirect(err)
+	}
+	if c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown {
+		c.Endpoint.SetProtocol(endpoint.Redirects)
+	}
+	if fault.RedirectsUnrun(status) {
+		gate{c}.noteNotRun()
+	}
+	if to, err := c.Request.HTTP.URL.Parse(mcp.Header(x.Response.Header, "Location")); err == nil {
+		c.Endpoint.NoteRedirect(endpoint.KeyOf(&http.Request{URL: to, Host: to.Host}))
+	}
+	if s := sessionBehindRedirect(c); s != nil && c.held {
+		s.Current().Trouble.Note() // The trouble concerns it too, and no look has reached it.
+	}
+	x.Witness.Redirected()
+	c.Record.Redirected(status)
+	return nil
+}
+
+// sessionBehindRedirect returns the call's session if that belongs to the URL to which its own
+// redirects, as Python servers do from /mcp to /mcp/. Otherwise it returns nil.
+func sessionBehindRedirect(c *Call) *session.Session {
+	return c.Memory.Sessions.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID())
+}
