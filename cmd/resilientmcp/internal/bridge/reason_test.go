@@ -39,3 +39,12 @@ func TestPageIsNeverQuoted(t *testing.T) {
 		assert.Equal(t, "initialize failed: the server answered HTTP 403 Forbidden", r.next().Get("error.message").Str)
 	})
 }
+
+func TestServersOwnErrorIsRedactedUnderAnyStatus(t *testing.T) {
+	run(t, func(r *rig) {
+		r.connect()
+		r.Next("tools/call", mcptest.RPCError(200, "$id", -32001, "bad key "+mcptest.Secret))
+		r.send(toolCall(1))
+		assert.JSONEq(t, `{"code":-32001,"message":"bad key [redacted]"}`, r.next().Get("error").Raw)
+	})
+}

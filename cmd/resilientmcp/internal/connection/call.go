@@ -115,13 +115,18 @@ func (x *call) handle(m wire.Message) {
 	}
 }
 
-// explain completes an error that the library has put in band.
+// explain completes an error that the library has put in band, and redacts the server's own.
 func (x *call) explain(response wire.Message) wire.Message {
-	e, _ := response.AsError()
-	if e.Code != resilientmcp.CodeTransportFailure {
+	e, isError := response.AsError()
+	if !isError {
 		return response
 	}
-	return wire.NewMessage(x.reply.Explain(e).Response(response.ID))
+	explained := x.reply.Explain(e)
+	explained.Message = x.reply.RedactMessage(explained.Message)
+	if explained.Message == e.Message {
+		return response
+	}
+	return wire.NewMessage(explained.Response(response.ID))
 }
 
 // learn takes from a response what later requests need, before the client can act

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -198,4 +199,18 @@ func TestBadRedirectIsNamedWithoutItsQuery(t *testing.T) {
 		assert.Contains(t, message, "Location")
 		assert.NotContains(t, message, secret)
 	})
+}
+
+func TestKeyInThePathStaysOutOfErrors(t *testing.T) {
+	for segment, isKey := range map[string]bool{"k3y0123456789abcdef": true, "0b9e4c1e-7d52-4f0a-9c3b-5a6d7e8f9a0b": true, "issue-tracker-server-v2": false} {
+		inMemory(t, upstream.DefaultConfig(), func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
+			s.URL.Path = "/s/" + segment + "/mcp"
+			gateway.Next("initialize", mcptest.ErrorPage(401), mcptest.Respond(400, mcptest.JSON, `{"message":"no route for `+s.URL.Path+`"}`))
+			for range 2 {
+				message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
+				assert.Contains(t, message, "/s/")
+				assert.Equal(t, isKey, !strings.Contains(message, segment), message)
+			}
+		})
+	}
 }

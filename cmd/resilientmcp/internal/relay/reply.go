@@ -16,6 +16,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -74,6 +75,14 @@ func (r *Reply) secrets() redact.Secrets {
 	return slices.Concat(r.server.Secrets, r.sent.get(), r.printedSecrets()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
 }
 
+// textSecrets adds the keys in the URL's path. A challenge keeps those, since a client follows its URL.
+func (r *Reply) textSecrets() redact.Secrets {
+	return append(r.secrets(), urls.PathKeys(r.server.URL)...)
+}
+
+// RedactMessage returns the message of an error that the server sent with a 2xx, without secrets.
+func (r *Reply) RedactMessage(message string) string { return r.textSecrets().Redact(message) }
+
 // redact takes the command's secrets out of a failure's headers and body, and drops a
 // body that is not JSON. The library does so only for what it takes for MCP,
 // and it knows a secret header only by its name.
@@ -93,7 +102,7 @@ func (r *Reply) redact() {
 			values[i] = secrets.Redact(value)
 		}
 	}
-	body = secrets.RedactJSON(body)
+	body = r.textSecrets().RedactJSON(body)
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Del("Content-Encoding")
