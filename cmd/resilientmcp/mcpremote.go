@@ -1,6 +1,7 @@
 package main
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +28,7 @@ var mcpRemoteFlags = map[string]string{ //nolint:gosec // These are the names of
 	"--skip-issuer-metadata-validation": "use --issuer",
 	"--disable-resource-parameter":      "use --no-resource",
 	"--device-code":                     "run `resilientmcp login --device URL` once, and leave it out",
-	"--protocol":                        "use --protocol-version, or leave it out to speak the host's",
+	"--protocol":                        "leave it out, since no version is translated: the host and the server need one in common, which --protocol-version can pin",
 	"--connect-timeout":                 "use --attempt-timeout, with a unit such as 30s",
 	"--headers-timeout":                 "use --attempt-timeout, with a unit such as 30s",
 	"--body-timeout":                    "use --attempt-timeout, with a unit such as 30s",
@@ -42,10 +43,18 @@ var mcpRemoteFlags = map[string]string{ //nolint:gosec // These are the names of
 	"--header-command-timeout":          "we have none like it, so leave it out",
 }
 
+// npxArgument matches what a snippet has before the URL, which is left if only its command is changed.
+var npxArgument = regexp.MustCompile(`^(-y|--yes|mcp-remote(@[\w.^~-]+)?)$`)
+
+const npxAdvice = "-y and mcp-remote are arguments of npx's: remove them, so that the URL comes first"
+
 // withDefaultCommand puts stdio before arguments that name a URL and no subcommand.
 func withDefaultCommand(root *cobra.Command, args []string) []string {
 	if len(args) == 0 {
 		return args
+	}
+	if npxArgument.MatchString(args[0]) {
+		return args[:1] // the flags that follow would be refused first
 	}
 	named := slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return slices.Contains(args, cmd.Name()) })
 	if isURL(args[0]) || strings.HasPrefix(args[0], "-") && !named && slices.ContainsFunc(args, isURL) {

@@ -25,3 +25,11 @@ func TestAdviceForMCPRemotesFlagsNamesOurs(t *testing.T) {
 		assert.NotNil(t, stdio.Lookup(shared), shared)
 	}
 }
+
+func TestArgumentsOfNpxAreNamed(t *testing.T) {
+	for _, first := range []string{"-y", "--yes", "mcp-remote", "mcp-remote@latest"} {
+		root := newRootCommand()
+		root.SetArgs(withDefaultCommand(root, []string{first, "https://mcp.test/mcp", "--allow-http"}))
+		assert.EqualError(t, root.Execute(), npxAdvice, first)
+	}
+}

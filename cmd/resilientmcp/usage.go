@@ -35,6 +35,8 @@ func refuseFlag(_ *cobra.Command, err error) error {
 	switch {
 	case mcpRemoteFlags[name] != "":
 		return usageErrorf("%s is a flag of mcp-remote's: %s", name, mcpRemoteFlags[name])
+	case npxArgument.MatchString(name), strings.HasSuffix(text, "'y' in -y"):
+		return usageErrorf(npxAdvice)
 	case unknownShorthand.MatchString(text):
 		return usageErrorf("%s; a flag's long name has two dashes", unknownShorthand.FindString(text))
 	case start == "":
@@ -50,6 +52,9 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 		return usageErrorf("missing command: %s", commandNames)
 	}
 	name := args[0]
+	if npxArgument.MatchString(name) {
+		return usageErrorf(npxAdvice)
+	}
 	if !plainWord.MatchString(name) {
 		return usageErrorf("unknown command: the first argument must be just one of %s, or a URL that starts with https://", commandNames)
 	}

@@ -64,6 +64,8 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return c.diagnoseLogin(what)
 	case a.status == http.StatusForbidden:
 		return Problem{What: what, Advice: "A gateway or a bot filter may want credentials, or another User-Agent.", Flag: headerFlag}
+	case a.status == http.StatusMisdirectedRequest:
+		return Problem{What: what, Advice: "The server does not accept this host name. Use one that it does, or ask its owner to allow this one."}
 	case a.status == http.StatusTooManyRequests:
 		return Problem{What: what, Advice: "The server limits its rate. Try again later, or let requests wait longer.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
 	case method == mcp.Initialize && (r.lacksMethod() && a.status == http.StatusNotFound || offersStatelessOnly(r)):

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -115,8 +116,8 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return
 	}
-	switch r.URL.Path {
-	case p.client.Path().Path:
+	switch strings.TrimSuffix(r.URL.Path, "/") {
+	case strings.TrimSuffix(p.client.Path().Path, "/"):
 		p.serveMCP(w, r)
 	case HealthPath:
 		p.serveHealth(w)

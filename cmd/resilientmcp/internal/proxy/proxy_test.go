@@ -289,6 +289,12 @@ func TestListenersAreBounded(t *testing.T) {
 	assert.LessOrEqual(t, len(l.recent)+len(l.older), 2*maxListeners)
 }
 
+func TestPathMayHaveALastSlash(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		assert.Equal(t, 200, r.do("POST", "http://127.0.0.1:8808/v1/mcp/", initialize).status)
+	})
+}
+
 func TestSignal(t *testing.T) {
 	t.Run("calls in flight are finished", func(t *testing.T) {
 		run(t, nil, func(r *rig) {

@@ -17,8 +17,9 @@ import (
 )
 
 var (
-	variable = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
-	lineEnd  = regexp.MustCompile(`\r\n|\r|\n`)
+	variable  = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	otherForm = regexp.MustCompile(`\$\{\w+:[^}]*\}`) // an editor's ${env:VAR}, or a shell's ${VAR:-default}
+	lineEnd   = regexp.MustCompile(`\r\n|\r|\n`)
 )
 
 // userHeaders collects the headers that the user gave, and what in them may be
@@ -98,6 +99,9 @@ func (h *userHeaders) add(line string) error {
 
 // expand replaces each ${VAR}. Unlike os.Expand it leaves a bare $, which a password may hold.
 func (h *userHeaders) expand(value string) (string, error) {
+	if otherForm.MatchString(value) {
+		return "", errors.New("only the form ${VAR} is expanded, with no colon")
+	}
 	var err error
 	expanded := variable.ReplaceAllStringFunc(value, func(reference string) string {
 		name := strings.Trim(reference, "${}")

@@ -124,6 +124,7 @@ func parseURL(rawURL string) (*url.URL, error) {
 		return nil, errors.New("the server's URL has a space in its query: write it as %20")
 	}
 	u.Fragment, u.RawFragment = "", ""
+	u.Host = strings.ToLower(u.Host) // as browsers send it, and servers that check it expect
 	return u, nil
 }
 

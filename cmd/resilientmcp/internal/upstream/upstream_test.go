@@ -148,3 +148,16 @@ func TestHeaderCommandIsRefusedOverPlainHTTPByEverySubcommand(t *testing.T) {
 	_, err := New("http://mcp.test/mcp", config, io.Discard)
 	require.ErrorIs(t, err, ErrPlainHTTP)
 }
+
+func TestHostIsSentInLowerCase(t *testing.T) {
+	s, err := New("HTTP://LOCALHOST:8/Mcp", DefaultConfig(), io.Discard)
+	require.NoError(t, err)
+	assert.Equal(t, "http://localhost:8/Mcp", s.URL.String())
+}
+
+func TestOtherProgramsVariablesAreRefused(t *testing.T) {
+	for _, reference := range []string{"${env:HOME}", "${HOME:-x}"} {
+		_, err := readHeaders([]string{"Authorization: Bearer " + reference}, nil)
+		require.ErrorContains(t, err, "only the form ${VAR}")
+	}
+}
