@@ -11,7 +11,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
-	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
@@ -28,7 +27,7 @@ func (d delivery) inPlaceOfError(f *fault.Failure) *http.Response {
 		status = 0
 	}
 	if f.Cause() == fault.CauseAborted {
-		ended := reply.ContextError(r.HTTP.Context())
+		ended := request.ContextError(r.HTTP.Context())
 		if ended != nil && (awaitsResponse || r.Kind == request.GETStream) {
 			return d.NewStream(failingBody{ended})
 		}

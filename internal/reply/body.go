@@ -6,7 +6,6 @@ package reply
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"sync"
@@ -199,13 +198,4 @@ func (b *TimedBody) expire() bool {
 		b.setTimer(waited)
 	}
 	return false
-}
-
-// ContextError is ctx.Err, but does not lag behind the deadline: http.Client ends
-// a request on a timer of its own.
-func ContextError(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }

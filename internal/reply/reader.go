@@ -220,8 +220,8 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 	case expired != nil:
 		got.Err, got.Reason = expired, expired.Error()
 		return fault.BrokenReply(got)
-	case ContextError(r.ctx) != nil:
-		return fault.Aborted(ContextError(r.ctx))
+	case request.ContextError(r.ctx) != nil:
+		return fault.Aborted(request.ContextError(r.ctx))
 	default:
 		got.Err, got.Flaw = r.err, errCut
 	}

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -275,4 +276,13 @@ func (r *Request) Rename() {
 	if !answeredElsewhere && !r.IsSigned() {
 		r.Pending.rename()
 	}
+}
+
+// ContextError is ctx.Err, but does not lag behind the deadline: http.Client ends
+// a request on a timer of its own.
+func ContextError(ctx context.Context) error {
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
 }

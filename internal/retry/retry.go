@@ -10,7 +10,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -113,7 +112,7 @@ func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpo
 		case news == endpoint.Admitted:
 			return nil
 		case news == endpoint.NoNews:
-			return cmp.Or(reply.ContextError(ctx), ErrNoResend)
+			return cmp.Or(request.ContextError(ctx), ErrNoResend)
 		case moved, time.Now().Before(r.due):
 			continue
 		}

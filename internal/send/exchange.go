@@ -185,7 +185,7 @@ func (x *Exchange) roundTrip(req *http.Request) *fault.Failure {
 	}
 
 	var ended *fault.Failure
-	if ctxErr := reply.ContextError(x.ctx); ctxErr != nil {
+	if ctxErr := request.ContextError(x.ctx); ctxErr != nil {
 		ended = fault.Aborted(ctxErr)
 	} else if cause := x.Expired(); cause != nil {
 		ended = fault.Expired(cause)

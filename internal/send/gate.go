@@ -11,7 +11,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
@@ -176,7 +175,7 @@ func (g gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
 		due = retry.Latest(ctx, due)
 	}
 	_ = retry.Sleep(ctx, time.Until(due))
-	if err := reply.ContextError(ctx); err != nil {
+	if err := request.ContextError(ctx); err != nil {
 		return fault.Interrupted(err)
 	}
 	if !g.Binding.MissedLoss(g.Policy.State) {

@@ -12,6 +12,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
+	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 // A streamBody is a reply that the client reads as SSE. It has no goroutine: Read
@@ -107,7 +108,7 @@ func (b *streamBody) advance() {
 func (b *streamBody) carryOn() {
 	c, client := b.call, b.call.Request.HTTP.Context()
 	ctx := c.halt.context(client)
-	if err := reply.ContextError(ctx); err != nil {
+	if err := request.ContextError(ctx); err != nil {
 		b.failure = fault.Aborted(err)
 	}
 	x, f := c.loop(ctx, b.failure, retrying)
@@ -117,7 +118,7 @@ func (b *streamBody) carryOn() {
 		return
 	}
 
-	err := reply.ContextError(ctx)
+	err := request.ContextError(ctx)
 	if interrupted := b.interrupted.Load(); interrupted != nil && client.Err() == nil {
 		f, err = c.Record.Add(interrupted), nil
 		c.cancelRunning()

@@ -9,8 +9,8 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/report"
+	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/resilientmcp/resilientmcp/internal/session"
@@ -88,7 +88,7 @@ func (l *loop) start(src source, run func()) (*http.Response, error) {
 
 // run is the reconnect loop.
 func (l *loop) run(src source) {
-	for reply.ContextError(l.ctx) == nil {
+	for request.ContextError(l.ctx) == nil {
 		ctx, err := src.prepare()
 		if err != nil {
 			return
@@ -101,7 +101,7 @@ func (l *loop) run(src source) {
 		if complete {
 			return
 		}
-		if reply.ContextError(ctx) != nil {
+		if request.ContextError(ctx) != nil {
 			continue
 		}
 
