@@ -177,7 +177,7 @@ func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) 
 		return failed, nil
 	}
 	// A server with one session refuses a second, so the old one is worth a last try.
-	c.unrecovered = failed.With(fault.Final)
+	c.unrecovered = failed.WithDecision(fault.Final)
 	return f.AsLoss(fault.Immediate), nil
 }
 
@@ -185,7 +185,7 @@ func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) (*fault.Failure, 
 	k, f := c.keeper, s.Failure
 	own := f.WithoutSuspicion()
 	if f.IsPlainNotFound() {
-		own = f.With(fault.Transient)
+		own = f.WithDecision(fault.Transient)
 	}
 	if !s.Request.OutlivesSession() || !k.canRecover() && f.Cause() == fault.CauseResponse {
 		return own, nil

@@ -64,7 +64,7 @@ func (r *Record) Add(f *fault.Failure) *fault.Failure {
 // Describe returns f with what an error says of the call.
 func (r *Record) Describe(f *fault.Failure) *fault.Failure {
 	method := r.req.Method()
-	return f.In(fault.Call{
+	return f.InCall(fault.Call{
 		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method), Attempts: r.Attempts(), MayHaveRun: r.MayHaveHadEffect(),
 	})
 }
