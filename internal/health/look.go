@@ -80,10 +80,10 @@ func (k *Keeper) afterLook(f *fault.Failure) *fault.Failure {
 	if f == nil {
 		return nil
 	}
-	trouble := k.trouble()
-	claim := trouble.ClaimTrial
+	trials := &k.trouble().Trials
+	claim := trials.Claim
 	if f.IsUnrecovered() { // The session is known to be lost.
-		claim = trouble.ClaimRareTrial
+		claim = trials.ClaimRarely
 	}
 	if !f.IsChallenge() && claim(f.Status()) {
 		return nil
@@ -96,7 +96,7 @@ func (k *Keeper) runLook(q *inquiry) []*fault.Failure {
 	trouble := k.askUntilServed(q)
 	switch {
 	case q.answered:
-		k.trouble().NoteAnsweredLook()
+		k.trouble().Trials.NoteAnsweredLook()
 	case trouble != nil && !trouble.IsChallenge():
 		k.trouble().GiveUp()
 	}
@@ -116,7 +116,7 @@ func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
 			retrier.Charge(time.Since(began))
 			defer retrier.Leave()
 		}
-		if trouble == nil || !trouble.IsUnrecovered() && k.trouble().FailsLooksAlone(trouble.Status()) {
+		if trouble == nil || !trouble.IsUnrecovered() && k.trouble().Trials.FailsLooksAlone(trouble.Status()) {
 			q.answered = sent.Failure == nil
 			if retrier != nil && q.answered {
 				retrier.Answered()

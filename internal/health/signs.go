@@ -56,7 +56,7 @@ func (w *Witness) Answered() {
 		w.session.Contact.Note()
 	}
 	if w.req.HasWrite() {
-		troubleOf(w.endpoint, w.generation).NoteAnsweredWrite()
+		troubleOf(w.endpoint, w.generation).Trials.NoteAnsweredWrite()
 	}
 }
 
@@ -81,7 +81,7 @@ func (w *Witness) Failed(f *fault.Failure) {
 		return
 	}
 	if w.req.HasWrite() && f.Cause() != fault.CauseAborted {
-		troubleOf(w.endpoint, w.generation).NoteFailedWrite(f.Status())
+		troubleOf(w.endpoint, w.generation).Trials.NoteFailedWrite(f.Status())
 	}
 }
 
