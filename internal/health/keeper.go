@@ -82,3 +82,11 @@ func (k *Keeper) canRecover() bool { return k.Recovers && k.Session != nil && !k
 func (k *Keeper) ask(ctx context.Context, role Role, g *session.Generation, method string) Result {
 	return k.Sender.Post(ctx, role, g, method, k.Params)
 }
+
+// settle returns the current generation once any recovery is over, or nil without a session.
+func (k *Keeper) settle(ctx context.Context) (*session.Generation, error) {
+	if k.Session == nil {
+		return nil, nil
+	}
+	return k.Session.Settle(ctx)
+}

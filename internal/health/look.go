@@ -3,14 +3,12 @@ package health
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
-	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
 // LookTimeout is how long an attempt of a look may go unanswered. The server may be slow, or
@@ -19,9 +17,6 @@ const LookTimeout = 2 * time.Second
 
 // recheckInterval is how soon a held write notices that another request has ended the sign.
 const recheckInterval = 250 * time.Millisecond
-
-// maxAsks bounds the attempts at one harmless request that follow each other without a wait.
-const maxAsks = 8
 
 // Look holds a write back while a harmless request goes first. It returns nil when the write
 // may go, and else the failure of a write that has not been sent.
@@ -108,7 +103,7 @@ func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
 	ctx, began, checker := k.Template.Context(), time.Now(), k.NewChecker()
 	var retrier *retry.Retrier
 	for {
-		sent, trouble := checker.lookOnce(ctx, q.trouble.Store)
+		sent, trouble := k.lookOnce(ctx, checker, q.trouble.Store)
 		if retrier == nil && trouble != nil {
 			lane := sent.Lane
 			lane.Method = mcp.ListTools
@@ -116,15 +111,18 @@ func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
 			retrier.Charge(time.Since(began))
 			defer retrier.Leave()
 		}
-		if trouble == nil || !trouble.IsUnrecovered() && k.trouble().Trials.FailsLooksAlone(trouble.Status()) {
+		failsAlone := trouble != nil && !trouble.IsUnrecovered() && k.trouble().Trials.FailsLooksAlone(trouble.Status())
+		if trouble == nil || failsAlone {
 			q.answered = sent.Failure == nil
 			if retrier != nil && q.answered {
 				retrier.Answered()
 			}
 			return nil
 		}
-		// It lasts a window even with no write left, so that writes with short deadlines spend one together.
-		if k.trouble().IsGivenUp() || q.waiters.Load() == 0 && time.Since(began) > k.Retry.Window {
+		// A look lasts a window even with no write left, so that writes with short
+		// deadlines spend one together.
+		abandoned := q.waiters.Load() == 0 && time.Since(began) > k.Retry.Window
+		if k.trouble().IsGivenUp() || abandoned {
 			return trouble
 		}
 		err := retrier.Wait(ctx, trouble)
@@ -138,26 +136,26 @@ func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
 }
 
 // lookOnce sends one pair of looks, since a live server may fail either method. It returns the
-// last that it sent, and the trouble that this has met, which it also gives to met.
-func (c *Checker) lookOnce(ctx context.Context, met func(*fault.Failure)) (sent Result, trouble *fault.Failure) {
+// last that it sent, and the trouble that this has met, which it also gives to onTrouble.
+func (k *Keeper) lookOnce(ctx context.Context, checker *Checker, onTrouble func(*fault.Failure)) (sent Result, trouble *fault.Failure) {
 	second := mcp.Ping
-	if mcp.IsStateless(c.keeper.Template.Header) {
+	if mcp.IsStateless(k.Template.Header) {
 		second = mcp.Discover
 	}
 	for _, method := range []string{mcp.ListTools, second} {
 		var replaced bool
-		sent, replaced = c.askSession(ctx, method, met)
+		sent, replaced = checker.askSession(ctx, method, onTrouble)
 		f := sent.Failure
 		switch {
 		case f == nil, replaced, f.Cause() == fault.CauseAborted:
 			return sent, nil
-		case f.Cause() == fault.CauseLost && !c.keeper.canRecover(): // The client must see the loss.
+		case f.Cause() == fault.CauseLost && !k.canRecover(): // The client must see the loss.
 			return sent, nil
 		case f.IsUnrecovered():
-			met(f)
+			onTrouble(f)
 			return sent, f
 		case f.IsTrouble():
-			met(f)
+			onTrouble(f)
 			trouble = f
 		case f.Status() == http.StatusInternalServerError:
 			trouble = nil
@@ -166,56 +164,4 @@ func (c *Checker) lookOnce(ctx context.Context, met func(*fault.Failure)) (sent 
 		}
 	}
 	return sent, trouble
-}
-
-// askSession sends a harmless request as a client would, so that a loss is recovered from. It
-// reports whether the session has been replaced. Unless nil, met is told of each sign of trouble.
-func (c *Checker) askSession(ctx context.Context, method string, met func(*fault.Failure)) (sent Result, replaced bool) {
-	k := c.keeper
-	for range maxAsks {
-		g, err := k.settle(ctx)
-		if err != nil {
-			return Result{Failure: fault.Interrupted(err)}, false
-		}
-		sent = k.ask(ctx, ForLook, g, method)
-		f := sent.Failure
-		if f == nil {
-			break
-		}
-		if f.Suspicion() != fault.NoSuspicion {
-			if met != nil {
-				met(f)
-			}
-			sent.Failure = c.Resolve(ctx, Suspect{Failure: f, Generation: g, Request: sent.Request, Record: sent.Record, Resendable: true})
-			if g != nil && k.Session.Current() != g {
-				return sent, true
-			}
-		}
-		if sent.Failure.Retry() != fault.Immediate {
-			break
-		}
-	}
-	return sent, false
-}
-
-// settle returns the current generation once any recovery is over, or nil without a session.
-func (k *Keeper) settle(ctx context.Context) (*session.Generation, error) {
-	if k.Session == nil {
-		return nil, nil
-	}
-	return k.Session.Settle(ctx)
-}
-
-// RecoverIfLost asks the session of a listening stream whether it lives, and has it
-// recovered if not. It reports whether generation g has answered.
-func (k *Keeper) RecoverIfLost(ctx context.Context, g *session.Generation) (lives bool) {
-	checker := &Checker{keeper: k, trigger: session.ForListening}
-	// Ping is the cheapest question, but some servers answer it without a session.
-	for _, method := range slices.Compact([]string{mcp.Ping, k.Session.Handshake.CheckMethod}) {
-		sent, _ := checker.askSession(ctx, method, nil)
-		if sent.Failure != nil || k.Session.Current() != g {
-			return false
-		}
-	}
-	return true
 }

@@ -11,7 +11,8 @@ import (
 
 // This file says which outcomes are signs of trouble, and which end one.
 
-// InTrouble reports whether a write to an endpoint, in a session that may be nil, should wait for a look.
+// InTrouble reports whether a write to an endpoint, in a session that may be nil,
+// should wait for a look.
 func InTrouble(e *endpoint.Endpoint, s *session.Session) bool {
 	return e.Trouble.Holds() || s != nil && (s.Current().Trouble.Holds() || s.Contact.IsStale() && !s.LacksAffinity())
 }

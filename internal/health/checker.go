@@ -1,0 +1,248 @@
+package health
+
+import (
+	"context"
+	"errors"
+
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/report"
+	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/session"
+)
+
+const (
+	// maxRounds is how often a call is resent for each kind of finding. A server that
+	// gives it the same answer again and again will not stop.
+	maxRounds = 2
+
+	// partialLossAfter is how often in a row a live session may refuse a method or tool,
+	// before that counts as having lost its part of the session.
+	partialLossAfter = 2
+
+	// maxAsks bounds the attempts at one harmless request that follow each other without a wait.
+	maxAsks = 8
+
+	noAffinityClause = ", though another replica may: the load balancer has no session affinity"
+)
+
+// A Checker finds out, for one call, what the answers that suggest a lost session mean. It
+// counts what the call has tried, so that its tries have an end. No finding of its own ever
+// proves that a request did not run.
+type Checker struct {
+	keeper  *Keeper
+	trigger session.Trigger
+
+	recoveries  int
+	liveResends int            // liveResends counts those that followed a refusal by a session that lives.
+	searches    int            // searches counts those for the right replica.
+	unrecovered *fault.Failure // unrecovered is that of a recovery which will not succeed.
+}
+
+// NewChecker returns the Checker for a client's request.
+func (k *Keeper) NewChecker() *Checker { return &Checker{keeper: k, trigger: session.ForRequest} }
+
+// A Suspect is an attempt whose answer suggests a lost session.
+type Suspect struct {
+	Failure    *fault.Failure
+	Generation *session.Generation // Generation is the one that it went to, or nil if the session is unknown.
+	Request    *request.Request
+	Record     *report.Record
+	Resendable bool // It is safe to send the request again.
+}
+
+// Resolve checks the session, and has it recovered if it is lost. It returns what the failure
+// has proved to be, which raises no suspicion, and keeps its cause if it is the request's own.
+func (c *Checker) Resolve(ctx context.Context, s Suspect) *fault.Failure {
+	resolve := c.resolveDoubt
+	if s.Failure.Suspicion() == fault.KnownRefusal {
+		resolve = c.resolveRefusal
+	}
+	f, err := resolve(ctx, s)
+	if err != nil {
+		return fault.Interrupted(err)
+	}
+	return f
+}
+
+func (c *Checker) resolveRefusal(ctx context.Context, s Suspect) (*fault.Failure, error) {
+	k, f, g := c.keeper, s.Failure, s.Generation
+	switch {
+	case !k.canRecover():
+		return f.AsLoss(fault.Final), nil
+	case k.Session.IsReplaced(g):
+		return c.recoverRefused(ctx, s, recovery{})
+	case c.unrecovered != nil:
+		return c.unrecovered, nil
+	case k.Session.LacksAffinity() && !s.Resendable && !g.Refusals.NoteStray(ReplicaTries):
+		// A check would take the turn of the replica that has the session.
+		return wrongReplica(f, fault.Immediate), nil
+	}
+
+	failures, err := k.check(ctx, g, fault.KnownRefusal)
+	if err != nil {
+		return nil, err
+	}
+	switch finding := fault.Tally(f, failures); {
+	case finding == fault.NoAffinity, finding == fault.Answered && k.Session.LacksAffinity():
+		markNoAffinity(k.Session, s.Record, f)
+		return wrongReplica(f, countResend(&c.searches)), nil
+	case finding == fault.Refused, finding == fault.Unclear && s.Request.IsSigned(): // No check is signed.
+	case f.MentionsSession() && g.Refusals.NoteFor(s.Request) >= partialLossAfter:
+		return c.recoverRefused(ctx, s, recovery{deletesOld: true})
+	case finding == fault.Answered, finding == fault.Unclear && c.liveResends == 0:
+		return f.AsLoss(countResend(&c.liveResends)), nil
+	}
+	return c.recoverRefused(ctx, s, recovery{})
+}
+
+// recoverRefused has the session recovered after a known refusal.
+func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) (*fault.Failure, error) {
+	k, f := c.keeper, s.Failure
+	if !s.Request.OutlivesSession() || c.recoveries == maxRounds {
+		return f.AsLoss(fault.Final), nil
+	}
+	failed, err := c.awaitRecovery(ctx, s.Generation, plan)
+	switch {
+	case err != nil:
+		return nil, err
+	case !k.canRecover():
+		return f.AsLoss(fault.Final), nil
+	case failed == nil:
+		return f.AsLoss(fault.Immediate), nil
+	}
+
+	mayPass := failed.Cause() == fault.CauseAborted || k.Retry.IsTransient(ctx, k.Template, failed)
+	switch {
+	case !mayPass && s.Request.IsSigned():
+		// Only the client can sign an initialize, so it must see the loss.
+		k.Sessions.Close(k.Session)
+		return f.AsLoss(fault.Final), nil
+	case !s.Resendable:
+		// It gets no challenge, which a client would answer by sending the request again.
+		return f.AsLoss(fault.Final).Because(failed.Reason()), nil
+	case mayPass, failed.IsChallenge():
+		return failed, nil
+	}
+	// A server with one session refuses a second, so the old one is worth a last try.
+	c.unrecovered = failed.WithDecision(fault.Final)
+	return f.AsLoss(fault.Immediate), nil
+}
+
+func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) (*fault.Failure, error) {
+	k, f := c.keeper, s.Failure
+	own := f.WithoutSuspicion()
+	if f.IsPlainNotFound() {
+		own = f.WithDecision(fault.Transient)
+	}
+	if !s.Request.OutlivesSession() || !k.canRecover() && f.Cause() == fault.CauseResponse {
+		return own, nil
+	}
+
+	failures, err := k.check(ctx, s.Generation, fault.Doubt)
+	if err != nil {
+		return nil, err
+	}
+	switch finding := fault.Compare(f, failures[0]); {
+	case finding == fault.Answered, finding == fault.Unclear, c.recoveries == maxRounds:
+		return own, nil
+	case !k.canRecover():
+		return f.AsLoss(fault.Final), nil
+	}
+
+	failed, err := c.awaitRecovery(ctx, s.Generation, recovery{refusal: failures[0]})
+	switch {
+	case err != nil:
+		return nil, err
+	case !k.canRecover():
+		return f.AsLoss(fault.Final), nil
+	case failed == nil:
+		return f.AsLoss(fault.Immediate), nil
+	case errors.Is(failed.Err(), errRefusedAlike):
+		return own, nil
+	case s.Resendable && (failed.IsChallenge() || k.Retry.IsTransient(ctx, k.Template, failed)):
+		return failed, nil
+	}
+	return own.Because(f.Reason() + ", and the session could not be recovered"), nil
+}
+
+// awaitRecovery waits for a session in place of generation g, and starts the plan unless a
+// recovery is under way. It returns why that has failed, or nil. An error is the context's.
+func (c *Checker) awaitRecovery(ctx context.Context, g *session.Generation, plan recovery) (*fault.Failure, error) {
+	credentials := endpoint.Credentials(c.keeper.Template.Header)
+	mine := plan
+	mine.Keeper, mine.lost = c.keeper, g
+	shared, turn := mine.join(c.trigger, credentials)
+	switch turn {
+	case session.Braked:
+		return fault.OfRecovery(fault.NotSent(session.BrakeReason, nil)), nil
+	case session.AlreadyReplaced:
+		c.recoveries++
+		return nil, nil
+	}
+	select {
+	case <-shared.Done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	switch {
+	case shared.Failure == nil:
+		c.recoveries++
+	case shared.Failure.IsChallenge() && shared.Credentials != credentials:
+		return c.awaitRecovery(ctx, g, plan) // This call has another token, which may do.
+	}
+	return shared.Failure, nil
+}
+
+// askSession sends a harmless request as a client would, so that a loss is recovered from. It
+// reports whether the session has been replaced. Unless nil, onTrouble is told of each
+// answer that suggests a loss.
+func (c *Checker) askSession(ctx context.Context, method string, onTrouble func(*fault.Failure)) (sent Result, replaced bool) {
+	k := c.keeper
+	for range maxAsks {
+		g, err := k.settle(ctx)
+		if err != nil {
+			return Result{Failure: fault.Interrupted(err)}, false
+		}
+		sent = k.ask(ctx, ForLook, g, method)
+		f := sent.Failure
+		if f == nil {
+			break
+		}
+		if f.Suspicion() != fault.NoSuspicion {
+			if onTrouble != nil {
+				onTrouble(f)
+			}
+			sent.Failure = c.Resolve(ctx, Suspect{Failure: f, Generation: g, Request: sent.Request, Record: sent.Record, Resendable: true})
+			if g != nil && k.Session.Current() != g {
+				return sent, true
+			}
+		}
+		if sent.Failure.Retry() != fault.Immediate {
+			break
+		}
+	}
+	return sent, false
+}
+
+// countResend counts one more resend, and returns Final if that is one too many.
+func countResend(count *int) fault.RetryDecision {
+	*count++
+	if *count > maxRounds {
+		return fault.Final
+	}
+	return fault.Immediate
+}
+
+// wrongReplica returns a known refusal as that of a replica which never had the session.
+func wrongReplica(f *fault.Failure, retry fault.RetryDecision) *fault.Failure {
+	lost := f.AsLoss(retry)
+	return lost.Because(lost.Reason() + noAffinityClause)
+}
+
+// markNoAffinity notes that the replicas disagree about s, and reports that the first time.
+func markNoAffinity(s *session.Session, record *report.Record, f *fault.Failure) {
+	if s.MarkNoAffinity() {
+		record.Emit(report.EventNoAffinity, wrongReplica(f, fault.Final), 0)
+	}
+}
