@@ -107,3 +107,9 @@ func hasMCPMethod(r *request.Request, i int) bool {
 	}
 	return mcp.IsMethod(method)
 }
+
+// isStreamOrDelete reports whether req is a GET for a stream or a DELETE. Some SDKs send those,
+// with no session id, even after their handshake has failed.
+func isStreamOrDelete(req *http.Request) bool {
+	return req.Method == http.MethodDelete || req.Method == http.MethodGet && mcp.Accepts(req.Header, mcp.SSE)
+}

@@ -1,8 +1,6 @@
 package resilientmcp
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -77,12 +75,6 @@ func (d delivery) withoutSecrets(err error) string {
 	return d.call.Secrets().Redact(text)
 }
 
-// isStreamOrDelete reports whether req is a GET for a stream or a DELETE. Some SDKs send those, with
-// no session id, even after their handshake has failed.
-func isStreamOrDelete(req *http.Request) bool {
-	return req.Method == http.MethodDelete || req.Method == http.MethodGet && mcp.Accepts(req.Header, mcp.SSE)
-}
-
 // passKeepingSecrets sends a request that may be an HTTP+SSE client's, and so is not ours to
 // change or resend. It only keeps the request's secrets from other hosts and from errors.
 func passKeepingSecrets(next http.RoundTripper, req *http.Request, anyOrigin bool) (*http.Response, error) {
@@ -108,36 +100,3 @@ type failingBody struct{ err error }
 
 func (b failingBody) Read([]byte) (int, error) { return 0, b.err }
 func (failingBody) Close() error               { return nil }
-
-type redirectedKey struct{}
-
-// markRedirected returns the Request for a redirect that an MCP or OAuth request has got.
-func markRedirected(req *http.Request, kind request.Kind) *http.Request {
-	return req.WithContext(context.WithValue(req.Context(), redirectedKey{}, kind))
-}
-
-// redirectedKind returns the kind of the request whose redirect req follows, which is Other if there is none.
-func redirectedKind(req *http.Request) request.Kind {
-	if req.Response == nil || req.Response.Request == nil {
-		return request.Other
-	}
-	kind, _ := req.Response.Request.Context().Value(redirectedKey{}).(request.Kind)
-	return kind
-}
-
-type redirectPolicy = func(req *http.Request, via []*http.Request) error
-
-// hidingURL returns a policy that refuses what check does. Where the error would show the secret
-// in an MCP or OAuth request's URL, the client gets a 502 instead, which ends no session.
-func hidingURL(check redirectPolicy) redirectPolicy {
-	return func(req *http.Request, via []*http.Request) error {
-		err, redirect := check(req, via), req.Response
-		if err == nil || errors.Is(err, http.ErrUseLastResponse) || redirectedKind(req) == request.Other || !mayHoldSecret(req.URL) {
-			return err
-		}
-		_ = redirect.Body.Close()
-		text := "resilientmcp: the client refused a redirect to " + req.URL.Scheme + "://" + req.URL.Host
-		*redirect = *mcp.NewResponse(redirect.Request, http.StatusBadGateway, http.Header{"Content-Type": {"text/plain"}}, []byte(text))
-		return http.ErrUseLastResponse
-	}
-}
