@@ -13,7 +13,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
-	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/resume"
@@ -37,7 +36,6 @@ type Call struct {
 	Stream Stream
 
 	role         health.Role
-	held         bool          // It has waited for a look.
 	streaming    bool          // The client is reading the reply as SSE.
 	body         *streamBody   // body is what it reads, unless the call has a Stream.
 	sent         *http.Request // sent is as the base last sent it, with any token that it added.
@@ -46,7 +44,7 @@ type Call struct {
 	retrier  *retry.Retrier  // retrier is nil until a resend may have to wait.
 	resumer  *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
 	checker  *health.Checker // checker is nil until an answer suggests a lost session.
-	guarded  *repeat.Write   // guarded is nil unless the repeat guard watches the call.
+	gate     gate
 	running  runningAttempt
 	progress progressFilter
 	halt     halt
@@ -67,19 +65,21 @@ func New(path Path, req *request.Request, s *session.Session) *Call {
 	c.Record.Follow()
 	c.Endpoint.Acquire()
 	if path.Policy.RepeatGuard > 0 {
-		gate{c}.guard()
+		c.gate.guard()
 	}
 	return c
 }
 
 func newCall(path Path, req *request.Request, role health.Role) *Call {
-	return &Call{Path: path, Request: req, Record: report.New(path.Reporter, req), role: role}
+	c := &Call{Path: path, Request: req, Record: report.New(path.Reporter, req), role: role}
+	c.gate.call = c
+	return c
 }
 
 // End releases what the call has taken. It is called once.
 func (c *Call) End() {
-	if c.guarded != nil {
-		gate{c}.endGuard()
+	if c.gate.guarded != nil {
+		c.gate.endGuard()
 	}
 	if c.Request.Pending.Open() > 0 {
 		c.Record.End(report.EndedAbandoned)
@@ -142,7 +142,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 			continue
 		}
 		if step == fault.GiveUp {
-			f = gate{c}.explain(ctx, f)
+			f = c.gate.explain(ctx, f)
 		}
 		if f.Cause() != fault.CauseAborted {
 			c.Record.Failed(f)
@@ -225,7 +225,7 @@ func (c *Call) newExchange(resumed bool) *Exchange {
 func (c *Call) settle(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
 	x.witness(f)
 	if !x.resumed {
-		gate{c}.noteFailure(f)
+		c.gate.noteFailure(f)
 	}
 	if x.HoldsDoubted() && c.role == health.ForClient {
 		f = c.checkSession(ctx, c.Record.Add(f))
@@ -275,7 +275,7 @@ func (c *Call) replaceAttempt() {
 // attempt sends the call once, and judges the answer as far as it can be judged
 // before the client starts to read.
 func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
-	f := gate{c}.admit(ctx)
+	f := c.gate.admit(ctx)
 	if f != nil {
 		return nil, f
 	}
@@ -384,8 +384,8 @@ func (c *Call) IsRecoverable() bool {
 
 // ErrorResponses answers each open request with an error that describes f.
 func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
-	if c.guarded != nil { // The caller may be back before its reply has ended.
-		gate{c}.endGuard()
+	if c.gate.guarded != nil { // The caller may be back before its reply has ended.
+		c.gate.endGuard()
 	}
 	member := c.Record.Describe(f).ErrorMember(c.Secrets())
 	for _, id := range c.Request.Pending.Fail() {

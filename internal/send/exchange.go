@@ -307,8 +307,8 @@ func (x *Exchange) noteAnswered() {
 	x.answered.Store(true)
 	c.Binding.NoteAnswered()
 	c.creditEndpoint()
-	if c.guarded != nil {
-		c.guarded.Answered()
+	if c.gate.guarded != nil {
+		c.gate.guarded.Answered()
 	}
 	c.Record.Answered()
 }

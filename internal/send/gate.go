@@ -11,6 +11,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
@@ -18,42 +19,49 @@ import (
 
 // A gate stands before each attempt of a client's message. It holds back one that would do
 // harm, and has the failure of a write say why it is not sent again.
-type gate struct{ *Call }
+type gate struct {
+	call    *Call
+	held    bool          // held is true once the call has waited for a look.
+	guarded *repeat.Write // guarded is nil unless the repeat guard watches the call.
+}
 
 // guard has the repeat guard watch a write, or tells it of a cancellation.
-func (g gate) guard() {
+func (g *gate) guard() {
+	c := g.call
 	switch {
-	case g.Request.Method() == mcp.Cancelled:
-		g.Memory.Repeats.Cancel(g.Request)
-	case g.Request.HasWrite() && !g.isRepeatable():
-		g.guarded = g.Memory.Repeats.Watch(g.Request, g.Policy.RepeatGuard)
+	case c.Request.Method() == mcp.Cancelled:
+		c.Memory.Repeats.Cancel(c.Request)
+	case c.Request.HasWrite() && !c.isRepeatable():
+		g.guarded = c.Memory.Repeats.Watch(c.Request, c.Policy.RepeatGuard)
 	}
 }
 
 // endGuard tells the repeat guard that the call is over. A later round of an operation that
 // fails leaves the earlier ones in doubt, unless the client is about to send it again.
-func (g gate) endGuard() {
-	f := g.Record.Failure()
-	if f != nil && f.Cause() != fault.CauseActionable && !errors.Is(f.Err(), fault.ErrRepeated) && g.Request.ContinuesOperation() {
+func (g *gate) endGuard() {
+	f := g.call.Record.Failure()
+	failed := f != nil && f.Cause() != fault.CauseActionable && !errors.Is(f.Err(), fault.ErrRepeated)
+	if failed && g.call.Request.ContinuesOperation() {
 		g.guarded.Block()
 	}
 	g.guarded.End()
 }
 
 // admit returns nil once the next attempt may go, and has picked its generation.
-func (g gate) admit(ctx context.Context) *fault.Failure {
-	if kind := g.Request.Kind; g.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
+func (g *gate) admit(ctx context.Context) *fault.Failure {
+	c := g.call
+	if kind := c.Request.Kind; c.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
 		return nil
 	}
-	if g.isResumable() {
+	if c.isResumable() {
 		return g.admitResume(ctx)
 	}
 	f := g.stopUnwanted()
 	if f == nil && g.needsLook() {
 		g.held = true
-		g.Binding.EnterLedger()
-		g.Record.Emit(report.EventHold, nil, 0)
-		f = NewKeeper(g.Call).Look(ctx)
+		c.Binding.EnterLedger()
+		c.Record.Emit(report.EventHold, nil, 0)
+		f = NewKeeper(c).Look(ctx)
 	}
 	if f == nil {
 		f = g.pickGeneration(ctx)
@@ -70,43 +78,47 @@ func (g gate) admit(ctx context.Context) *fault.Failure {
 	return f
 }
 
-func (g gate) admitResume(ctx context.Context) *fault.Failure {
+func (g *gate) admitResume(ctx context.Context) *fault.Failure {
+	c := g.call
 	f := g.pickGeneration(ctx)
-	if f == nil && g.Binding.Cursor().Generation != g.Binding.GenerationNumber() && g.Binding.Session != nil {
+	if f == nil && c.Binding.Cursor().Generation != c.Binding.GenerationNumber() && c.Binding.Session != nil {
 		return fault.NotSent("its session has been replaced", nil)
 	}
 	return f
 }
 
-func (g gate) pickGeneration(ctx context.Context) *fault.Failure {
-	if g.Binding.Session == nil {
+func (g *gate) pickGeneration(ctx context.Context) *fault.Failure {
+	if g.call.Binding.Session == nil {
 		return nil
 	}
-	err := g.Binding.Pick(ctx)
+	err := g.call.Binding.Pick(ctx)
 	if err != nil {
 		return fault.Interrupted(err)
 	}
 	return nil
 }
 
-// stopUnwanted fails a request that the client has cancelled, or that repeats one which may have run.
-func (g gate) stopUnwanted() *fault.Failure {
+// stopUnwanted fails a request that the client has cancelled, or that repeats one
+// which may have run.
+func (g *gate) stopUnwanted() *fault.Failure {
+	c := g.call
 	switch {
-	case g.Binding.IsCancelled(g.Record.Attempts() == 0):
+	case c.Binding.IsCancelled(c.Record.Attempts() == 0):
 		return fault.NotSent("the client cancelled it", nil)
 	case g.guarded != nil && g.guarded.IsRepeat():
-		g.Record.NoteRepeat()
+		c.Record.NoteRepeat()
 		return fault.Repeated()
 	}
 	return nil
 }
 
 // guardState fails a tool call whose caller has yet to hear that the session's state is lost.
-func (g gate) guardState(ctx context.Context) *fault.Failure {
-	if g.Binding.Session == nil || !g.Request.MayUseState() {
+func (g *gate) guardState(ctx context.Context) *fault.Failure {
+	c := g.call
+	if c.Binding.Session == nil || !c.Request.MayUseState() {
 		return nil
 	}
-	for !g.Binding.AdmitToolCall(g.Policy.State) {
+	for !c.Binding.AdmitToolCall(c.Policy.State) {
 		f := g.tellOfLoss(ctx, fault.StateLost())
 		if f != nil {
 			return f
@@ -116,47 +128,50 @@ func (g gate) guardState(ctx context.Context) *fault.Failure {
 }
 
 // needsLook reports whether the next attempt is a write that would go into trouble.
-func (g gate) needsLook() bool {
-	if !g.Request.HasWrite() || !health.InTrouble(g.Endpoint, g.Binding.Session) {
+func (g *gate) needsLook() bool {
+	c := g.call
+	if !c.Request.HasWrite() || !health.InTrouble(c.Endpoint, c.Binding.Session) {
 		return false
 	}
 	// A write that the server or a trusted gateway has just refused is as harmless as a look.
-	if last := g.Record.LastFault(); last != nil && last.Status() != 0 && !fault.IsPassing4xx(last.Status()) {
+	if last := c.Record.LastFault(); last != nil && last.Status() != 0 && !fault.IsPassing4xx(last.Status()) {
 		return false
 	}
-	header := g.Request.HTTP.Header
+	header := c.Request.HTTP.Header
 	// Only the client can sign a request, and an HTTP+SSE client would get the look's answer.
-	canLook := !g.Request.IsSigned() && header.Get("DPoP") == "" && (g.Endpoint.Protocol() == endpoint.Streamable || mcp.Accepts(header, mcp.SSE))
-	return canLook && !g.isRepeatable()
+	signed := c.Request.IsSigned() || header.Get("DPoP") != ""
+	streamable := c.Endpoint.Protocol() == endpoint.Streamable || mcp.Accepts(header, mcp.SSE)
+	return !signed && streamable && !c.isRepeatable()
 }
 
-// noteFailure notes that the attempt which it has admitted has ended in f.
-func (g gate) noteFailure(f *fault.Failure) {
+// noteFailure notes that the admitted attempt has ended in f.
+func (g *gate) noteFailure(f *fault.Failure) {
 	switch {
 	case f.NotRun():
 		g.noteNotRun()
-	case f.Suspicion() == fault.KnownRefusal && g.isRepeatable():
-		g.Binding.RetractToolCall()
+	case f.Suspicion() == fault.KnownRefusal && g.call.isRepeatable():
+		g.call.Binding.RetractToolCall()
 	}
 }
 
-// noteNotRun notes that the attempt which it has admitted has left nothing behind.
-func (g gate) noteNotRun() {
-	g.Binding.RetractToolCall()
+// noteNotRun notes that the admitted attempt has left nothing behind.
+func (g *gate) noteNotRun() {
+	g.call.Binding.RetractToolCall()
 	if g.guarded != nil {
 		g.guarded.NotRun()
 	}
 }
 
 // explain returns the failure with which a call that is not to be sent again ends.
-func (g gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
-	if g.role != health.ForClient || !g.Request.HasWrite() {
+func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
+	c := g.call
+	if c.role != health.ForClient || !c.Request.HasWrite() {
 		return f
 	}
-	binding := &g.Binding
-	wantsTrust := g.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !g.isRepeatable()
-	metLoss := f.Cause() == fault.CauseLost && g.IsRecoverable() && binding.Session.Current() != binding.Generation()
-	if metLoss && g.Request.MayUseState() && binding.MissedLoss(g.Policy.State) {
+	binding := &c.Binding
+	wantsTrust := c.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !c.isRepeatable()
+	metLoss := f.Cause() == fault.CauseLost && c.IsRecoverable() && binding.Session.Current() != binding.Generation()
+	if metLoss && c.Request.MayUseState() && binding.MissedLoss(c.Policy.State) {
 		f = cmp.Or(g.tellOfLoss(ctx, f.WithStateLost()), f)
 	}
 	if wantsTrust && f.Cause() != fault.CauseAborted {
@@ -167,9 +182,10 @@ func (g gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 
 // tellOfLoss returns f, which tells of lost state, when it is time to deliver it. It returns nil
 // if the calls that were under way in the lost session have meanwhile proved to have left none.
-func (g gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
-	g.Binding.EnterLedger()
-	news := g.Binding.Session.AnnounceLoss()
+func (g *gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
+	c := g.call
+	c.Binding.EnterLedger()
+	news := c.Binding.Session.AnnounceLoss()
 	due := news.Due
 	if news.Urgent {
 		due = retry.Latest(ctx, due)
@@ -178,10 +194,10 @@ func (g gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
 	if err := request.ContextError(ctx); err != nil {
 		return fault.Interrupted(err)
 	}
-	if !g.Binding.MissedLoss(g.Policy.State) {
+	if !c.Binding.MissedLoss(c.Policy.State) {
 		return nil
 	}
-	if !g.Binding.IsCancelled(false) {
+	if !c.Binding.IsCancelled(false) {
 		news.Delivered()
 	}
 	return f

@@ -23,12 +23,12 @@ func (x *Exchange) passRedirect() *fault.Failure {
 		c.Endpoint.SetProtocol(endpoint.Redirects)
 	}
 	if fault.RedirectsUnrun(status) {
-		gate{c}.noteNotRun()
+		c.gate.noteNotRun()
 	}
 	if to, err := c.Request.HTTP.URL.Parse(mcp.Header(x.Response.Header, "Location")); err == nil {
 		c.Endpoint.NoteRedirect(endpoint.KeyOf(&http.Request{URL: to, Host: to.Host}))
 	}
-	if s := sessionBehindRedirect(c); s != nil && c.held {
+	if s := sessionBehindRedirect(c); s != nil && c.gate.held {
 		s.Current().Trouble.Note() // The trouble concerns it too, and no look has reached it.
 	}
 	x.Witness.Redirected()

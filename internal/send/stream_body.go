@@ -192,8 +192,8 @@ func (b *streamBody) Close() error {
 		time.AfterFunc(reply.EndGrace, x.Close)
 		return nil
 	}
-	if b.call.guarded != nil {
-		b.call.guarded.End()
+	if b.call.gate.guarded != nil {
+		b.call.gate.guarded.End()
 	}
 	b.call.halt.stop()
 	if x != nil {
