@@ -23,7 +23,7 @@ func Answer(ctx context.Context, c *Call) (*Exchange, *fault.Failure) {
 	}
 	if !c.Request.IsSigned() {
 		c.Record.GiveUp(f)
-		c.leaveQueue()
+		c.queue.leave()
 		undelivered := jsonrpc.Error{Code: fault.Code, Message: "the client's answer could not be delivered"}
 		c.Request.SetMessage(jsonrpc.NewError(c.Request.Messages[0].ID, jsonrpc.Encode(undelivered)))
 		x, again := c.Send(ctx)

@@ -1,13 +1,11 @@
 package send
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -41,10 +39,11 @@ type Call struct {
 	sent         *http.Request // sent is as the base last sent it, with any token that it added.
 	replicaTries int           // replicaTries counts the resends of the current search for the session's replica.
 
-	retrier  *retry.Retrier  // retrier is nil until a resend may have to wait.
-	resumer  *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
-	checker  *health.Checker // checker is nil until an answer suggests a lost session.
+	resumer *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
+	checker *health.Checker // checker is nil until an answer suggests a lost session.
+
 	gate     gate
+	queue    queuePlace
 	running  runningAttempt
 	progress progressFilter
 	halt     halt
@@ -72,7 +71,7 @@ func New(path Path, req *request.Request, s *session.Session) *Call {
 
 func newCall(path Path, req *request.Request, role health.Role) *Call {
 	c := &Call{Path: path, Request: req, Record: report.New(path.Reporter, req), role: role}
-	c.gate.call = c
+	c.gate.call, c.queue.call = c, c
 	return c
 }
 
@@ -86,9 +85,9 @@ func (c *Call) End() {
 	}
 	c.halt.stop()
 	if f := c.Record.Failure(); f != nil && f.IsAnswer() {
-		c.creditEndpoint()
+		c.queue.answered()
 	}
-	c.leaveQueue()
+	c.queue.leave()
 	c.Request.Body.Close()
 	var silence session.Silence
 	if c.resumer != nil {
@@ -163,7 +162,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 			}
 			c.Record.Emit(report.EventResend, f, 0)
 		case fault.BackOff:
-			err = c.retries().Wait(ctx, f)
+			err = c.queue.retrier().Wait(ctx, f)
 		}
 		switch {
 		case errors.Is(err, retry.ErrNoResend):
@@ -205,7 +204,7 @@ func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failur
 		Resendable: !c.Record.MayHaveRun() || c.isRepeatable(),
 	})
 	if f.IsUnrecovered() {
-		c.retries().Charge(time.Since(began))
+		c.queue.retrier().Charge(time.Since(began))
 	}
 	c.replicaTries = 0
 	return f
@@ -307,41 +306,6 @@ func (c *Call) isResumable() bool {
 func (c *Call) isLegacyMessage() bool {
 	kind := c.Request.Kind
 	return c.role == health.ForClient && (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
-}
-
-// retries returns the call's retrier, which it makes when first asked.
-func (c *Call) retries() *retry.Retrier {
-	if c.retrier == nil {
-		c.retrier = retry.New(&c.Policy.Retry, c.Request, &c.Record, &c.Endpoint.Admission, c.lane(), c.resendsUntil())
-	}
-	return c.retrier
-}
-
-// lane returns the queue that the call's resends belong in.
-func (c *Call) lane() endpoint.Lane {
-	req := c.Request
-	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
-	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
-	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != health.ForClient}
-}
-
-// creditEndpoint tells the endpoint that it has answered the call.
-func (c *Call) creditEndpoint() {
-	switch {
-	case c.retrier != nil:
-		c.retrier.Answered()
-	case c.Endpoint.Admission.Troubled():
-		c.Endpoint.Admission.Answered(c.lane())
-	}
-	c.leaveQueue()
-}
-
-// leaveQueue gives up any place that the call has in a queue of resends.
-func (c *Call) leaveQueue() {
-	if c.retrier != nil {
-		c.retrier.Leave()
-	}
-	c.retrier = nil
 }
 
 // expectResume gives the call a resumer, if it has none.

@@ -306,7 +306,7 @@ func (x *Exchange) noteAnswered() {
 	c := x.call
 	x.answered.Store(true)
 	c.Binding.NoteAnswered()
-	c.creditEndpoint()
+	c.queue.answered()
 	if c.gate.guarded != nil {
 		c.gate.guarded.Answered()
 	}

@@ -57,7 +57,7 @@ func (s *ownSender) Post(ctx context.Context, role health.Role, g *session.Gener
 	if f == nil {
 		x.Discard()
 	}
-	return health.Result{Failure: f, Answer: c.Answer, Request: c.Request, Record: &c.Record, Lane: c.lane(), SoughtReplica: c.replicaTries > 0}
+	return health.Result{Failure: f, Answer: c.Answer, Request: c.Request, Record: &c.Record, Lane: c.queue.lane(), SoughtReplica: c.replicaTries > 0}
 }
 
 // Delete implements [health.Sender].
