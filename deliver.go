@@ -49,7 +49,7 @@ func (d delivery) deliver(x *send.Exchange, f *fault.Failure) (*http.Response, e
 		return d.Fail(f)
 	}
 	resp := d.Adopt(x)
-	resp.Body = x.Body()
+	resp.Body = send.NewBody(x)
 	if mcp.IsRedirect(resp) {
 		_ = resp.Body.Close()
 		mcp.WithoutBody(resp) // It may quote the URL.

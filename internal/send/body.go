@@ -6,6 +6,28 @@ import (
 	"sync"
 )
 
+// NewBody returns what the client reads of x, which is the call's last exchange so
+// far. It ends the call when that is over.
+func NewBody(x *Exchange) io.ReadCloser {
+	if x.Framed {
+		b := &streamBody{call: x.call, unread: x.Ready}
+		x.call.body = b
+		x.call.StartStreaming()
+		b.current.Store(x)
+		return b
+	}
+	x.call.End()
+	if x.Whole {
+		x.Close()
+		return &wholeBody{x: x, unread: x.Ready}
+	}
+	if x.Response.Body == http.NoBody {
+		x.Release()
+		return http.NoBody
+	}
+	return &uncheckedBody{x.Unchecked(), x}
+}
+
 // The bodies here allow Close during a Read, as net/http's do and mcp-go needs.
 
 // A wholeBody is a reply that has been read to its end.

@@ -53,7 +53,7 @@ type Call struct {
 
 // A runningAttempt is the attempt that the server may still be working on.
 type runningAttempt struct {
-	running    bool // running is false once the attempt has been cancelled.
+	active     bool // active is false once the attempt has been cancelled.
 	generation int  // generation is the one that the attempt was sent to.
 }
 
@@ -104,18 +104,18 @@ func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) {
 	return c.loop(ctx, nil, retrying)
 }
 
-// SendOnce is Send for a caller that decides on any further attempt itself. With seeks, it
-// still looks for the replica that has the session.
-func (c *Call) SendOnce(ctx context.Context, seeks bool) (*Exchange, *fault.Failure) {
+// SendOnce is Send for a caller that decides on any further attempt itself. With seeksReplica,
+// it still looks for the replica that has the session.
+func (c *Call) SendOnce(ctx context.Context, seeksReplica bool) (*Exchange, *fault.Failure) {
 	c.replicaTries = health.ReplicaTries
-	if seeks {
+	if seeksReplica {
 		c.replicaTries = 0
 	}
 	return c.loop(ctx, nil, once)
 }
 
-// A mode says whether the retry loop may go beyond one attempt. Even once, it looks
-// for the replica that has the session.
+// A mode says whether the retry loop may go beyond one attempt. In either, it may
+// look for the replica that has the session.
 type mode uint8
 
 const (
@@ -177,12 +177,12 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 }
 
 func (c *Call) state(mode mode, immediate int) fault.CallState {
-	seeks := c.role == health.ForRestore || c.role != health.ForTally && c.Binding.Session.LacksAffinity()
+	maySeek := c.role == health.ForRestore || c.role != health.ForTally && c.Binding.Session.LacksAffinity()
 	until := c.resendsUntil()
 	return fault.CallState{
 		Single:          mode == once,
 		MayCheckSession: c.role == health.ForClient && c.Request.Kind == request.Message,
-		SeeksReplica:    seeks && c.replicaTries < health.ReplicaTries,
+		SeeksReplica:    maySeek && c.replicaTries < health.ReplicaTries,
 		Resumable:       c.isResumable(),
 		MayHandBack:     c.Request.Kind == request.Message || c.resumer.WasAccepted(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
@@ -220,7 +220,8 @@ func (c *Call) newExchange(resumed bool) *Exchange {
 }
 
 // settle deals with an exchange that has ended in f, and returns the failure that is left. It
-// returns nil if f was over an error that proves to be the request's own answer, which x then has ready.
+// returns nil if f was over an error that proves to be the request's own answer, which x then
+// has ready.
 func (c *Call) settle(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
 	x.witness(f)
 	if !x.resumed {
@@ -254,7 +255,7 @@ func (c *Call) cancelRunning() {
 	attempt, req := c.running, c.Request
 	c.running = runningAttempt{}
 	switch {
-	case !attempt.running, !c.isLegacyMessage():
+	case !attempt.active, !c.isLegacyMessage():
 	case c.Binding.Session != nil && c.Binding.Session.Current().N != attempt.generation:
 	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
 	default:

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
@@ -50,14 +49,14 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	if err := ctx.Err(); err != nil {
 		return fault.Interrupted(err)
 	}
-	req, f := x.newRequest()
+	req, f := newRequest(x)
 	if f != nil {
 		return f
 	}
 	x.Witness, x.sent = health.NewWitness(c.Endpoint, &c.Binding, c.Request, c.role), true
 	c.Record.Sending(x.resumed || x.redials)
 	if !x.resumed {
-		c.running = runningAttempt{running: true, generation: c.Binding.GenerationNumber()}
+		c.running = runningAttempt{active: true, generation: c.Binding.GenerationNumber()}
 	}
 	f = x.roundTrip(req)
 	if f != nil {
@@ -79,63 +78,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	case !mcp.IsRedirect(resp) || c.role != health.ForClient || c.streaming:
 		return x.Judge()
 	}
-	return x.passRedirect()
-}
-
-// newRequest returns the request as the server must get it.
-func (x *Exchange) newRequest() (*http.Request, *fault.Failure) {
-	c := x.call
-	var guard conntrace.ReplayGuard
-	if !x.resumed {
-		guard = conntrace.NewReplayGuard(c.baseKind(), c.Endpoint.HTTPVersion(), c.Request, c.isRepeatable)
-	}
-	hasTimeout := x.resetClock()
-	ctx := x.newContext(hasTimeout || guard.NeedsCancel(), guard)
-	if x.resumed {
-		req := c.Request.Template().WithContext(ctx)
-		req.Method = http.MethodGet
-		req.Header.Set("Accept", mcp.SSE)
-		x.translateHeader(req)
-		return req, nil
-	}
-
-	req := c.Request.HTTP.WithContext(ctx)
-	x.translateHeader(req)
-	body, f := c.Binding.OutboundBody()
-	if f != nil {
-		return nil, f
-	}
-	if body != nil {
-		request.SetBody(req, body)
-	} else {
-		err := c.Request.Body.Attach(req)
-		if err != nil {
-			return nil, fault.Interrupted(err)
-		}
-	}
-	guard.Apply(req, &x.trace)
-	return req, nil
-}
-
-// translateHeader gives req a header of its own if it needs a different one.
-func (x *Exchange) translateHeader(req *http.Request) {
-	shared := true
-	set := func(name, value string) {
-		if mcp.Header(req.Header, name) == value {
-			return
-		}
-		if shared {
-			req.Header, shared = req.Header.Clone(), false
-		}
-		mcp.SetHeader(req.Header, name, value)
-	}
-	x.call.Binding.OutboundHeader(req.Method, set)
-
-	// The reply must be read. Without this header net/http asks for gzip, and undoes it.
-	x.decodes = mcp.HasCoding(req.Header, "Accept-Encoding")
-	if x.decodes {
-		set("Accept-Encoding", "")
-	}
+	return passRedirect(x)
 }
 
 // resetClock bounds the wait for the server's next message, and reports whether
@@ -350,59 +293,6 @@ func (x *Exchange) Discard() {
 		x.Drain()
 		x.Release()
 	}()
-}
-
-// Body returns what the client reads of x, which is the call's last exchange so
-// far. It ends the call when that is over.
-func (x *Exchange) Body() io.ReadCloser {
-	if x.Framed {
-		b := &streamBody{call: x.call, unread: x.Ready}
-		x.call.body = b
-		x.call.StartStreaming()
-		b.current.Store(x)
-		return b
-	}
-	x.call.End()
-	if x.Whole {
-		x.Close()
-		return &wholeBody{x: x, unread: x.Ready}
-	}
-	if x.Response.Body == http.NoBody {
-		x.Release()
-		return http.NoBody
-	}
-	return &uncheckedBody{x.Unchecked(), x}
-}
-
-// newContext returns the context for the base. Close ends it if it is cancellable.
-func (x *Exchange) newContext(cancellable bool, guard conntrace.ReplayGuard) context.Context {
-	c, ctx := x.call, x.ctx
-	var cancel context.CancelFunc
-	switch {
-	case ctx.Done() != nil && c.Request.Pending.Open() > 0 && c.Stream == nil && c.Endpoint.HTTPVersion() != endpoint.HTTP2:
-		ctx, cancel = detach(ctx, x.answered.Load)
-	case cancellable:
-		ctx, cancel = context.WithCancel(ctx)
-	}
-	if cancel != nil {
-		x.OnClose(cancel)
-	}
-	direct := c.baseKind() == conntrace.Direct
-	ctx = httptrace.WithClientTrace(ctx, x.trace.Start(guard, x.idleRule(), direct, cancel))
-	if !direct {
-		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
-	}
-	return ctx
-}
-
-// idleRule says which idle connections the attempt must not take.
-func (x *Exchange) idleRule() conntrace.IdleRule {
-	c, req := x.call, x.call.Request
-	if c.Endpoint.HTTPVersion() != endpoint.HTTP1 || !req.Body.Replayable() {
-		return conntrace.IdleRule{}
-	}
-	isWrite := req.HTTP.Method == http.MethodPost && !x.resumed && !req.SafeOAuth && (req.Method() == mcp.CallTool || !mcp.IsRead(req.Method()))
-	return conntrace.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
 }
 
 // retireConnection keeps the endpoint's later requests off the exchange's connection, which may

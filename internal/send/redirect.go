@@ -11,8 +11,9 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// passRedirect leaves a redirect to the client, unless it would take the request's secrets elsewhere.
-func (x *Exchange) passRedirect() *fault.Failure {
+// passRedirect leaves a redirect to the client, unless it would take the request's
+// secrets elsewhere.
+func passRedirect(x *Exchange) *fault.Failure {
 	c, status := x.call, x.Response.StatusCode
 	anyOrigin := c.Policy.ClientChecksRedirects || c.Request.Kind == request.OAuth
 	err := netguard.Judge(c.Request.HTTP, x.Response, anyOrigin)

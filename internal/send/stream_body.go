@@ -40,7 +40,7 @@ func ResumeAbandoned(c *Call) io.ReadCloser {
 		return nil
 	}
 	c.Record.Adopt()
-	c.running = runningAttempt{running: true, generation: c.Binding.Cursor().Generation}
+	c.running = runningAttempt{active: true, generation: c.Binding.Cursor().Generation}
 	c.expectResume()
 	c.resumer.Inherit(silence)
 	c.StartStreaming()
