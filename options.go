@@ -192,14 +192,14 @@ func WithoutSessionRecovery() Option {
 // WithStatelessTools is for servers whose tools keep nothing in the session. Tool calls then
 // go on after a lost session has been recovered, and none fails with [ErrStateLost].
 func WithStatelessTools() Option {
-	return Option{set: func(p *policy) { p.State = session.Never }}
+	return Option{set: func(p *policy) { p.State = session.NeverStateful }}
 }
 
 // WithStatefulTools is for servers whose sessions hold state even before a tool has run. The
 // first tool call after each recovery fails with [ErrStateLost]. By default it does so only if
 // a tool call may have run in the lost session.
 func WithStatefulTools() Option {
-	return Option{set: func(p *policy) { p.State = session.Always }}
+	return Option{set: func(p *policy) { p.State = session.AlwaysStateful }}
 }
 
 // WithRepeatGuard stops a framework or a model above the Transport from repeating a write. For d

@@ -29,11 +29,11 @@ func (k *Keeper) check(ctx context.Context, g *session.Generation, suspicion fau
 	if suspicion == fault.KnownRefusal {
 		role = ForTally
 	}
-	q, leave := k.join(role, g, func(*inquiry) []*fault.Failure { return k.runCheck(role, g) })
+	shared, leave := k.join(role, g, func(*flight) []*fault.Failure { return k.runCheck(role, g) })
 	defer leave()
 	select {
-	case <-q.done:
-		return q.failures, nil
+	case <-shared.done:
+		return shared.failures, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

@@ -61,10 +61,10 @@ type Answer struct {
 // A Keeper asks the server on behalf of one client's request. It does not refer to that
 // request, so it can outlive it and be used by several goroutines.
 type Keeper struct {
-	Sender    Sender
-	Inquiries *Inquiries
-	Retry     *retry.Policy
-	Recovers  bool // Recovers is false if the user wants no recovery.
+	Sender   Sender
+	Flights  *Flights
+	Retry    *retry.Policy
+	Recovers bool // Recovers is false if the user wants no recovery.
 
 	Endpoint *endpoint.Endpoint
 	Sessions *session.Store

@@ -37,22 +37,22 @@ func (k *Keeper) Look(ctx context.Context) *fault.Failure {
 
 // awaitLook waits for one look, and reports whether the server has answered that.
 func (k *Keeper) awaitLook(ctx context.Context, halfway, lastChance <-chan time.Time) (_ *fault.Failure, answered bool) {
-	q, leave := k.join(ForLook, nil, k.runLook)
+	shared, leave := k.join(ForLook, nil, k.runLook)
 	defer leave()
 	for {
 		select {
-		case <-q.done:
-			return k.afterLook(q.failures[0]), q.answered
+		case <-shared.done:
+			return k.afterLook(shared.failures[0]), shared.answered
 		case <-time.After(recheckInterval):
-			if q.trouble.Load() != nil && !InTrouble(k.Endpoint, k.Session) {
+			if shared.trouble.Load() != nil && !InTrouble(k.Endpoint, k.Session) {
 				return nil, false
 			}
 		case <-halfway:
-			if q.trouble.Load() == nil {
+			if shared.trouble.Load() == nil {
 				return nil, false
 			}
 		case <-lastChance:
-			if trouble := q.trouble.Load(); trouble != nil {
+			if trouble := shared.trouble.Load(); trouble != nil {
 				return fault.OfLook(trouble), false
 			}
 			return nil, false
@@ -87,10 +87,10 @@ func (k *Keeper) afterLook(f *fault.Failure) *fault.Failure {
 }
 
 // runLook is the work of a look. Its one failure is nil if writes may go.
-func (k *Keeper) runLook(q *inquiry) []*fault.Failure {
-	trouble := k.askUntilServed(q)
+func (k *Keeper) runLook(shared *flight) []*fault.Failure {
+	trouble := k.askUntilServed(shared)
 	switch {
-	case q.answered:
+	case shared.answered:
 		k.trouble().Trials.NoteAnsweredLook()
 	case trouble != nil && !trouble.IsChallenge():
 		k.trouble().GiveUp()
@@ -99,11 +99,11 @@ func (k *Keeper) runLook(q *inquiry) []*fault.Failure {
 }
 
 // askUntilServed returns nil once the server is there, and else the last trouble.
-func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
+func (k *Keeper) askUntilServed(shared *flight) *fault.Failure {
 	ctx, began, checker := k.Template.Context(), time.Now(), k.NewChecker()
 	var retrier *retry.Retrier
 	for {
-		sent, trouble := k.lookOnce(ctx, checker, q.trouble.Store)
+		sent, trouble := k.lookOnce(ctx, checker, shared.trouble.Store)
 		if retrier == nil && trouble != nil {
 			lane := sent.Lane
 			lane.Method = mcp.ListTools
@@ -113,15 +113,15 @@ func (k *Keeper) askUntilServed(q *inquiry) *fault.Failure {
 		}
 		failsAlone := trouble != nil && !trouble.IsUnrecovered() && k.trouble().Trials.FailsLooksAlone(trouble.Status())
 		if trouble == nil || failsAlone {
-			q.answered = sent.Failure == nil
-			if retrier != nil && q.answered {
+			shared.answered = sent.Failure == nil
+			if retrier != nil && shared.answered {
 				retrier.Answered()
 			}
 			return nil
 		}
 		// A look lasts a window even with no write left, so that writes with short
 		// deadlines spend one together.
-		abandoned := q.waiters.Load() == 0 && time.Since(began) > k.Retry.Window
+		abandoned := shared.waiters.Load() == 0 && time.Since(began) > k.Retry.Window
 		if k.trouble().IsGivenUp() || abandoned {
 			return trouble
 		}

@@ -65,7 +65,7 @@ type Resumer struct {
 type resume struct {
 	began       time.Time
 	from        string    // from is its Last-Event-ID.
-	silentSince time.Time // silentSince is the resumer's when it began.
+	silentSince time.Time // silentSince is the Resumer's when it began.
 
 	moved bool // It has brought an event id past from.
 	spoke bool // It has brought a message of the request's own.
@@ -107,7 +107,7 @@ func (r *Resumer) NoteHeaders() { r.canResume, r.accepted = true, true }
 // WasAccepted reports whether the server has accepted a resume. It may be called on a nil Resumer.
 func (r *Resumer) WasAccepted() bool { return r != nil && r.accepted }
 
-// Silence returns what another resumer needs to go on with the same resume timeout.
+// Silence returns what another Resumer needs to go on with the same resume timeout.
 func (r *Resumer) Silence() session.Silence {
 	s := session.Silence{CanResume: r.canResume}
 	if r.WasCut() {
@@ -116,7 +116,7 @@ func (r *Resumer) Silence() session.Silence {
 	return s
 }
 
-// Inherit goes on from another resumer's silence. The time between the two was the client's.
+// Inherit goes on from another Resumer's silence. The time between the two was the client's.
 func (r *Resumer) Inherit(s session.Silence) {
 	now := time.Now()
 	r.silentSince, r.heardAt, r.canResume = now.Add(-s.Lasted), now, s.CanResume

@@ -309,7 +309,7 @@ func (c *Call) isLegacyMessage() bool {
 	return c.role == health.ForClient && (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
 }
 
-// expectResume gives the call a resumer, if it has none.
+// expectResume gives the call a Resumer, if it has none.
 func (c *Call) expectResume() {
 	if c.resumer == nil {
 		p := c.Policy

@@ -11,7 +11,7 @@ import (
 // a 2xx or a redirect, and else nil. The answer's body is of no use.
 func EndSession(c *Call) *Exchange {
 	if s := c.Binding.Session; s != nil {
-		c.Binding.Use(c.Memory.Sessions.Close(s))
+		c.Binding.SetGeneration(c.Memory.Sessions.Close(s))
 	}
 	return sendDelete(c)
 }

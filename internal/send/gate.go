@@ -91,7 +91,7 @@ func (g *gate) pickGeneration(ctx context.Context) *fault.Failure {
 	if g.call.Binding.Session == nil {
 		return nil
 	}
-	err := g.call.Binding.Pick(ctx)
+	err := g.call.Binding.PickGeneration(ctx)
 	if err != nil {
 		return fault.Interrupted(err)
 	}

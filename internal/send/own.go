@@ -26,14 +26,14 @@ type ownSender struct {
 func newOwnSender(c *Call) *ownSender {
 	template := c.Request.Template()
 	template = template.WithContext(context.WithoutCancel(template.Context()))
-	return &ownSender{c.Path, c.Binding.Session, c.Binding.Began(), template}
+	return &ownSender{c.Path, c.Binding.Session, c.Binding.CookieVersion(), template}
 }
 
 // NewKeeper returns what looks after the session of a client's call.
 func NewKeeper(c *Call) *health.Keeper {
 	sender := newOwnSender(c)
 	return &health.Keeper{
-		Sender: sender, Inquiries: &c.Memory.Inquiries, Retry: &c.Policy.Retry, Recovers: !c.Policy.NoRecovery,
+		Sender: sender, Flights: &c.Memory.Flights, Retry: &c.Policy.Retry, Recovers: !c.Policy.NoRecovery,
 		Endpoint: c.Endpoint, Sessions: &c.Memory.Sessions, Session: sender.session,
 		Template: sender.template, Params: c.Request.SharedMeta(),
 	}

@@ -31,9 +31,9 @@ type Path struct {
 
 // A Memory is what the calls of one transport share, whatever their endpoints.
 type Memory struct {
-	Sessions  session.Store
-	Inquiries health.Inquiries
-	Repeats   repeat.Guard
+	Sessions session.Store
+	Flights  health.Flights
+	Repeats  repeat.Guard
 }
 
 // baseKind says what lies beneath.

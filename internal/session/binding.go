@@ -28,8 +28,8 @@ type Binding struct {
 	entered  *ledger // entered is set once a ledger knows the request.
 	cookies  Jar     // cookies has those that this request's own exchanges have set.
 
-	told      int64       // told is the session's when the request began.
-	cancelled int64       // cancelled is its ledger's count at that time.
+	told      int64       // told is Session.told as it was when the request began.
+	cancelled int64       // cancelled is the ledger's count of cancellations at that time.
 	admitted  *Generation // admitted is the one in which the request counts as a tool call.
 }
 
@@ -69,8 +69,8 @@ func (b *Binding) Release(silence Silence) {
 // Generation returns the one that the request goes to, or nil if none has been picked.
 func (b *Binding) Generation() *Generation { return b.generation }
 
-// Use sends the request to g from now on.
-func (b *Binding) Use(g *Generation) { b.generation = g }
+// SetGeneration sends the request to g from now on.
+func (b *Binding) SetGeneration(g *Generation) { b.generation = g }
 
 // Cursor returns how far the reply has got.
 func (b *Binding) Cursor() Cursor { return b.cursor }
@@ -86,8 +86,8 @@ func (b *Binding) DropCursor() (old Cursor) {
 	return b.SwapCursor(Cursor{Generation: b.cursor.Generation})
 }
 
-// Began returns the version of the cookies at which the client wrote the request.
-func (b *Binding) Began() CookieVersion { return b.began }
+// CookieVersion returns that at which the client wrote the request.
+func (b *Binding) CookieVersion() CookieVersion { return b.began }
 
 // ClientID returns the session id that the client sent.
 func (b *Binding) ClientID() string { return b.clientID }
@@ -108,9 +108,9 @@ func (b *Binding) GenerationNumber() int {
 	return b.generation.N
 }
 
-// Pick chooses the generation for the next attempt, once any recovery is over. If that has
+// PickGeneration chooses the one for the next attempt, once any recovery is over. If that has
 // failed, the old generation is worth another try. An error is the context's.
-func (b *Binding) Pick(ctx context.Context) error {
+func (b *Binding) PickGeneration(ctx context.Context) error {
 	current, staged, recovery := b.Session.state()
 	b.generation = current
 	if b.req.IsResponse() {
@@ -158,9 +158,9 @@ func (b *Binding) EnterLedger() {
 	b.entered.record(b.req.Pending.All, b.req.Method(), b.GenerationNumber(), b.cancelled)
 }
 
-// IsCancelled reports whether the client has cancelled its only request. Without a session id, the
-// cancellation may have been another client's. It then counts only if the request is unsent, and so
-// can fail at no risk.
+// IsCancelled reports whether the client has cancelled its only request. Without a session id,
+// the cancellation may have been another client's. It then counts only if the request is unsent,
+// and so can fail at no risk.
 func (b *Binding) IsCancelled(unsent bool) bool {
 	requests := b.req.Pending.All
 	return b.entered != nil && (b.clientID != "" || unsent) && len(requests) == 1 && b.entered.isCancelled(requests[0].ID)

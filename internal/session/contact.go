@@ -22,8 +22,8 @@ func (c *Contact) Note() {
 	}
 }
 
-// Keep notes an open listening stream, until closed is called.
-func (c *Contact) Keep() (closed func()) {
+// NoteStream notes an open listening stream, until closed is called.
+func (c *Contact) NoteStream() (closed func()) {
 	c.streams.Add(1)
 	return func() {
 		c.heardAt.Store(time.Now().UnixNano())

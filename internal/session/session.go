@@ -60,6 +60,13 @@ type Handshake struct {
 	CheckMethod string
 }
 
+// New returns a live session.
+func New(e *endpoint.Endpoint, h Handshake, first *Generation) *Session {
+	s := &Session{Handshake: h, Endpoint: e, current: first}
+	s.Contact.Note()
+	return s
+}
+
 // Busy keeps a session with calls in progress in its table.
 func (s *Session) Busy() bool { return s.calls.Load() > 0 }
 
@@ -145,9 +152,6 @@ func (s *Session) SetSubscribed(uri string, subscribed bool) {
 	s.subscriptions[uri] = struct{}{}
 }
 
-// AskerOf returns the call in progress whose question has that id, or nil.
-func (s *Session) AskerOf(id string) Asker { return s.ledger.askerOf(id) }
-
 // IsSubscribed reports whether the client is subscribed to a resource.
 func (s *Session) IsSubscribed(uri string) bool {
 	s.mu.Lock()
@@ -163,9 +167,5 @@ func (s *Session) Settings() (level string, subscriptions []string) {
 	return s.level, slices.Sorted(maps.Keys(s.subscriptions))
 }
 
-// New returns a live session.
-func New(e *endpoint.Endpoint, h Handshake, first *Generation) *Session {
-	s := &Session{Handshake: h, Endpoint: e, current: first}
-	s.Contact.Note()
-	return s
-}
+// AskerOf returns the call in progress whose question has that id, or nil.
+func (s *Session) AskerOf(id string) Asker { return s.ledger.askerOf(id) }

@@ -13,9 +13,9 @@ type StatePolicy uint8
 
 // The policies.
 const (
-	IfAToolRan StatePolicy = iota // It is if a tool call may have run in the session.
-	Never
-	Always
+	StatefulIfToolRan StatePolicy = iota // A session has state once a tool call may have run in it.
+	NeverStateful
+	AlwaysStateful
 )
 
 // gatherTime is how long the news of a loss is held back, so that calls which were
@@ -73,9 +73,9 @@ func (b *Binding) MissedLoss(policy StatePolicy) bool {
 func (b *Binding) missedLoss(policy StatePolicy) bool {
 	s := b.Session
 	switch {
-	case policy == Never:
+	case policy == NeverStateful:
 		return false
-	case policy == Always && int64(s.current.N) > b.told:
+	case policy == AlwaysStateful && int64(s.current.N) > b.told:
 		return true
 	}
 	return s.told.Load() > b.told || s.loss.untold != nil && s.loss.untold.toolRuns.Load() > 0

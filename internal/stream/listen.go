@@ -117,7 +117,7 @@ func (l *listener) moveTo(g *session.Generation) {
 	}
 	l.generation = g
 	if binding.Session != nil {
-		binding.Use(g)
+		binding.SetGeneration(g)
 	}
 	if binding.Cursor().Generation != g.N {
 		next := session.Cursor{Generation: g.N}

@@ -159,7 +159,7 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 	l.open()
 	src.connected()
 	if s := l.call.Binding.Session; s != nil {
-		closed := s.Contact.Keep()
+		closed := s.Contact.NoteStream()
 		defer closed()
 	}
 	f = l.relay(x, src)
