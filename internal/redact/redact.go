@@ -38,7 +38,23 @@ func (s Secrets) WithRequest(req *http.Request) Secrets {
 			s = s.WithValues(values...)
 		}
 	}
-	return s.WithQuery(req.URL)
+	return append(s.WithQuery(req.URL), PathKeys(req.URL)...)
+}
+
+// minPathKeySize is more than the names in a path tend to have.
+const minPathKeySize = 24
+
+var uuid = regexp.MustCompile(`(?i)^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// PathKeys returns the segments of u's path that look like keys, which some servers take
+// there: long ones with a digit. A UUID mostly names a tenant, and is none.
+func PathKeys(u *url.URL) (keys []string) {
+	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
+		if len(segment) >= minPathKeySize && strings.ContainsAny(segment, "0123456789") && !uuid.MatchString(segment) {
+			keys = append(keys, segment)
+		}
+	}
+	return keys
 }
 
 // WithQuery adds u's query, and each value in it, as it is sent and as it is meant.

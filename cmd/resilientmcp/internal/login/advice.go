@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // This file words the commands that errors tell the user to run.
@@ -30,7 +31,7 @@ func (o Options) Advice() string {
 	if o.Server.RawQuery != "" {
 		advice += " Put the URL's query back, which is left out here: a login is for one query."
 	}
-	if len(urls.PathKeys(o.Server)) > 0 {
+	if len(redact.PathKeys(o.Server)) > 0 {
 		advice += " Put back the part of its path that " + omitted + " stands for, which may be a secret."
 	}
 	if o.ClientSecret != "" {
@@ -77,7 +78,7 @@ func (o Options) logoutCommand() string {
 // command returns the subcommand, with what says which login it is about.
 func (o Options) command(subcommand string) commandLine {
 	server := urls.Public(o.Server).String()
-	for _, key := range urls.PathKeys(o.Server) {
+	for _, key := range redact.PathKeys(o.Server) {
 		server = strings.ReplaceAll(server, "/"+key, "/"+omitted)
 	}
 	c := commandLine{"resilientmcp", subcommand, server}

@@ -70,7 +70,7 @@ func (r *Reply) explanation() string {
 	if r.Response != nil {
 		header = r.Response.Header
 	}
-	reason := r.textSecrets().Redact(redact.URLs(Reason(header, refusal.BodyPrefix())))
+	reason := r.secrets().Redact(redact.URLs(Reason(header, refusal.BodyPrefix())))
 	if reason == "" {
 		return ""
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -75,13 +74,8 @@ func (r *Reply) secrets() redact.Secrets {
 	return slices.Concat(r.server.Secrets, r.sent.get(), r.printedSecrets()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
 }
 
-// textSecrets adds the keys in the URL's path. A challenge keeps those, since a client follows its URL.
-func (r *Reply) textSecrets() redact.Secrets {
-	return append(r.secrets(), urls.PathKeys(r.server.URL)...)
-}
-
 // RedactMessage returns the message of an error that the server sent with a 2xx, without secrets.
-func (r *Reply) RedactMessage(message string) string { return r.textSecrets().Redact(message) }
+func (r *Reply) RedactMessage(message string) string { return r.secrets().Redact(message) }
 
 // redact takes the command's secrets out of a failure's headers and body, and drops a
 // body that is not JSON. The library does so only for what it takes for MCP,
@@ -93,7 +87,9 @@ func (r *Reply) redact() {
 	if !json.Valid(body) {
 		body = nil
 	}
-	secrets := r.secrets()
+	// A client follows the URL in a challenge, and knows the path already.
+	pathKeys := redact.PathKeys(r.server.URL)
+	secrets := slices.DeleteFunc(r.secrets(), func(secret string) bool { return slices.Contains(pathKeys, secret) })
 	for name, values := range resp.Header {
 		if name == mcp.HeaderSession || name == "Set-Cookie" {
 			continue // The client must send these back as they are.
@@ -102,7 +98,7 @@ func (r *Reply) redact() {
 			values[i] = secrets.Redact(value)
 		}
 	}
-	body = r.textSecrets().RedactJSON(body)
+	body = r.secrets().RedactJSON(body)
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Del("Content-Encoding")

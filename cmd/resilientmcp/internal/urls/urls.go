@@ -5,8 +5,6 @@ package urls
 import (
 	"net/netip"
 	"net/url"
-	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -38,17 +36,4 @@ func IsLoopback(host string) bool {
 		return strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
 	}
 	return ip.IsLoopback()
-}
-
-var (
-	uuid    = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	longRun = regexp.MustCompile(`[A-Za-z0-9]{16,}`)
-)
-
-// PathKeys returns the segments of u's path that look like keys, which some servers take there.
-func PathKeys(u *url.URL) []string {
-	hasDigit := func(run string) bool { return strings.ContainsAny(run, "0123456789") }
-	return slices.DeleteFunc(strings.Split(u.EscapedPath(), "/"), func(segment string) bool {
-		return !uuid.MatchString(segment) && !slices.ContainsFunc(longRun.FindAllString(segment, -1), hasDigit)
-	})
 }
