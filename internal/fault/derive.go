@@ -98,7 +98,7 @@ func (f *Failure) Trimmed() *Failure {
 // OfRecovery returns what the failure of a step of recovery means for a request
 // that waited for it.
 func OfRecovery(step *Failure) *Failure {
-	f := Unsent(step.WithDecision(AskPolicy))
+	f := asUnsent(step.WithDecision(AskPolicy))
 	f.rpc, f.unrecovered = nil, true
 	f.reason = "the session was lost and could not be recovered: " + f.reason
 	switch {
@@ -117,7 +117,7 @@ func OfRecovery(step *Failure) *Failure {
 
 // OfLook returns what the last failure of a look means for a write that waited for it.
 func OfLook(last *Failure) *Failure {
-	f := Unsent(last.WithDecision(Final))
+	f := asUnsent(last.WithDecision(Final))
 	f.rpc = nil
 	if f.cause != CauseActionable {
 		f.cause = CauseStatus

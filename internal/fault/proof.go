@@ -14,19 +14,19 @@ func (f *Failure) NotRun() bool { return f.notRun }
 // LacksOnlyTrust reports whether the answer would be proof, were the gateways trusted.
 func (f *Failure) LacksOnlyTrust() bool { return f.lacksOnlyTrust }
 
-// Unsent returns f as the failure of a request that the base transport was never given.
-func Unsent(f *Failure) *Failure {
+// asUnsent returns f as the failure of a request that the base transport was never given.
+func asUnsent(f *Failure) *Failure {
 	unsent := *f
 	unsent.notRun, unsent.call = true, Call{}
 	return &unsent
 }
 
 // Interrupted is the failure of a call that err ended while no attempt was under way.
-func Interrupted(err error) *Failure { return Unsent(Aborted(err)) }
+func Interrupted(err error) *Failure { return asUnsent(Aborted(err)) }
 
 // NotSent is the failure of a request that the transport keeps back. The cause may be nil.
 func NotSent(reason string, cause error) *Failure {
-	return Unsent(&Failure{cause: CauseLocal, reason: reason, err: cause, retry: Final})
+	return asUnsent(&Failure{cause: CauseLocal, reason: reason, err: cause, retry: Final})
 }
 
 // NotNeeded is NotSent for a message whose loss costs nothing.

@@ -73,7 +73,7 @@ func Compare(prompt, check *Failure) Finding {
 		return Answered
 	case check.suspicion == NoSuspicion:
 		return Unclear
-	case prompt.IsAlike(check):
+	case prompt.isAlike(check):
 		return RefusedAlike
 	case check.suspicion == KnownRefusal, check.status == http.StatusNotFound:
 		return Refused
@@ -100,8 +100,8 @@ func Tally(prompt *Failure, checks []*Failure) Finding {
 	return Unclear
 }
 
-// IsAlike reports whether two answers say the same, numbers and methods aside.
-func (f *Failure) IsAlike(other *Failure) bool {
+// isAlike reports whether two answers say the same, numbers and methods aside.
+func (f *Failure) isAlike(other *Failure) bool {
 	return f.status == other.status && f.wording() == other.wording()
 }
 

@@ -183,7 +183,7 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 	}
 	r.Ready = ev.Raw
 	if !intact {
-		r.Ready = EventsLike(ev, got.msgs)
+		r.Ready = eventsLike(ev, got.msgs)
 	}
 	r.reportRepair()
 	return nil
@@ -233,14 +233,14 @@ func (r *Reader) ReadAhead(enough func(ahead []byte) bool) *fault.Failure {
 }
 
 // AsEvents returns an event for each message.
-func AsEvents(msgs ...[]byte) []byte { return EventsLike(&sse.Event{}, msgs) }
+func AsEvents(msgs ...[]byte) []byte { return eventsLike(&sse.Event{}, msgs) }
 
 // KeepAlive returns an event that has only an id.
-func KeepAlive(id string) []byte { return EventsLike(&sse.Event{ID: id, HasID: true}, nil) }
+func KeepAlive(id string) []byte { return eventsLike(&sse.Event{ID: id, HasID: true}, nil) }
 
-// EventsLike returns an event for each message, with the name of like. The last
+// eventsLike returns an event for each message, with the name of like. The last
 // also has its id and retry, which are kept even if there is no message.
-func EventsLike(like *sse.Event, msgs [][]byte) (events []byte) {
+func eventsLike(like *sse.Event, msgs [][]byte) (events []byte) {
 	last := sse.Event{Name: cmp.Or(like.Name, "message"), ID: like.ID, HasID: like.HasID, Retry: like.Retry}
 	if len(msgs) == 0 {
 		if !last.HasID && last.Retry == 0 {

@@ -65,13 +65,13 @@ func (r *Record) Add(f *fault.Failure) *fault.Failure {
 func (r *Record) Describe(f *fault.Failure) *fault.Failure {
 	method := r.req.Method()
 	return f.InCall(fault.Call{
-		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method), Attempts: r.Attempts(), MayHaveRun: r.MayHaveHadEffect(),
+		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method), Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect(),
 	})
 }
 
-// MayHaveHadEffect is what a caller is told. It is MayHaveRun, and also true if the request is
+// mayHaveHadEffect is what a caller is told. It is MayHaveRun, and also true if the request is
 // answered, or if it continues an operation or repeats a call that may have run.
-func (r *Record) MayHaveHadEffect() bool {
+func (r *Record) mayHaveHadEffect() bool {
 	return r.mayHaveRun || r.hadEffect || r.req.ContinuesOperation()
 }
 
@@ -80,7 +80,7 @@ func (r *Record) NoteRepeat() { r.hadEffect = true }
 
 // Emit tells the observers of something that f has caused.
 func (r *Record) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
-	status := Status{Attempts: r.Attempts(), MayHaveRun: r.MayHaveHadEffect()}
+	status := Status{Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect()}
 	if f != nil {
 		status.Code, status.Header, status.Failure = f.Status(), f.Header(), r.Describe(f)
 	}
@@ -155,7 +155,7 @@ func (r *Record) Received(resp *http.Response) {
 
 // Failed notes that an attempt has ended in f.
 func (r *Record) Failed(f *fault.Failure) {
-	r.status.Failure, r.status.MayHaveRun = r.Describe(f), r.MayHaveHadEffect()
+	r.status.Failure, r.status.MayHaveRun = r.Describe(f), r.mayHaveHadEffect()
 	if f.Cause() != fault.CauseAborted {
 		r.status.Code, r.status.Header = f.Status(), f.Header()
 	}
@@ -178,7 +178,7 @@ func (r *Record) Answered() {
 
 // Redirected notes that the client gets a redirect with that status.
 func (r *Record) Redirected(status int) {
-	r.status.MayHaveRun = !fault.RedirectsUnrun(status) || r.MayHaveHadEffect()
+	r.status.MayHaveRun = !fault.RedirectsUnrun(status) || r.mayHaveHadEffect()
 	r.publish(r.status)
 	r.End(EndedRedirected)
 }

@@ -56,7 +56,7 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 	if r.ticket != nil {
 		// Calls that are each too brief for a whole window spend one together.
 		failingFor := r.ticket.Refused(refusal)
-		if pause.TooMany || r.Outlasts(failingFor) {
+		if pause.TooMany || r.outlasts(failingFor) {
 			r.ticket.Exhausted(refusal)
 		}
 	}

@@ -83,8 +83,8 @@ func (s *Schedule) start(opens time.Time) {
 	s.windowEnd = opens.Add(s.policy.Window)
 }
 
-// Outlasts reports whether trouble that has gone on for d would have ended the schedule.
-func (s *Schedule) Outlasts(d time.Duration) bool { return !s.isUsers && d > s.policy.Window }
+// outlasts reports whether trouble that has gone on for d would have ended the schedule.
+func (s *Schedule) outlasts(d time.Duration) bool { return !s.isUsers && d > s.policy.Window }
 
 // Charge counts d against a window that has yet to open.
 func (s *Schedule) Charge(d time.Duration) { s.spent += d }
