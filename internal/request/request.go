@@ -197,8 +197,7 @@ func (r *Request) OutlivesSession() bool {
 // HasWrite reports whether r has a request, and not just a notification, whose method is no read.
 func (r *Request) HasWrite() bool {
 	return r.Kind == Message && slices.ContainsFunc(r.Pending.All, func(req PendingRequest) bool {
-		method := r.Messages[req.Message].Method
-		return method == mcp.CallTool || !mcp.IsRead(method)
+		return mcp.IsWrite(r.Messages[req.Message].Method)
 	})
 }
 
