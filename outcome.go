@@ -68,7 +68,8 @@ func trackerFrom(ctx context.Context) *tracker {
 	return t
 }
 
-// record takes where a request stands, and by how much that changes the count of writes that may have run.
+// record takes where a request stands, and by how much that changes the count of writes that
+// may have run.
 func (t *tracker) record(o Outcome, writesRun int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -14,7 +14,8 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
-// An IdleRule says which idle HTTP/1 connections a request must not take. The zero value allows all.
+// An IdleRule says which idle HTTP/1 connections a request must not take. The zero value
+// allows all.
 type IdleRule struct {
 	Idle    *endpoint.Idle
 	IsWrite bool
@@ -112,7 +113,8 @@ func (t *Trace) gotResponse() {
 	t.heard, t.unanswered = true, false
 }
 
-// wouldReplay reports whether sending the request now might run it twice. Its caller holds the lock.
+// wouldReplay reports whether sending the request now might run it twice. Its caller holds
+// the lock.
 func (t *Trace) wouldReplay() bool { return t.unanswered && (t.keyed || t.isHTTP2()) }
 
 // refuseReplay reports whether a call of GetBody is net/http's, for a replay that

@@ -31,7 +31,8 @@ type keepAlive struct {
 
 var keepAliveTimeout = regexp.MustCompile(`(?i)(?:^|[,;\s])timeout\s*=\s*"?(\d{1,9})`)
 
-// NoteResponse takes the server's idle limit from the Keep-Alive header of a response to a request that was sent then.
+// NoteResponse takes the server's idle limit from a response's Keep-Alive header. Its request
+// went at the time sent.
 func (i *Idle) NoteResponse(header string, sent time.Time) {
 	if header != "" || i.named.Load() != nil {
 		i.noteKeepAlive(header, sent)
@@ -65,7 +66,8 @@ func (i *Idle) IsAboutToClose(idle time.Duration) bool {
 	if named == nil || named.limit == 0 {
 		return unnamedLimitFrom <= idle && idle <= unnamedLimitTo
 	}
-	// The floor keeps a limit of one second, or a server that is slow to answer, from ending all reuse.
+	// The floor keeps a limit of one second, or a server that is slow to answer, from ending
+	// all reuse.
 	safe := max(named.limit-closeMargin-time.Duration(i.roundTrip.Load()), named.limit/4)
 	return idle >= safe
 }
@@ -77,7 +79,8 @@ func (i *Idle) Retire(began time.Time) bool {
 	return (last == nil || !began.Before(*last)) && i.retiredAt.CompareAndSwap(last, &now)
 }
 
-// IsRetired reports whether a connection that has been idle so long was so at the last [Idle.Retire].
+// IsRetired reports whether a connection that has been idle so long was so at the last
+// [Idle.Retire].
 func (i *Idle) IsRetired(idle time.Duration) bool {
 	at := i.retiredAt.Load()
 	return at != nil && idle >= time.Since(*at)

@@ -1,18 +1,18 @@
 package endpoint
 
-import (
-	"time"
-)
+import "time"
 
 const (
-	// resendsPerAnswer is above one, so that a backlog drains while the server answers most of what it gets.
+	// resendsPerAnswer is above one, so that a backlog drains while the server answers most
+	// of what it gets.
 	resendsPerAnswer = 2
 
 	// A resend that has gone unrefused for this long counts as answered, so that slow
 	// tools do not wait for each other.
 	takenAfter = 500 * time.Millisecond
 
-	// With no resend under way, one goes after the backoff of the last that was refused, or after this.
+	// With no resend under way, one goes after the backoff of the last that was refused, or
+	// after this.
 	maxPause = 900 * time.Millisecond
 )
 

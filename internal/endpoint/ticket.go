@@ -94,7 +94,8 @@ func (t *Ticket) taken() {
 	q.scout()
 }
 
-// Refused notes that the call's resend has failed. It returns for how long the lane has had no answer.
+// Refused notes that the call's resend has failed. It returns for how long the lane has had
+// no answer.
 func (t *Ticket) Refused(r Refusal) (failingFor time.Duration) {
 	defer t.lock()()
 	q := t.queue
@@ -121,7 +122,8 @@ func (t *Ticket) Moved() bool {
 	return t.moves != last
 }
 
-// Exhausted notes that a whole retry window has passed in vain, and that r was the call's last failure.
+// Exhausted notes that a whole retry window has passed in vain, and that r was the call's
+// last failure.
 func (t *Ticket) Exhausted(r Refusal) {
 	defer t.lock()()
 	t.queue.admission.giveUp(t, r)

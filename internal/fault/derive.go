@@ -29,14 +29,16 @@ func (f *Failure) AsLoss(retry RetryDecision) *Failure {
 	return lost
 }
 
-// WithStateLost returns a copy of f, whose request met a lost session, that tells of the lost state.
+// WithStateLost returns a copy of f, whose request met a lost session, that tells of the
+// lost state.
 func (f *Failure) WithStateLost() *Failure {
 	lost := f.Because(ErrStateLost.Error() + " (" + StatusText(f.status) + ")" + stateLostAdvice)
 	lost.err = ErrStateLost
 	return lost
 }
 
-// AdvisingTrust returns a copy of f that names the option for want of which its request is not resent.
+// AdvisingTrust returns a copy of f that names the option for want of which its request is
+// not resent.
 func (f *Failure) AdvisingTrust(option string) *Failure {
 	advised := f.Because(f.reason + " (the call was refused, and ran only if a gateway had tried elsewhere first;" +
 		" if none does that, " + option + " has such a call resent)")
@@ -44,7 +46,8 @@ func (f *Failure) AdvisingTrust(option string) *Failure {
 	return advised
 }
 
-// AsRefusedRedirect returns a copy of f, which is a redirect, that a redirect policy has refused with err.
+// AsRefusedRedirect returns a copy of f, which is a redirect, that a redirect policy has
+// refused with err.
 func (f *Failure) AsRefusedRedirect(err error) *Failure {
 	refused := f.WithDecision(Final)
 	refused.cause, refused.err, refused.rpc = CauseLocal, err, nil

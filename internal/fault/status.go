@@ -82,9 +82,8 @@ func Judge(q Question, a Answer) *Failure {
 func (f *Failure) judgeUnproven(q Question, marks handlerMarks) {
 	refusal := f.status < 500 && !IsPassing4xx(f.status)
 	unauthorized := f.status == http.StatusUnauthorized
-	doubt := refusal && f.status >= 400 && !unauthorized ||
-		unauthorized && f.MentionsSession() ||
-		SpeaksOfSession(f.rpc)
+	rejected := refusal && f.status >= 400 && !unauthorized
+	doubt := rejected || unauthorized && f.MentionsSession() || SpeaksOfSession(f.rpc)
 	if q.HasSession && doubt && !marks.message {
 		f.suspicion = Doubt
 	}
@@ -102,7 +101,8 @@ func (f *Failure) judgeUnproven(q Question, marks handlerMarks) {
 	}
 }
 
-// IsPassing4xx reports whether a 4xx is about the moment or the connection, and not about the request.
+// IsPassing4xx reports whether a 4xx is about the moment or the connection, and not about
+// the request.
 func IsPassing4xx(status int) bool {
 	switch status {
 	case http.StatusRequestTimeout, http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusTooManyRequests:
@@ -111,7 +111,8 @@ func IsPassing4xx(status int) bool {
 	return false
 }
 
-// IsTroubleStatus reports whether a status is one by which a gateway says that the server is out of reach.
+// IsTroubleStatus reports whether a status is one by which a gateway says that the server is
+// out of reach.
 func IsTroubleStatus(status int) bool { return status >= http.StatusBadGateway }
 
 // StatusText returns the likes of "HTTP 502 Bad Gateway".

@@ -170,7 +170,7 @@ func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) (*fault.Failure, 
 // recovery is under way. It returns why that has failed, or nil. An error is the context's.
 func (c *Checker) awaitRecovery(ctx context.Context, g *session.Generation, plan recovery) (*fault.Failure, error) {
 	credentials := endpoint.Credentials(c.keeper.Template.Header)
-	mine := plan
+	mine := plan // The plan may be needed again.
 	mine.Keeper, mine.lost = c.keeper, g
 	shared, turn := mine.join(c.trigger, credentials)
 	switch turn {

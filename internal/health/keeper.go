@@ -70,7 +70,8 @@ type Keeper struct {
 	Sessions *session.Store
 	Session  *session.Session // Session may be nil.
 
-	// Template has the request's URL and headers. Its context has the request's values, and never ends.
+	// Template has the request's URL and headers. Its context has the request's values, and
+	// never ends.
 	Template *http.Request
 	Params   string // Params go with each harmless request.
 }

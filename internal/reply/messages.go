@@ -108,7 +108,7 @@ func (r *Reader) accept(data []byte) {
 	v, got := &r.messages.value, &r.messages.got
 	if v.flaw != nil {
 		if m := &v.msgs[len(v.msgs)-1]; !m.HasMethod && r.awaits(m.ID) {
-			r.suspect(r.broken(v.flaw))
+			r.keepStray(r.broken(v.flaw))
 		}
 		got.intact, got.flaw = false, v.flaw
 		return
@@ -266,12 +266,12 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 			f = fault.Doubted(r.resp, res.rpc, "")
 		}
 	}
-	r.suspect(f)
+	r.keepStray(f)
 }
 
 // suspect notes what may have been the server's whole answer, so that a stream that
 // stays open after it cannot hang the call.
-func (r *Reader) suspect(f *fault.Failure) {
+func (r *Reader) keepStray(f *fault.Failure) {
 	open := r.req.Pending.Open()
 	if open > 0 {
 		r.messages.stray = f
@@ -286,7 +286,7 @@ func (r *Reader) suspect(f *fault.Failure) {
 // Only a whole page suggests that none will.
 func (r *Reader) noteJunk(flaw error) {
 	if isPage(r.buf.Bytes()) {
-		r.suspect(r.broken(flaw))
+		r.keepStray(r.broken(flaw))
 	} else {
 		r.messages.junk = r.broken(flaw)
 	}

@@ -39,7 +39,8 @@ func (r *Record) MayHaveRun() bool { return r.mayHaveRun }
 // MayHaveArrived reports whether the server may have taken an attempt that has failed.
 func (r *Record) MayHaveArrived() bool { return r.mayHaveArrived }
 
-// LacksOnlyTrust reports whether the call would be known not to have run, were the gateways trusted.
+// LacksOnlyTrust reports whether the call would be known not to have run, were the gateways
+// trusted.
 func (r *Record) LacksOnlyTrust() bool { return r.mayHaveRun && !r.unrefused }
 
 // Failure returns how the last attempt has ended, or nil if it has not failed.
@@ -101,7 +102,8 @@ func (r *Record) EmitRepair(what string) {
 	r.reporter.Event(r.req, Event{Kind: EventRepair, Status: r.status, Repair: what})
 }
 
-// GiveUp tells the caller and the observers that the call has failed for good, unless it has done so.
+// GiveUp tells the caller and the observers that the call has failed for good, unless it has
+// done so.
 func (r *Record) GiveUp(f *fault.Failure) {
 	if r.gaveUp {
 		return

@@ -201,9 +201,12 @@ func (r *Request) HasWrite() bool {
 	})
 }
 
-// MayUseState reports whether r has a tool call, or a request of an unknown method. Either may leave
-// state in its session, or depend on some. A request about a task fails by itself if that is lost.
-func (r *Request) MayUseState() bool { return r.HasWrite() && !strings.HasPrefix(r.Method(), "tasks/") }
+// MayUseState reports whether r has a tool call, or a request of an unknown method. Either
+// may leave state in its session, or depend on some. A request about a task fails by itself
+// if that is lost.
+func (r *Request) MayUseState() bool {
+	return r.HasWrite() && !strings.HasPrefix(r.Method(), "tasks/")
+}
 
 // SharedMeta returns params that hold the _meta of r, less what belongs to that one call. It
 // returns "" if nothing is left.
@@ -253,7 +256,8 @@ func (r *Request) Repeatable(safeTool func(name string) bool) bool {
 	return true
 }
 
-// ContinuesOperation reports whether r is a later round of an operation, whose earlier rounds have run.
+// ContinuesOperation reports whether r is a later round of an operation, whose earlier
+// rounds have run.
 func (r *Request) ContinuesOperation() bool {
 	body, ok := r.Load()
 	return ok && slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return continuesOperation(m.In(body)) })

@@ -165,8 +165,8 @@ func (r *Resumer) Limit() (limit time.Duration, cause error) {
 	return limit, cause
 }
 
-// Prepare waits until it is time to resume from an event id after f. If there is to be no resume, it
-// returns the failure that is left: that of a broken reply, or of the context.
+// Prepare waits until it is time to resume from an event id after f. If there is to be no
+// resume, it returns the failure that is left: that of a broken reply, or of the context.
 func (r *Resumer) Prepare(ctx context.Context, f *fault.Failure, from string) *fault.Failure {
 	if left, ok := r.attemptTimeLeft(); ok && left <= 0 && !r.failed(f) {
 		f = fault.Expired(fault.ErrAttemptTimeout)

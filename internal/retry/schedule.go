@@ -10,7 +10,7 @@ import (
 // maxHandshakeWait caps a handshake's backoff, because mcp-go leaves its probe after 5 s.
 const maxHandshakeWait = 1900 * time.Millisecond
 
-// The default waits are 1.5 s at most, so that an attempt follows a 3 s outage
+// defaultBackOff waits 1.5 s at most, so that an attempt follows a 3 s outage
 // before mcp-go gives up on its probe.
 func defaultBackOff() backoff.BackOff {
 	return backoff.NewExponentialBackOff(

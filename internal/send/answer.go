@@ -43,7 +43,8 @@ func Answer(ctx context.Context, c *Call) (*Exchange, *fault.Failure) {
 	return nil, f
 }
 
-// isForClientToMend reports whether the client has left, or may send the answer again with a new token.
+// isForClientToMend reports whether the client has left, or may send the answer again with a
+// new token.
 func isForClientToMend(f *fault.Failure) bool {
 	return f.Cause() == fault.CauseAborted || f.Cause() == fault.CauseActionable && f.Status() == http.StatusUnauthorized
 }

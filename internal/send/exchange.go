@@ -53,7 +53,8 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
-	x.Witness, x.sent = health.NewWitness(c.Endpoint, &c.Binding, c.Request, c.role), true
+	x.Witness = health.NewWitness(c.Endpoint, &c.Binding, c.Request, c.role)
+	x.sent = true
 	c.Record.Sending(x.resumed || x.redials)
 	if !x.resumed {
 		c.running = runningAttempt{active: true, generation: c.Binding.GenerationNumber()}
@@ -75,10 +76,10 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 			c.replicaTries = 0
 		}
 		return x.readHead()
-	case !mcp.IsRedirect(resp) || c.role != health.ForClient || c.streaming:
-		return x.Judge()
+	case mcp.IsRedirect(resp) && c.role == health.ForClient && !c.streaming:
+		return passRedirect(x)
 	}
-	return passRedirect(x)
+	return x.Judge()
 }
 
 // resetClock bounds the wait for the server's next message, and reports whether
@@ -196,7 +197,9 @@ func (x *Exchange) readResponse() *fault.Failure {
 	x.Doubts = !x.resumed && req.Kind == request.Message && c.Binding.ServerID() != ""
 	f := x.ReadHead(c.streaming)
 	if f == nil && x.Framed && (c.role != health.ForClient || req.Kind == request.Handshake) {
-		f = x.ReadAhead(func(ahead []byte) bool { return c.role == health.ForClient && (x.asked || len(ahead) > maxReadAhead) })
+		f = x.ReadAhead(func(ahead []byte) bool {
+			return c.role == health.ForClient && (x.asked || len(ahead) > maxReadAhead)
+		})
 	}
 	switch {
 	case f != nil && x.isHTTPSSEReceipt(f):

@@ -128,7 +128,8 @@ func (b *streamBody) carryOn() {
 	case err != nil:
 		c.Record.GiveUp(f)
 	case c.isResumable() && f.Status() == http.StatusUnauthorized:
-		// The client resumes by itself, with its current token. go-sdk does so only after a new event id.
+		// The client resumes by itself, with its current token. go-sdk does so only after a
+		// new event id.
 		b.unread = reply.KeepAlive(c.Binding.Cursor().EventID())
 	default:
 		c.Record.GiveUp(f)

@@ -180,7 +180,8 @@ func (b *Binding) AdoptAbandoned() (silence Silence, found bool) {
 	return silence, len(left) > 0
 }
 
-// Asker returns the call whose question the request answers, or nil if that came on no call's stream.
+// Asker returns the call whose question the request answers, or nil if that came on no
+// call's stream.
 func (b *Binding) Asker() Asker { return b.ledger().askerOf(b.req.Messages[0].ID) }
 
 // LearnHints reads which tools one page of a tools/list result calls safe to repeat.

@@ -111,7 +111,8 @@ func (s *Session) Finish(f *fault.Failure) (adopted bool) {
 	defer s.mu.Unlock()
 	r := s.recovery
 	s.recovery, r.Failure = nil, f
-	// A server that numbers its sessions may have reused the id, and the old session is then gone for sure.
+	// A server that numbers its sessions may have reused the id, and the old session is then
+	// gone for sure.
 	reusesID := r.staged != nil && r.staged.ID == s.current.ID
 	if (f == nil || reusesID) && !s.closed {
 		s.loss.noteReplaced(s.current)

@@ -31,7 +31,8 @@ type Session struct {
 	calls    atomic.Int32 // calls counts those in progress, listening streams included.
 	braking  atomic.Bool  // braking is true while the brakes have anything to release.
 
-	// told is the latest generation of which a caller has heard that it lacks the earlier ones' state.
+	// told is the latest generation of which a caller has heard that it lacks the earlier
+	// ones' state.
 	told atomic.Int64
 
 	mu       sync.Mutex

@@ -38,7 +38,7 @@ func nextWait(m *session.StreamMemory, conn connection, f *fault.Failure) time.D
 		m.Failures = 0
 		return max(retry, minRetry)
 	}
-	if lasted := time.Since(conn.began); lasted >= stableAfter && f.IsCut() {
+	if time.Since(conn.began) >= stableAfter && f.IsCut() {
 		m.Failures = 0
 	}
 	backoff := min(firstBackoff<<min(m.Failures, 5), maxBackoff)
