@@ -269,7 +269,7 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	r.keepStray(f)
 }
 
-// suspect notes what may have been the server's whole answer, so that a stream that
+// keepStray notes what may have been the server's whole answer, so that a stream that
 // stays open after it cannot hang the call.
 func (r *Reader) keepStray(f *fault.Failure) {
 	open := r.req.Pending.Open()
