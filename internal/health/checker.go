@@ -54,62 +54,52 @@ type Suspect struct {
 // Resolve checks the session, and has it recovered if it is lost. It returns what the failure
 // has proved to be, which raises no suspicion, and keeps its cause if it is the request's own.
 func (c *Checker) Resolve(ctx context.Context, s Suspect) *fault.Failure {
-	resolve := c.resolveDoubt
 	if s.Failure.Suspicion() == fault.KnownRefusal {
-		resolve = c.resolveRefusal
+		return c.resolveRefusal(ctx, s)
 	}
-	f, err := resolve(ctx, s)
-	if err != nil {
-		return fault.Interrupted(err)
-	}
-	return f
+	return c.resolveDoubt(ctx, s)
 }
 
-func (c *Checker) resolveRefusal(ctx context.Context, s Suspect) (*fault.Failure, error) {
+func (c *Checker) resolveRefusal(ctx context.Context, s Suspect) *fault.Failure {
 	k, f, g := c.keeper, s.Failure, s.Generation
 	switch {
 	case !k.canRecover():
-		return f.AsLoss(fault.Final), nil
+		return f.AsLoss(fault.Final)
 	case k.Session.IsReplaced(g):
 		return c.recoverRefused(ctx, s, recovery{})
 	case c.unrecovered != nil:
-		return c.unrecovered, nil
+		return c.unrecovered
 	case k.Session.LacksAffinity() && !s.Resendable && !g.Refusals.NoteStray(ReplicaTries):
 		// A check would take the turn of the replica that has the session.
-		return wrongReplica(f, fault.Immediate), nil
+		return wrongReplica(f, fault.Immediate)
 	}
 
 	failures, err := k.check(ctx, g, fault.KnownRefusal)
 	if err != nil {
-		return nil, err
+		return fault.Interrupted(err)
 	}
 	switch finding := fault.Tally(f, failures); {
 	case finding == fault.NoAffinity, finding == fault.Answered && k.Session.LacksAffinity():
 		markNoAffinity(k.Session, s.Record, f)
-		return wrongReplica(f, countResend(&c.searches)), nil
+		return wrongReplica(f, countResend(&c.searches))
 	case finding == fault.Refused, finding == fault.Unclear && s.Request.IsSigned(): // No check is signed.
 	case f.MentionsSession() && g.Refusals.NoteFor(s.Request) >= partialLossAfter:
 		return c.recoverRefused(ctx, s, recovery{deletesOld: true})
 	case finding == fault.Answered, finding == fault.Unclear && c.liveResends == 0:
-		return f.AsLoss(countResend(&c.liveResends)), nil
+		return f.AsLoss(countResend(&c.liveResends))
 	}
 	return c.recoverRefused(ctx, s, recovery{})
 }
 
 // recoverRefused has the session recovered after a known refusal.
-func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) (*fault.Failure, error) {
+func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) *fault.Failure {
 	k, f := c.keeper, s.Failure
 	if !s.Request.OutlivesSession() || c.recoveries == maxRounds {
-		return f.AsLoss(fault.Final), nil
+		return f.AsLoss(fault.Final)
 	}
-	failed, err := c.awaitRecovery(ctx, s.Generation, plan)
-	switch {
-	case err != nil:
-		return nil, err
-	case !k.canRecover():
-		return f.AsLoss(fault.Final), nil
-	case failed == nil:
-		return f.AsLoss(fault.Immediate), nil
+	resolved, failed := c.recoverSession(ctx, s, plan)
+	if resolved != nil {
+		return resolved
 	}
 
 	mayPass := failed.Cause() == fault.CauseAborted || k.Retry.IsTransient(ctx, k.Template, failed)
@@ -117,53 +107,64 @@ func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) 
 	case !mayPass && s.Request.IsSigned():
 		// Only the client can sign an initialize, so it must see the loss.
 		k.Sessions.Close(k.Session)
-		return f.AsLoss(fault.Final), nil
+		return f.AsLoss(fault.Final)
 	case !s.Resendable:
 		// It gets no challenge, which a client would answer by sending the request again.
-		return f.AsLoss(fault.Final).Because(failed.Reason()), nil
+		return f.AsLoss(fault.Final).Because(failed.Reason())
 	case mayPass, failed.IsChallenge():
-		return failed, nil
+		return failed
 	}
 	// A server with one session refuses a second, so the old one is worth a last try.
 	c.unrecovered = failed.WithDecision(fault.Final)
-	return f.AsLoss(fault.Immediate), nil
+	return f.AsLoss(fault.Immediate)
 }
 
-func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) (*fault.Failure, error) {
+func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) *fault.Failure {
 	k, f := c.keeper, s.Failure
 	own := f.WithoutSuspicion()
 	if f.IsPlainNotFound() {
 		own = f.WithDecision(fault.Transient)
 	}
 	if !s.Request.OutlivesSession() || !k.canRecover() && f.Cause() == fault.CauseResponse {
-		return own, nil
+		return own
 	}
 
 	failures, err := k.check(ctx, s.Generation, fault.Doubt)
 	if err != nil {
-		return nil, err
+		return fault.Interrupted(err)
 	}
 	switch finding := fault.Compare(f, failures[0]); {
 	case finding == fault.Answered, finding == fault.Unclear, c.recoveries == maxRounds:
-		return own, nil
+		return own
 	case !k.canRecover():
-		return f.AsLoss(fault.Final), nil
+		return f.AsLoss(fault.Final)
 	}
 
-	failed, err := c.awaitRecovery(ctx, s.Generation, recovery{refusal: failures[0]})
+	resolved, failed := c.recoverSession(ctx, s, recovery{refusal: failures[0]})
+	switch {
+	case resolved != nil:
+		return resolved
+	case errors.Is(failed.Err(), errRefusedAlike):
+		return own
+	case s.Resendable && (failed.IsChallenge() || k.Retry.IsTransient(ctx, k.Template, failed)):
+		return failed
+	}
+	return own.Because(f.Reason() + ", and the session could not be recovered")
+}
+
+// recoverSession has the suspect's session recovered. It returns what the suspect's failure has
+// proved to be, or else why the recovery has failed.
+func (c *Checker) recoverSession(ctx context.Context, s Suspect, plan recovery) (resolved, failed *fault.Failure) {
+	failed, err := c.awaitRecovery(ctx, s.Generation, plan)
 	switch {
 	case err != nil:
-		return nil, err
-	case !k.canRecover():
-		return f.AsLoss(fault.Final), nil
+		return fault.Interrupted(err), nil
+	case !c.keeper.canRecover():
+		return s.Failure.AsLoss(fault.Final), nil
 	case failed == nil:
-		return f.AsLoss(fault.Immediate), nil
-	case errors.Is(failed.Err(), errRefusedAlike):
-		return own, nil
-	case s.Resendable && (failed.IsChallenge() || k.Retry.IsTransient(ctx, k.Template, failed)):
-		return failed, nil
+		return s.Failure.AsLoss(fault.Immediate), nil
 	}
-	return own.Because(f.Reason() + ", and the session could not be recovered"), nil
+	return nil, failed
 }
 
 // awaitRecovery waits for a session in place of generation g, and starts the plan unless a
