@@ -9,13 +9,16 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 // http.Client puts the URL around every error of RoundTrip and of CheckRedirect. So where
 // the URL may hold a secret, the failure of an MCP or OAuth request comes as a response.
 
-func mayHoldSecret(u *url.URL) bool { return u.RawQuery != "" || u.User != nil }
+func mayHoldSecret(u *url.URL) bool {
+	return u.RawQuery != "" || u.User != nil || redact.PathKeys(u) != nil
+}
 
 // inPlaceOfError returns the response for a failure that would otherwise be a Go error.
 func (d delivery) inPlaceOfError(f *fault.Failure) *http.Response {
