@@ -71,12 +71,7 @@ func (d delivery) endSession() *http.Response {
 // Adopt returns the server's response with a head that fits what the client will
 // read. The caller replaces its body.
 func (d delivery) Adopt(x *send.Exchange) *http.Response {
-	resp := x.Response
-	if x.Framed || d.call.Stream != nil {
-		// The caller may change its response while the exchange is still being read.
-		own := *resp
-		resp, own.Header = &own, own.Header.Clone()
-	}
+	resp := x.HandOver()
 	resp.Request = d.origin
 	if mcp.IsRedirect(resp) {
 		resp.Request = markRedirected(d.origin, d.call.Request.Kind)

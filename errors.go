@@ -38,8 +38,8 @@ var ErrRepeated = fault.ErrRepeated
 
 // An HTTPError reports an error status, or a 2xx whose reply was unusable.
 // [Transport.RoundTrip] returns one for a handshake or an OAuth request that
-// fails so for good, unless the client acts on the status or the URL has a query
-// or userinfo. [Outcome], [Event] and [Report] hold one for any request.
+// fails so for good, unless the client acts on the status or the URL may hold a
+// secret. [Outcome], [Event] and [Report] hold one for any request.
 //
 // However it is printed or logged, it shows nothing of the URL or the response's body.
 type HTTPError struct {

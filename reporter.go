@@ -26,7 +26,7 @@ func (p *reporter) Follows(r *request.Request) bool {
 	if r.Kind == request.Subscription || r.Kind == request.Delete {
 		return false
 	}
-	return len(p.requestObservers) > 0 || trackerFrom(r.HTTP.Context()) != nil
+	return len(p.observers)+len(p.requestObservers) > 0 || trackerFrom(r.HTTP.Context()) != nil
 }
 
 func (p *reporter) Event(r *request.Request, e report.Event) {
@@ -48,7 +48,7 @@ func (p *reporter) Event(r *request.Request, e report.Event) {
 	}
 }
 
-func (p *reporter) Progress(r *request.Request, before, s report.Status) {
+func (p *reporter) Progress(r *request.Request, s report.Status, mayHaveRunBefore bool) {
 	innermost := trackerFrom(r.HTTP.Context())
 	if innermost == nil || len(r.Pending.All) == 0 {
 		return
@@ -61,7 +61,7 @@ func (p *reporter) Progress(r *request.Request, before, s report.Status) {
 	}
 	writesRun := 0
 	switch {
-	case s.MayHaveRun == before.MayHaveRun, !r.HasWrite():
+	case s.MayHaveRun == mayHaveRunBefore, !r.HasWrite():
 	case s.MayHaveRun:
 		writesRun = 1
 	default:

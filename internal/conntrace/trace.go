@@ -22,10 +22,11 @@ type IdleRule struct {
 }
 
 func (r IdleRule) forbids(info httptrace.GotConnInfo) bool {
-	if r.Idle == nil || !info.WasIdle || info.Conn == nil || negotiatedHTTP2(info.Conn) {
+	if r.Idle == nil || !info.WasIdle || info.Conn == nil {
 		return false
 	}
-	return r.Idle.IsRetired(info.IdleTime) || r.IsWrite && r.Idle.IsAboutToClose(info.IdleTime)
+	stale := r.Idle.IsRetired(info.IdleTime) || r.IsWrite && r.Idle.IsAboutToClose(info.IdleTime)
+	return stale && !negotiatedHTTP2(info.Conn)
 }
 
 // A Trace records how far net/http got with a request. Its hooks run on
@@ -82,7 +83,9 @@ func (t *Trace) gotConn(info httptrace.GotConnInfo) {
 	// A wrapper may have set a GetBody of its own, which knows of no guard.
 	if t.guard.stopsReplays && t.wouldReplay() {
 		t.stopped = true
-		t.stop()
+		if t.stop != nil {
+			t.stop()
+		}
 		if info.Conn != nil && !t.isHTTP2() && !negotiatedHTTP2(info.Conn) {
 			_ = info.Conn.Close()
 		}

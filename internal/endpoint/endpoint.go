@@ -12,16 +12,17 @@ import (
 // An Endpoint is one URL, with its query. The zero Endpoint is one of which
 // nothing is known. It is safe for concurrent use.
 type Endpoint struct {
-	Admission Admission
-	Trouble   Trouble
-	Idle      Idle
-
 	calls       atomic.Int32
 	protocol    atomic.Int32
 	httpVersion atomic.Int32
-	redirectsTo atomic.Uint64
 	greeted     atomic.Bool
 	listened    atomic.Bool
+
+	Idle      Idle
+	Trouble   Trouble
+	Admission Admission
+
+	redirectsTo atomic.Uint64
 }
 
 // A Protocol is how an endpoint answered its last completed handshake.

@@ -82,10 +82,10 @@ func BrokenReply(r Reply) *Failure {
 }
 
 // Doubted is the failure of a 2xx whose JSON-RPC error may mean a lost session.
-func Doubted(resp *http.Response, rpc *jsonrpc.Error, id string) *Failure {
+func Doubted(status int, header http.Header, rpc *jsonrpc.Error, id string) *Failure {
 	return &Failure{
 		cause: CauseResponse, reason: "the server answered with an error about a session", suspicion: Doubt,
-		status: resp.StatusCode, header: resp.Header, rpc: rpc, rpcID: id,
+		status: status, header: header, rpc: rpc, rpcID: id,
 	}
 }
 

@@ -93,7 +93,7 @@ func (f *Failure) AsCut() *Failure {
 // Trimmed returns a copy of f that keeps of the response only what an error shows.
 func (f *Failure) Trimmed() *Failure {
 	trimmed := *f
-	trimmed.header = http.Header{requestIDHeaders[0]: {RequestID(f.header)}}
+	trimmed.header = RequestIDHeader(f.header)
 	trimmed.rpc, trimmed.body = nil, BodyPrefix(f.body)
 	return &trimmed
 }

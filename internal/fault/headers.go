@@ -47,3 +47,8 @@ func RequestID(h http.Header) string {
 	}
 	return ""
 }
+
+// RequestIDHeader returns a header that holds nothing of h but its [RequestID].
+func RequestIDHeader(h http.Header) http.Header {
+	return http.Header{requestIDHeaders[0]: {RequestID(h)}}
+}

@@ -92,6 +92,9 @@ func (r *Reader) Advance() *fault.Failure {
 	if r.Whole {
 		return r.end()
 	}
+	if r.endsAfterResponse() {
+		return streamOver
+	}
 	ev, err := r.events.Next()
 	switch {
 	case ev != nil:
@@ -102,6 +105,15 @@ func (r *Reader) Advance() *fault.Failure {
 		return r.adoptUnmatchedError()
 	}
 	return r.end()
+}
+
+// endsAfterResponse reports whether nothing follows the last response, as is usual.
+func (r *Reader) endsAfterResponse() bool {
+	if r.req.Pending.Open() > 0 || r.req.Kind == request.GETStream || r.buf.Len() > 0 {
+		return false
+	}
+	r.fill(nil)
+	return r.Ended() && r.buf.Len() == 0
 }
 
 // end returns the failure that the end of the stream is.

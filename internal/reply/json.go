@@ -25,7 +25,7 @@ const (
 // readStart tells JSON from SSE by the body's first bytes, whatever its label, and
 // reads JSON to its end.
 func (r *Reader) readStart() *fault.Failure {
-	if r.label != mcp.SSE && r.resp.ContentLength > int64(r.limit) {
+	if r.label != mcp.SSE && r.length > int64(r.limit) {
 		r.Limit(EndGrace, sse.ErrTooLarge) // The length may be wrong, and the response already here.
 	}
 	shape, flaw := r.sniff()
@@ -57,7 +57,7 @@ func (r *Reader) sniff() (shape string, flaw error) {
 		case blank > r.limit:
 			return "", sse.ErrTooLarge
 		case len(start) == 0:
-		case mcp.HasCoding(r.resp.Header, "Content-Encoding") && bytes.ContainsFunc(start, isBinary):
+		case r.coding != "" && bytes.ContainsFunc(start, isBinary):
 			return "", errText
 		case start[0] == '{' || start[0] == '[':
 			return mcp.JSON, nil
@@ -141,7 +141,7 @@ func (r *Reader) readJSON() *fault.Failure {
 // readTrailer waits a moment for the end of a body whose value ends at offset end.
 func (r *Reader) readTrailer(end int) {
 	r.Limit(EndGrace, errGraceOver)
-	for !r.Ended() && int64(r.buf.Len()) != r.resp.ContentLength && r.buf.Len()-end < maxTrailer {
+	for !r.Ended() && int64(r.buf.Len()) != r.length && r.buf.Len()-end < maxTrailer {
 		r.fill(nil)
 	}
 	r.err = io.EOF

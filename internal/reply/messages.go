@@ -188,8 +188,8 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		r.Limit(EndGrace, errGraceOver)
 		return nil
 	}
-	if r.Doubts && !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
-		got.doubt = fault.Doubted(r.resp, res.rpc, m.ID)
+	if res.rpc != nil && r.Doubts && !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
+		got.doubt = fault.Doubted(r.status, r.header, res.rpc, m.ID)
 		return nil
 	}
 
@@ -263,7 +263,7 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	if res.rpc != nil { // It answers all that stay unanswered.
 		f = f.WithError(res.rpc)
 		if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
-			f = fault.Doubted(r.resp, res.rpc, "")
+			f = fault.Doubted(r.status, r.header, res.rpc, "")
 		}
 	}
 	r.keepStray(f)

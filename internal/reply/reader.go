@@ -80,11 +80,16 @@ type Reader struct {
 	Unanswered *fault.Failure
 
 	ctx   context.Context
-	resp  *http.Response
 	req   *request.Request
 	hooks Hooks
 	limit int
-	label string // label is the server's media type.
+
+	// These are of the response, which the client may change once it has it.
+	status int
+	length int64
+	header http.Header
+	coding string // coding is its Content-Encoding, unless that changes nothing.
+	label  string // label is the server's media type.
 
 	*workspace      // workspace is nil before Init and after Release.
 	isSSE      bool // The body has proved to be SSE.
@@ -93,7 +98,11 @@ type Reader struct {
 // Init readies r for the response whose body its TimedBody has. A message may have
 // up to limit bytes.
 func (r *Reader) Init(ctx context.Context, resp *http.Response, req *request.Request, limit int, hooks Hooks) {
-	r.ctx, r.resp, r.req, r.limit, r.hooks = ctx, resp, req, limit, hooks
+	r.ctx, r.req, r.limit, r.hooks = ctx, req, limit, hooks
+	r.status, r.length, r.header = resp.StatusCode, resp.ContentLength, resp.Header
+	if mcp.HasCoding(resp.Header, "Content-Encoding") {
+		r.coding = mcp.Header(resp.Header, "Content-Encoding")
+	}
 	r.label, r.workspace = mcp.MediaType(resp.Header), newWorkspace()
 }
 
@@ -101,8 +110,8 @@ func (r *Reader) Init(ctx context.Context, resp *http.Response, req *request.Req
 // the headers. If the client is already reading SSE, so must the reply be.
 func (r *Reader) ReadHead(streaming bool) *fault.Failure {
 	r.Framed = r.label == mcp.SSE || streaming
-	status := r.resp.StatusCode
-	hasNoBody := r.resp.ContentLength == 0 || r.label != mcp.JSON && r.label != mcp.SSE
+	status := r.status
+	hasNoBody := r.length == 0 || r.label != mcp.JSON && r.label != mcp.SSE
 	switch {
 	case status == http.StatusNoContent, status == http.StatusAccepted && hasNoBody:
 		return r.broken(errNoReply)
@@ -111,6 +120,9 @@ func (r *Reader) ReadHead(streaming bool) *fault.Failure {
 	}
 	return r.readStart()
 }
+
+// UseHeader gives r a header of its own, in place of the response's.
+func (r *Reader) UseHeader(h http.Header) { r.header = h }
 
 // HoldsDoubted reports whether the last failure was over an error that could be the answer.
 func (r *Reader) HoldsDoubted() bool { return r.workspace != nil && r.messages.acceptAgain != nil }
@@ -125,7 +137,7 @@ func (r *Reader) AcceptDoubted() *fault.Failure {
 
 // ReadListening is ReadHead for the listening stream.
 func (r *Reader) ReadListening() *fault.Failure {
-	r.Framed = r.label == mcp.SSE && r.resp.StatusCode != http.StatusNoContent
+	r.Framed = r.label == mcp.SSE && r.status != http.StatusNoContent
 	if !r.Framed {
 		return r.broken(ErrNotSSE)
 	}
@@ -135,7 +147,7 @@ func (r *Reader) ReadListening() *fault.Failure {
 // ReadReceipt checks that the 2xx to a notification is not the page of a gateway
 // that kept it. The type alone does not tell: Express calls any text HTML.
 func (r *Reader) ReadReceipt() *fault.Failure {
-	if r.label != mcp.HTML || r.resp.StatusCode != http.StatusOK {
+	if r.label != mcp.HTML || r.status != http.StatusOK {
 		return nil
 	}
 	body, _ := r.ReadBriefly()
@@ -198,12 +210,12 @@ var codingName = regexp.MustCompile(`^[\w, -]{1,40}$`)
 // broken returns the failure for a 2xx that brought flaw in place of the response.
 // Whatever ended the body early is the truer cause.
 func (r *Reader) broken(flaw error) *fault.Failure {
-	got := fault.Reply{Flaw: flaw, Status: r.resp.StatusCode, Header: r.resp.Header}
+	got := fault.Reply{Flaw: flaw, Status: r.status, Header: r.header}
 	if r.req.Kind != request.OAuth { // Its body may be half a token.
 		got.Body = fault.BodyPrefix(r.buf.Bytes())
 	}
 	var corrupt flate.CorruptInputError
-	coding, expired := r.resp.Header.Get("Content-Encoding"), r.Expired()
+	expired := r.Expired()
 
 	switch {
 	case errors.Is(flaw, sse.ErrTooLarge), errors.Is(expired, sse.ErrTooLarge):
@@ -212,8 +224,8 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 		got.Final = true
 	case errors.Is(r.err, gzip.ErrHeader), errors.As(r.err, &corrupt):
 		got.Flaw = errNotGzip
-	case errors.Is(flaw, errText) && mcp.HasCoding(r.resp.Header, "Content-Encoding") && codingName.MatchString(coding):
-		got.Flaw = fmt.Errorf("a body in a Content-Encoding that was not asked for (%s)", coding)
+	case errors.Is(flaw, errText) && codingName.MatchString(r.coding):
+		got.Flaw = fmt.Errorf("a body in a Content-Encoding that was not asked for (%s)", r.coding)
 	case r.err == nil, errors.Is(r.err, io.EOF), errors.Is(expired, errGraceOver):
 	case errors.Is(expired, fault.ErrSilent):
 		return fault.Expired(expired)

@@ -19,11 +19,11 @@ type Record struct {
 	began    time.Time // began is zero unless the Reporter follows the call's progress.
 
 	status         Status
-	published      Status // published is the last that the Reporter's Progress got.
 	lastFault      *fault.Failure
 	mayHaveRun     bool // mayHaveRun is true if any failed attempt may have run.
 	unrefused      bool // unrefused is true if one of those was not even refused.
 	mayHaveArrived bool // mayHaveArrived is true if one of those got no 4xx.
+	publishedRun   bool // publishedRun is the MayHaveRun that the Reporter's Progress last got.
 	gaveUp         bool
 	hadEffect      bool // hadEffect is true if the request has been answered, or an equal one may have run.
 	gotError       bool // A response was a JSON-RPC error.
@@ -133,7 +133,8 @@ func (r *Record) Follow() {
 	}
 }
 
-func (r *Record) isFollowed() bool { return !r.began.IsZero() }
+// IsFollowed reports whether anybody hears of the call.
+func (r *Record) IsFollowed() bool { return !r.began.IsZero() }
 
 // Sending notes the start of an attempt, or with continues of another exchange of the last one.
 func (r *Record) Sending(continues bool) {
@@ -151,8 +152,8 @@ func (r *Record) Adopt() { r.status.Attempts, r.status.MayHaveRun, r.mayHaveRun 
 func (r *Record) NoteResponse(isError bool) { r.gotError = r.gotError || isError }
 
 // Received notes the head of a response.
-func (r *Record) Received(resp *http.Response) {
-	r.status.Code, r.status.Header = resp.StatusCode, resp.Header
+func (r *Record) Received(status int, header http.Header) {
+	r.status.Code, r.status.Header = status, header
 }
 
 // Failed notes that an attempt has ended in f.
@@ -186,15 +187,15 @@ func (r *Record) Redirected(status int) {
 }
 
 func (r *Record) publish(s Status) {
-	if r.isFollowed() {
-		r.reporter.Progress(r.req, r.published, s)
-		r.published = s
+	if r.IsFollowed() {
+		r.reporter.Progress(r.req, s, r.publishedRun)
+		r.publishedRun = s.MayHaveRun
 	}
 }
 
 // End reports the call, unless that has been done.
 func (r *Record) End(how Ending) {
-	if r.ended || !r.isFollowed() {
+	if r.ended || !r.IsFollowed() {
 		return
 	}
 	r.ended = true

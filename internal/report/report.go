@@ -12,14 +12,14 @@ import (
 
 // A Reporter is told what calls do. It runs on the goroutine that works on the call.
 type Reporter interface {
-	// Follows reports whether Progress or End has any use for a client's call.
+	// Follows reports whether anybody would hear of a client's call.
 	Follows(*request.Request) bool
 
 	// Event gets what any call does about a fault.
 	Event(*request.Request, Event)
 
 	// Progress gets a client's call whenever its status changes.
-	Progress(req *request.Request, before, now Status)
+	Progress(req *request.Request, now Status, mayHaveRunBefore bool)
 
 	// End gets a client's call once, with the time that it took.
 	End(*request.Request, Status, Ending, time.Duration)

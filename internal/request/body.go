@@ -29,6 +29,8 @@ type Body struct {
 	head  []byte // head holds what has been read.
 	whole bool   // The head is the whole body.
 	err   error
+
+	first bytes.Reader // first saves most requests an allocation.
 }
 
 func (b *Body) init(req *http.Request, limit int) {
@@ -119,7 +121,12 @@ func (b *Body) Replayable() bool { return b.whole || b.getBody != nil || b.ctx =
 func (b *Body) Attach(req *http.Request) (err error) {
 	switch {
 	case b.whole && b.getBody != nil && b.length == int64(len(b.head)):
-		req.Body = io.NopCloser(bytes.NewReader(b.head))
+		reader := &b.first
+		if reader.Size() > 0 { // net/http may still be reading an earlier attempt's.
+			reader = new(bytes.Reader)
+		}
+		reader.Reset(b.head)
+		req.Body = io.NopCloser(reader)
 	case b.whole:
 		SetBody(req, b.head)
 	case b.source != nil:

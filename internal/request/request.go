@@ -195,11 +195,7 @@ func (r *Request) OutlivesSession() bool {
 }
 
 // HasWrite reports whether r has a request, and not just a notification, whose method is no read.
-func (r *Request) HasWrite() bool {
-	return r.Kind == Message && slices.ContainsFunc(r.Pending.All, func(req PendingRequest) bool {
-		return mcp.IsWrite(r.Messages[req.Message].Method)
-	})
-}
+func (r *Request) HasWrite() bool { return r.Kind == Message && r.Pending.hasWrite }
 
 // MayUseState reports whether r has a tool call, or a request of an unknown method. Either
 // may leave state in its session, or depend on some. A request about a task fails by itself

@@ -10,8 +10,8 @@ import (
 // far. It ends the call when that is over.
 func NewBody(x *Exchange) io.ReadCloser {
 	if x.Framed {
-		b := &streamBody{call: x.call, unread: x.Ready}
-		x.call.body = b
+		b := &x.call.body
+		b.call, b.unread = x.call, x.Ready
 		x.call.StartStreaming()
 		b.current.Store(x)
 		return b

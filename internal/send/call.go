@@ -35,7 +35,6 @@ type Call struct {
 
 	role         health.Role
 	streaming    bool          // The client is reading the reply as SSE.
-	body         *streamBody   // body is what it reads, unless the call has a Stream.
 	sent         *http.Request // sent is as the base last sent it, with any token that it added.
 	replicaTries int           // replicaTries counts the resends of the current search for the session's replica.
 
@@ -48,7 +47,9 @@ type Call struct {
 	progress progressFilter
 	halt     halt
 
-	first Exchange // first saves most calls an allocation.
+	// These save most calls two allocations.
+	first Exchange
+	body  streamBody // body is in use once its call is set.
 }
 
 // A runningAttempt is the attempt that the server may still be working on.

@@ -27,7 +27,7 @@ var errNoResponse = errors.New("resilientmcp: the base transport returned neithe
 // Reader is neither whole nor framed, the body is not the transport's to read.
 type Exchange struct {
 	reply.Reader
-	Response *http.Response
+	Response *http.Response // Response is nil if none came, and once a message's client reads it as a stream.
 	Witness  health.Witness
 
 	call     *Call
@@ -66,7 +66,7 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 
 	resp := x.Response
 	c.sent = resp.Request
-	c.Record.Received(resp)
+	c.Record.Received(resp.StatusCode, resp.Header)
 	c.Endpoint.NoteResponse(resp)
 	c.Endpoint.Idle.NoteResponse(mcp.Header(resp.Header, "Keep-Alive"), x.began)
 	c.Binding.KeepCookies(resp.Header)
@@ -80,6 +80,25 @@ func (x *Exchange) run(ctx context.Context) *fault.Failure {
 		return passRedirect(x)
 	}
 	return x.Judge()
+}
+
+// HandOver returns the response for the client, which may change it while x is still being read.
+func (x *Exchange) HandOver() *http.Response {
+	c, resp := x.call, x.Response
+	switch {
+	case x.Framed && c.Request.Kind == request.Message:
+		var kept http.Header
+		if c.Record.IsFollowed() {
+			kept = fault.RequestIDHeader(resp.Header)
+		}
+		x.UseHeader(kept)
+		c.Record.Received(resp.StatusCode, kept)
+		x.Response = nil
+	case x.Framed, c.Stream != nil:
+		own := *resp
+		resp, own.Header = &own, own.Header.Clone()
+	}
+	return resp
 }
 
 // resetClock bounds the wait for the server's next message, and reports whether

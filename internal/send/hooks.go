@@ -32,8 +32,8 @@ func (h *hooks) Message(m *jsonrpc.Message, data []byte) []byte {
 	}
 
 	var asker session.Asker
-	if c.body != nil {
-		asker = c.body
+	if c.body.call != nil {
+		asker = &c.body
 		c.body.noteMessage(m)
 	}
 	msg := c.Binding.InboundMessage(m, data, asker)
@@ -70,8 +70,8 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 	h.awaitNext()
 	c.Record.NoteResponse(rpc != nil)
 	c.Answer.IsError = rpc != nil
-	if !fault.SpeaksOfSession(rpc) && c.Stream == nil {
-		x.Witness.Answered()
+	if rpc == nil || !fault.SpeaksOfSession(rpc) {
+		h.noteAlive()
 	}
 	if c.Request.Kind == request.Handshake {
 		c.Answer.Value, c.Answer.SessionID = bytes.Clone(value), mcp.Header(h.Response.Header, mcp.HeaderSession)
@@ -89,6 +89,17 @@ func (h *hooks) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.E
 		return c.Stream.Response(value, rpc != nil)
 	}
 	return value
+}
+
+// noteAlive notes a response that shows the server, and any session, to be there.
+func (h *hooks) noteAlive() {
+	c := h.call
+	if c.Stream == nil {
+		h.Witness.Answered()
+	}
+	if s := c.Binding.Session; s != nil && c.role == health.ForClient {
+		s.Answered()
+	}
 }
 
 func (h *hooks) Position(ev *sse.Event) (changed bool) {
@@ -115,14 +126,11 @@ func (h *hooks) Repaired(what string) { h.call.Record.EmitRepair(what) }
 // learn takes from the answer to a client's request what later calls need.
 func (h *hooks) learn(req *request.PendingRequest, value []byte, rpc *jsonrpc.Error) {
 	c, s := h.call, h.call.Binding.Session
-	if s != nil && !fault.SpeaksOfSession(rpc) {
-		s.Answered()
-	}
 	if c.Endpoint.Protocol() == endpoint.Unknown && rpc == nil && mcp.IsStateless(c.Request.HTTP.Header) {
 		c.Endpoint.SetProtocol(endpoint.Streamable) // That protocol needs no handshake.
 	}
-	if c.Request.Kind == request.Resume {
-		return // The request's params are gone.
+	if c.Request.Kind == request.Resume || c.Request.Method() == mcp.CallTool {
+		return // The request's params are gone, or teach nothing.
 	}
 	param := func(name string) gjson.Result { return c.Request.Param(req.Message, name) }
 	switch method := c.Request.Messages[req.Message].Method; {

@@ -32,6 +32,7 @@ func passRedirect(x *Exchange) *fault.Failure {
 	if s := sessionBehindRedirect(c); s != nil && c.gate.held {
 		s.Current().Trouble.Note() // The trouble concerns it too, and no look has reached it.
 	}
+	x.Drain() // That saves the connection, and some servers redirect every request.
 	x.Witness.Redirected()
 	c.Record.Redirected(status)
 	return nil

@@ -44,13 +44,13 @@ func ResumeAbandoned(c *Call) io.ReadCloser {
 	c.expectResume()
 	c.resumer.Inherit(silence)
 	c.StartStreaming()
-	c.body = &streamBody{
+	c.body = streamBody{
 		call: c,
 		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
 		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
 		failure: fault.BrokenReply(fault.Reply{Reason: "its reply was interrupted", Cut: true}),
 	}
-	return c.body
+	return &c.body
 }
 
 func (b *streamBody) Read(p []byte) (int, error) {

@@ -9,20 +9,19 @@ import (
 
 // A Generation is one session on the server. The client's own is number zero.
 type Generation struct {
-	N  int
-	ID string
+	N       int
+	ID      string
+	cookies atomic.Pointer[Jar] // cookies is nil without any. Writers hold mu.
+
+	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
+	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.
+	replaced  atomic.Bool
 
 	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
 
-	History  History
-	Refusals Refusals
 	Trouble  endpoint.Trouble
-
-	replaced  atomic.Bool
-	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
-	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.
-
-	cookies atomic.Pointer[Jar] // cookies is nil without any. Writers hold mu.
+	Refusals Refusals
+	History  History
 
 	mu sync.Mutex
 }

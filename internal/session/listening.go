@@ -15,6 +15,8 @@ const maxOutbox = 16
 // Listening is where a session and its listening stream meet. The zero value is
 // ready, and safe for concurrent use.
 type Listening struct {
+	awaited atomic.Bool // awaited is true while nextAnswer is not nil.
+
 	mu      sync.Mutex
 	memory  *StreamMemory // memory is nil until the client's first GET.
 	changed context.Context
@@ -26,7 +28,6 @@ type Listening struct {
 	tried      *Generation // tried is the last that the listener has tried to connect to.
 	nextTry    signal
 	nextAnswer signal
-	awaited    atomic.Bool // awaited is true while nextAnswer is not nil.
 }
 
 // StreamMemory is what a client's listening streams hand on to each other, for

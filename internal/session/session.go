@@ -39,16 +39,19 @@ type Session struct {
 	current  *Generation
 	recovery *Recovery // recovery is not nil while recovering.
 	loss     stateLoss
-	opened   int      // opened counts the generations, those that were never used too.
-	brakes   [2]brake // There is one for each Trigger.
-	closed   bool
+
+	Listening Listening
+
+	// mu guards these too.
+	opened int      // opened counts the generations, those that were never used too.
+	brakes [2]brake // There is one for each Trigger.
+	closed bool
 
 	// Recovery restores these.
 	level         string
 	subscriptions map[string]struct{}
 
 	noAffinity atomic.Bool
-	Listening  Listening
 	Handshake  Handshake
 	key        key
 	ledger     ledger
