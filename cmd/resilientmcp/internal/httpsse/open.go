@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
@@ -143,6 +144,8 @@ func parseEndpoint(streamURL *url.URL, data []byte) (*url.URL, error) {
 		origin := url.URL{Scheme: endpoint.Scheme, Host: endpoint.Host}
 		return nil, &EndpointError{fmt.Sprintf("is on another origin, %.200s, to which no message is sent", origin.String())}
 	}
+	// net/url leaves a query as it is, and a space would end the target of the request line.
+	endpoint.RawQuery = strings.ReplaceAll(endpoint.RawQuery, " ", "%20")
 	return endpoint, nil
 }
 

@@ -336,6 +336,7 @@ func FuzzStream(f *testing.F) {
 	const start = "event: endpoint\ndata: /messages\n\n"
 	f.Add(start, events(progress, question, resultOf("0")))
 	f.Add("\ufeffevent:endpoint\rdata:?a=b\r\r", "data: ["+resultOf("0")+",\ndata: "+resultOf("0")+"]")
+	f.Add("event: endpoint\ndata: ?a=b c\n\n", events(resultOf("0")))
 	f.Add(": the stream ends with its endpoint\n\n", start)
 	f.Add("event: endpoint\ndata: //other.test\n\n", start)
 	f.Add("data: {}\n\nevent: endpoint\n\n", `data: {"id":{},"result":1}`+"\n\ndata: {")

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -312,7 +313,7 @@ func FuzzStoredLogin(f *testing.F) {
 		}
 		assert.Regexp(t, `^[0-9a-f-]+\.json$`, login.fileName())
 		listed := fmt.Sprint(login.summary())
-		assert.Equal(t, listed, printable(listed))
+		assert.False(t, strings.ContainsFunc(listed, func(r rune) bool { return !unicode.IsPrint(r) }), "%q", listed)
 
 		saved, err := json.Marshal(login) //nolint:gosec // As the store does.
 		if err != nil {
