@@ -29,6 +29,7 @@ type Retrier struct {
 	lane      endpoint.Lane
 	until     time.Time // The client wants no resend after until, unless that is zero.
 
+	movedAt            time.Time // movedAt is when the queue was last seen to move.
 	ticket             *endpoint.Ticket
 	refundable         time.Duration // refundable sums the waits in the queue, and under a rate limit, since it last moved.
 	legacyProbeAnswers int           // legacyProbeAnswers says how many answers to a probe may have come from a legacy server.
@@ -49,7 +50,7 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 	if r.ticket != nil {
 		r.refund()
 	}
-	pause := r.Next(f, f.RetryAfter())
+	pause := r.next(f, f.RetryAfter())
 	refusal := endpoint.Refusal{
 		Backoff: pause.Backoff, RetryAfter: f.RetryAfter(), Limited: f.Status() == http.StatusTooManyRequests, Outage: f.IsOutage(),
 	}
@@ -81,6 +82,16 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 		r.refundable += pause.Wait * 9 / 10
 	}
 	return r.awaitTurn(ctx, f, refusal, latest)
+}
+
+// next is the schedule's Next. A queue that has moved within a window is likely to again, so
+// the time that it would then refund does not end the call.
+func (r *Retrier) next(f *fault.Failure, atLeast time.Duration) Pause {
+	pause := r.Next(f, atLeast)
+	if pause.TooMany && !pause.Stopped && time.Since(r.movedAt) < r.policy.Window {
+		pause.TooMany = time.Until(r.windowEnd)+r.refundable < pause.Backoff
+	}
+	return pause
 }
 
 // mayPass reports whether a resend could fare better than f.
@@ -116,7 +127,7 @@ func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpo
 		case moved, time.Now().Before(r.due):
 			continue
 		}
-		pause := r.Next(f, 0)
+		pause := r.next(f, 0)
 		switch {
 		case pause.Stopped: // The call's last try is its own, for the fault may be the others' alone.
 			return nil
@@ -134,7 +145,7 @@ func (r *Retrier) refund() (moved bool) {
 	moved = r.ticket.Moved()
 	if moved {
 		r.windowEnd = r.windowEnd.Add(r.refundable)
-		r.refundable = 0
+		r.refundable, r.movedAt = 0, time.Now()
 	}
 	return moved
 }
