@@ -29,7 +29,7 @@ func SameOrigin(req *http.Request, via []*http.Request) error {
 	switch {
 	case len(via) >= maxRedirects:
 		return errRedirectLoop
-	case !isSameOrigin(via[len(via)-1].URL, req.URL):
+	case !IsOneServer(via[len(via)-1].URL, req.URL):
 		return fmt.Errorf("%w, %s://%s", errRedirectOrigin, req.URL.Scheme, req.URL.Host)
 	case req.Method != cmp.Or(via[0].Method, http.MethodGet):
 		return errRedirectMethod
@@ -71,8 +71,9 @@ func OAuthRedirect(req *http.Request, via []*http.Request) error {
 	return checkPublicHost(req.Context(), req.URL.Hostname())
 }
 
-// isSameOrigin also allows the upgrade from http to https on the default ports.
-func isSameOrigin(from, to *url.URL) bool {
+// IsOneServer reports whether a credential for from may go to to: they have the same
+// origin, or to is the upgrade from http to https on the default ports.
+func IsOneServer(from, to *url.URL) bool {
 	if !strings.EqualFold(from.Hostname(), to.Hostname()) || to.User != nil && to.User.String() != from.User.String() {
 		return false
 	}
