@@ -122,7 +122,7 @@ func (t *Transport) follow(req *http.Request, body []byte) (*http.Response, *url
 		if err != nil || !mcp.IsRedirect(resp) {
 			return resp, req.URL, err
 		}
-		keepsMethod := req.Method == http.MethodGet || resp.StatusCode == http.StatusTemporaryRedirect || resp.StatusCode == http.StatusPermanentRedirect
+		keepsMethod := req.Method == http.MethodGet || fault.RedirectsUnrun(resp.StatusCode)
 		target, err := req.URL.Parse(resp.Header.Get("Location"))
 		if err != nil || !keepsMethod || !netguard.IsOneServer(req.URL, target) {
 			return resp, req.URL, nil

@@ -8,8 +8,6 @@ package httpsse
 
 import (
 	"bytes"
-	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -94,7 +92,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	case mcp.Discover:
 		return t.probe(p)
 	}
-	return t.base.RoundTrip(p.request(req.Context()))
+	return t.base.RoundTrip(p.request())
 }
 
 // CloseIdleConnections closes those of the base transport.
@@ -147,8 +145,8 @@ func (p post) method() string {
 	return p.messages[0].Method
 }
 
-func (p post) request(ctx context.Context) *http.Request {
-	req := p.Clone(ctx)
+func (p post) request() *http.Request {
+	req := p.Clone(p.Context())
 	req.Body = io.NopCloser(bytes.NewReader(p.body))
 	return req
 }
@@ -156,11 +154,9 @@ func (p post) request(ctx context.Context) *http.Request {
 func newResponse(req *http.Request, status int, mediaType string, body io.ReadCloser) *http.Response {
 	header := http.Header{}
 	mcp.SetHeader(header, "Content-Type", mediaType)
-	return &http.Response{
-		StatusCode: status, Status: fmt.Sprint(status, " ", http.StatusText(status)),
-		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: header, Body: body, ContentLength: -1, Request: req,
-	}
+	resp := mcp.NewResponse(req, status, header, nil)
+	resp.Body, resp.ContentLength = body, -1
+	return resp
 }
 
 // sessionNotFound is in go-sdk's words, which the library knows as a lost session.

@@ -11,15 +11,15 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/oauth2"
+
+	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
 const (
@@ -71,9 +71,7 @@ func (c *clientAuth) RoundTrip(req *http.Request) (*http.Response, error) {
 		form.Set("client_assertion_type", assertionType)
 		form.Set("client_assertion", assertion)
 	}
-	encoded := form.Encode()
-	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(encoded)), nil }
-	req.Body, req.ContentLength = io.NopCloser(strings.NewReader(encoded)), int64(len(encoded))
+	request.SetBody(req, []byte(form.Encode()))
 	return c.base.RoundTrip(req)
 }
 

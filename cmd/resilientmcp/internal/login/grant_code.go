@@ -172,10 +172,7 @@ func (g *codeGrant) redeem(ctx context.Context, r round, answer url.Values) (*re
 
 // authorizeParams returns what a request for the user's approval has beside OAuth's own.
 func (f *flow) authorizeParams() []oauth2.AuthCodeOption {
-	var params []oauth2.AuthCodeOption
-	if f.provider.resource != "" {
-		params = append(params, oauth2.SetAuthURLParam("resource", f.provider.resource))
-	}
+	params := f.resourceParams()
 	if f.provider.isOpenID() && !f.Device {
 		params = append(params, oauth2.AccessTypeOffline)
 	}
@@ -184,6 +181,14 @@ func (f *flow) authorizeParams() []oauth2.AuthCodeOption {
 		params = append(params, oauth2.SetAuthURLParam(key, value))
 	}
 	return params
+}
+
+// resourceParams returns the parameter that names the resource, if one is to be sent.
+func (f *flow) resourceParams() []oauth2.AuthCodeOption {
+	if f.provider.resource == "" {
+		return nil
+	}
+	return []oauth2.AuthCodeOption{oauth2.SetAuthURLParam("resource", f.provider.resource)}
 }
 
 // showPage returns a context that ends, with that cause, if the page cannot be shown.

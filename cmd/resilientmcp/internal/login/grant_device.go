@@ -64,10 +64,7 @@ func (f *flow) grantByDevice(ctx context.Context) (err error) {
 func (f *flow) poll(ctx context.Context, config *oauth2.Config, device *oauth2.DeviceAuthResponse) (*oauth2.Token, error) {
 	device.Expiry = cmp.Or(device.Expiry, time.Now().Add(userTimeout))
 	device.Interval = min(max(device.Interval, 0), maxPollSeconds)
-	var params []oauth2.AuthCodeOption
-	if f.provider.resource != "" {
-		params = append(params, oauth2.SetAuthURLParam("resource", f.provider.resource))
-	}
+	params := f.resourceParams()
 	for {
 		token, err := config.DeviceAccessToken(ctx, device, params...)
 		switch {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 const (
@@ -62,7 +63,7 @@ func (h *headerCommand) replace(stale *credential) (*credential, error) {
 	if printed != stale {
 		return printed, nil
 	}
-	_ = sleep(h.life, time.Until(failedAt.Add(failurePause)))
+	_ = retry.Sleep(h.life, time.Until(failedAt.Add(failurePause)))
 	header, err := runHeaderCommand(h.life, h.line)
 
 	h.mu.Lock()

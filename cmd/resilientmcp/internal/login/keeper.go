@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
+
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 const (
@@ -128,7 +130,7 @@ func (k *keeper) renew(ctx context.Context, stale *record) (renewal, error) {
 func (k *keeper) start(stale *record) <-chan singleflight.Result {
 	return k.renewals.DoChan(stale.AccessToken, func() (any, error) {
 		if last := k.lastFailure(stale); !last.dead {
-			_ = sleep(k.life, time.Until(last.at.Add(failurePause)))
+			_ = retry.Sleep(k.life, time.Until(last.at.Add(failurePause)))
 		}
 		next, err := k.replace(stale)
 		if err == nil || errors.Is(err, errDead) {
@@ -199,14 +201,4 @@ func (k *keeper) lastFailure(login *record) failure {
 		return failure{}
 	}
 	return k.failure
-}
-
-// sleep returns ctx's error if that ends first.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

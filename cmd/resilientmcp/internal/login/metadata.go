@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
@@ -104,9 +105,5 @@ func fetch(ctx context.Context, client *http.Client, place string) ([]byte, erro
 
 // isLasting4xx reports whether status refuses a request, and not just for the moment.
 func isLasting4xx(status int) bool {
-	switch status {
-	case http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusTooManyRequests:
-		return false
-	}
-	return status/100 == 4
+	return status/100 == 4 && !fault.IsPassing4xx(status) && status != http.StatusProxyAuthRequired
 }

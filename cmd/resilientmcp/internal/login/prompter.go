@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 const (
@@ -145,7 +147,7 @@ func (p *prompter) run(a *attempt, o Options) error {
 
 // awaitOtherLogin returns when ctx ends, or the user has logged in from a terminal instead.
 func (p *prompter) awaitOtherLogin(ctx context.Context, r *refusal, ownID string) {
-	for sleep(ctx, turnPoll) == nil {
+	for retry.Sleep(ctx, turnPoll) == nil {
 		if login := p.newLogin(r); login != nil && login.ID != ownID {
 			return
 		}

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 const resavePause = 500 * time.Millisecond
@@ -77,7 +79,7 @@ func (s *saver) keep(held *lease, renewed *record) {
 }
 
 func (s *saver) saveWhenPossible() {
-	for sleep(s.life, resavePause) == nil && s.enter(s.life) {
+	for retry.Sleep(s.life, resavePause) == nil && s.enter(s.life) {
 		err := s.saveUnsaved()
 		s.leave()
 		if err == nil {
@@ -107,7 +109,7 @@ func (s *saver) close(ctx context.Context) {
 		return
 	}
 	err := s.saveUnsaved()
-	for err != nil && sleep(ctx, resavePause) == nil {
+	for err != nil && retry.Sleep(ctx, resavePause) == nil {
 		err = s.saveUnsaved()
 	}
 	if err != nil {
