@@ -103,7 +103,7 @@ func (c *Client) Close() {
 // A Request is what a Client relays.
 type Request struct {
 	Method    string      // HTTP's
-	Header    http.Header // the Client adds to it
+	Header    http.Header // the Client adds to a copy of it
 	Body      []byte
 	RPCMethod string // of the message in Body, if it has just one
 

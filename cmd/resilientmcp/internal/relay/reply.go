@@ -87,18 +87,19 @@ func (r *Reply) redact() {
 	if !json.Valid(body) {
 		body = nil
 	}
+	secrets := r.secrets()
 	// A client follows the URL in a challenge, and knows the path already.
 	pathKeys := redact.PathKeys(r.server.URL)
-	secrets := slices.DeleteFunc(r.secrets(), func(secret string) bool { return slices.Contains(pathKeys, secret) })
+	inHeaders := slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return slices.Contains(pathKeys, secret) })
 	for name, values := range resp.Header {
 		if name == mcp.HeaderSession || name == "Set-Cookie" {
 			continue // The client must send these back as they are.
 		}
 		for i, value := range values {
-			values[i] = secrets.Redact(value)
+			values[i] = inHeaders.Redact(value)
 		}
 	}
-	body = r.secrets().RedactJSON(body)
+	body = secrets.RedactJSON(body)
 	resp.Body, resp.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
 	resp.Header.Del("Content-Encoding")
