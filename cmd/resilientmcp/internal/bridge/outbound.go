@@ -122,15 +122,13 @@ func (b *bridge) acceptRequest(m wire.Message) {
 	b.calls.add(c)
 	b.server.Expect(m)
 
-	ended := b.requests.Add()
-	go func() {
-		defer ended()
+	b.requests.Go(func() {
 		defer close(c.ended)
 		defer cancel()
 		turn.wait(ctx)
 		c.sent = ctx.Err() == nil
 		b.server.Call(ctx, m, func(a connection.Answer) { b.answer(c, a) })
-	}()
+	})
 }
 
 // acceptCancellation closes the request's stream. In the stateless era that is
@@ -147,14 +145,12 @@ func (b *bridge) acceptCancellation(m wire.Message) {
 	if c.request.IsStateless() {
 		return
 	}
-	sent := b.awaited.Add()
-	go func() {
-		defer sent()
+	b.awaited.Go(func() {
 		<-c.ended
 		if c.sent {
 			b.sendOneWay(m)
 		}
-	}()
+	})
 }
 
 func (b *bridge) sendResponse(id wire.ID, response []byte) {
@@ -164,13 +160,11 @@ func (b *bridge) sendResponse(id wire.ID, response []byte) {
 
 // sendWhen sends a notification or a response when it is its turn.
 func (b *bridge) sendWhen(m wire.Message, t turn) {
-	sent := b.awaited.Add()
-	go func() {
-		defer sent()
+	b.awaited.Go(func() {
 		defer t.done()
 		t.wait(b.ctx)
 		b.sendOneWay(m)
-	}()
+	})
 }
 
 // sendOneWay sends a notification or a response, whose failure only the log can tell.

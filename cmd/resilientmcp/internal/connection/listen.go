@@ -37,11 +37,7 @@ func (c *Conn) establishSession(version string) {
 	if replaced.Session == established.Session {
 		return
 	}
-	deleted := c.deletes.Add()
-	go func() {
-		defer deleted()
-		c.deleteSession(replaced)
-	}()
+	c.deletes.Go(func() { c.deleteSession(replaced) })
 }
 
 // listen relays the listening stream until ctx ends. It calls answered after each GET.

@@ -27,6 +27,15 @@ func (g *Group) Add() (done func()) {
 	return sync.OnceFunc(g.remove)
 }
 
+// Go runs task on a goroutine, and counts it until it returns.
+func (g *Group) Go(task func()) {
+	done := g.Add()
+	go func() {
+		defer done()
+		task()
+	}()
+}
+
 func (g *Group) remove() {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -40,7 +40,7 @@ func (q *Queue) Write(line []byte) (int, error) {
 	q.queued = append(q.queued, line...)
 	if !q.writing {
 		q.writing = true
-		go q.drain(q.writer.Add())
+		q.writer.Go(q.drain)
 	}
 	return len(line), nil
 }
@@ -48,8 +48,7 @@ func (q *Queue) Write(line []byte) (int, error) {
 // Flush waits until the lines are written, for limit at most.
 func (q *Queue) Flush(limit time.Duration) { q.writer.Wait(context.Background(), limit) }
 
-func (q *Queue) drain(done func()) {
-	defer done()
+func (q *Queue) drain() {
 	for {
 		lines, dropped := q.take()
 		if len(lines) == 0 {

@@ -95,7 +95,7 @@ func (d *dialer) run() *attempt {
 			if !failed {
 				return a
 			}
-			d.owner.background(a.conn.Close)
+			d.owner.work.Go(a.conn.Close)
 			d.noteFailure(f)
 		}
 	}
@@ -134,7 +134,7 @@ func (d *dialer) start(forRequest bool) {
 func (d *dialer) watch(a *attempt, age time.Duration) {
 	d.running++
 	d.lastStart = time.Now().Add(-age)
-	d.owner.background(func() {
+	d.owner.work.Go(func() {
 		limit := time.AfterFunc(attemptTime, func() { a.cancel(errAttemptTime) })
 		stop := context.AfterFunc(d.attempts, func() { a.cancel(nil) })
 		<-a.done
@@ -224,8 +224,8 @@ func (o *outage) finish(a *attempt) bool {
 	o.owner.options.Client.Logger.Info("resilientmcp: connected")
 
 	o.mu.Lock()
-	for _, l := range lists {
-		told, now := o.told[l], fresh[l]
+	for i, l := range lists {
+		told, now := o.told[l], fresh[i]
 		if told == nil {
 			told = now.before
 		}
@@ -248,16 +248,17 @@ func (o *outage) finish(a *attempt) bool {
 // A refreshed is a list as it stood for the server, and as it is. Either may be nil.
 type refreshed struct{ before, after []byte }
 
-// refresh asks for each list that has stood for the server's, and stores it. It also
-// returns the methods of those that the host was promised, and the server does not declare.
-func (o *outage) refresh(a *attempt) (fresh map[list]refreshed, lacking map[string]bool) {
+// refresh asks for each list that has stood for the server's, and stores it. fresh is in
+// the order of lists. lacking has the methods of those that the host was promised, and the
+// server does not declare.
+func (o *outage) refresh(a *attempt) (fresh []refreshed, lacking map[string]bool) {
 	ctx, cancel := context.WithTimeout(connection.Unattended(o.ctx), refreshTime)
 	defer cancel()
-	results := make([]refreshed, len(lists))
+	fresh = make([]refreshed, len(lists))
 	lacking = map[string]bool{}
 	var fetches sync.WaitGroup
 	for i, l := range lists {
-		r := &results[i]
+		r := &fresh[i]
 		o.mu.Lock()
 		r.before = o.told[l]
 		o.mu.Unlock()
@@ -281,9 +282,5 @@ func (o *outage) refresh(a *attempt) (fresh map[list]refreshed, lacking map[stri
 	}
 	fetches.Wait()
 
-	fresh = map[list]refreshed{}
-	for i, l := range lists {
-		fresh[l] = results[i]
-	}
 	return fresh, lacking
 }

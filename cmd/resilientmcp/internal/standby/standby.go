@@ -46,7 +46,7 @@ type Conn struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	memory  memory
-	work    inflight.Group // in the background
+	work    inflight.Group // in the background, which Close waits for
 
 	// heard is set once the server has answered the host, which ends the start.
 	heard atomic.Bool
@@ -167,15 +167,6 @@ func (c *Conn) Close() {
 	c.connection().Close()
 	c.options.Store.Prune()
 	closing.Wait()
-}
-
-// background runs task on a goroutine that Close waits for.
-func (c *Conn) background(task func()) {
-	done := c.work.Add()
-	go func() {
-		defer done()
-		task()
-	}()
 }
 
 func resultFor(request wire.Message, result []byte) connection.Answer {

@@ -36,7 +36,7 @@ type attempt struct {
 func (c *Conn) begin(conn *connection.Conn, ask func(context.Context) connection.Answer) *attempt {
 	ctx, cancel := context.WithCancelCause(c.ctx)
 	a := &attempt{conn: conn, cancel: cancel, done: make(chan struct{})}
-	c.background(func() {
+	c.work.Go(func() {
 		a.answer = ask(ctx)
 		close(a.done)
 	})
@@ -225,7 +225,7 @@ func (c *Conn) beginOutage(o *outage, first *attempt) {
 	}
 	c.outage = o
 	c.options.Client.Logger.Warn("resilientmcp: the server is not ready; answering in its place, and connecting meanwhile")
-	c.background(func() { o.connect(first) })
+	c.work.Go(func() { o.connect(first) })
 }
 
 // endOutage drops any outage, for the host begins anew.
