@@ -73,7 +73,9 @@ func classifyPOST(r *request.Request, protocol endpoint.Protocol, allOAuth bool)
 	if kind == request.Message && protocol == endpoint.HTTPSSE && !mcp.Accepts(req.Header, mcp.SSE) {
 		return request.Other
 	}
-	r.Pending.Await(r.Messages)
+	if kind != request.Other {
+		r.Await()
+	}
 	return kind
 }
 

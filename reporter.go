@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
@@ -57,7 +56,7 @@ func (p *reporter) Progress(r *request.Request, s report.Status, mayHaveRunBefor
 	if f := s.Failure; f != nil {
 		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status(), f.Call().Attempts, f.RetryAfter()
 		outcome.Err = asError(f)
-		outcome.onlyReads = r.Repeatable(func(string) bool { return false }) && mcp.IsRead(r.Method())
+		outcome.onlyReads = f.Call().IsRead
 	}
 	writesRun := 0
 	switch {

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 )
@@ -48,38 +47,6 @@ func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != "" }
 // WithID returns a copy of m, which lies in body, under another id.
 func (m *Message) WithID(body []byte, id string) []byte {
 	return slices.Concat(body[m.Start:m.IDAt.Start], []byte(id), body[m.IDAt.End:m.End])
-}
-
-// IsAmbiguous reports whether two parsers could read a request differently. That
-// is so if it or its params have a key twice, in any letter case.
-func IsAmbiguous(request []byte) bool {
-	top := gjson.ParseBytes(request)
-	return repeatsKey(top) || repeatsKey(Member(top, "params"))
-}
-
-func repeatsKey(object gjson.Result) bool {
-	if !object.IsObject() {
-		return false
-	}
-	seen := map[string]bool{}
-	for key := range object.ForEach {
-		folded := strings.ToLower(strings.ToUpper(key.Str))
-		if seen[folded] {
-			return true
-		}
-		seen[folded] = true
-	}
-	return false
-}
-
-// Member returns the first member of object that has the name, in any letter case.
-func Member(object gjson.Result, name string) gjson.Result {
-	for key, value := range object.ForEach {
-		if strings.EqualFold(key.Str, name) {
-			return value
-		}
-	}
-	return gjson.Result{}
 }
 
 // An Error is the error member of a response.

@@ -85,9 +85,6 @@ func IsMethod(name string) bool { return methods[name].name != "" }
 // IsRead reports whether running the method twice does no harm.
 func IsRead(name string) bool { return methods[name].read || strings.HasSuffix(name, "/list") }
 
-// IsWrite is the opposite of IsRead, and spares a tool call the lookup.
-func IsWrite(name string) bool { return name == CallTool || !IsRead(name) }
-
 // HasEmptyResult reports whether the method's result says nothing but "done".
 func HasEmptyResult(name string) bool {
 	return name == Ping || name == SetLevel || name == SubscribeResource || name == UnsubscribeResource

@@ -33,12 +33,13 @@ func callerOf(req *request.Request) endpoint.Caller {
 
 // callsIn returns a digest for each write in a request.
 func callsIn(req *request.Request) (calls []endpoint.Digest) {
+	body, loaded := req.Load()
 	for _, pending := range req.Pending.All {
 		i := pending.Message
 		switch method := req.Messages[i].Method; {
 		case method == mcp.CallTool:
 			calls = append(calls, endpoint.DigestOf(method, req.Param(i, "name").Str, canonical(req.Param(i, "arguments").Raw, "")))
-		case !mcp.IsRead(method):
+		case !loaded || req.Messages[i].IsWrite(body):
 			calls = append(calls, endpoint.DigestOf(method, canonical(req.Param(i, "@this").Raw, "_meta")))
 		}
 	}

@@ -66,7 +66,7 @@ func (r *Record) Add(f *fault.Failure) *fault.Failure {
 func (r *Record) Describe(f *fault.Failure) *fault.Failure {
 	method := r.req.Method()
 	return f.InCall(fault.Call{
-		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method), Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect(),
+		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method) && !r.req.HasWrite(), Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect(),
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // A PendingRequest is a JSON-RPC request that awaits its response.
@@ -17,9 +16,8 @@ type PendingRequest struct {
 
 // Pending holds the JSON-RPC requests of one body.
 type Pending struct {
-	All      []PendingRequest
-	open     int
-	hasWrite bool
+	All  []PendingRequest
+	open int
 
 	byKey map[string][]int  // byKey indexes a batch by its wire ids, once one is looked up.
 	one   [1]PendingRequest // one saves most requests an allocation.
@@ -27,11 +25,10 @@ type Pending struct {
 
 // Await makes p hold the requests among msgs.
 func (p *Pending) Await(msgs []jsonrpc.Message) {
-	p.All, p.open, p.hasWrite, p.byKey = p.one[:0], 0, false, nil
+	p.All, p.open, p.byKey = p.one[:0], 0, nil
 	for i := range msgs {
 		if m := &msgs[i]; m.IsRequest() {
 			p.Add(PendingRequest{Message: i, ID: m.ID, WireID: m.ID})
-			p.hasWrite = p.hasWrite || mcp.IsWrite(m.Method)
 		}
 	}
 }

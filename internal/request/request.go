@@ -50,6 +50,7 @@ type Request struct {
 	Form      url.Values // Form is the body of an OAuth request that has one.
 	SafeOAuth bool       // SafeOAuth is true of an OAuth request that may be repeated.
 
+	hasWrite   bool
 	oneMessage [1]jsonrpc.Message // oneMessage saves most requests an allocation.
 }
 
@@ -108,7 +109,7 @@ func (r *Request) Scan(s *jsonrpc.Scanner) (found bool) {
 func (r *Request) SetMessage(msg []byte) {
 	r.Body.replace(msg)
 	r.Scan(&jsonrpc.Scanner{Data: msg})
-	r.Pending.Await(r.Messages)
+	r.Await()
 }
 
 // Continue makes a GET the continuation of a request whose reply the client has left.
@@ -194,8 +195,21 @@ func (r *Request) OutlivesSession() bool {
 	return slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return m.HasMethod && m.Method != mcp.Cancelled })
 }
 
-// HasWrite reports whether r has a request, and not just a notification, whose method is no read.
-func (r *Request) HasWrite() bool { return r.Kind == Message && r.Pending.hasWrite }
+// Await makes the requests among the messages pending, and finds out whether any is a write.
+// That loads the body, unless a method settles it.
+func (r *Request) Await() {
+	r.Pending.Await(r.Messages)
+	r.hasWrite = slices.ContainsFunc(r.Pending.All, func(req PendingRequest) bool {
+		if r.Messages[req.Message].Method == mcp.CallTool {
+			return true
+		}
+		body, ok := r.Load()
+		return !ok || r.Messages[req.Message].IsWrite(body)
+	})
+}
+
+// HasWrite reports whether r has a request, and not just a notification, that is a write.
+func (r *Request) HasWrite() bool { return r.Kind == Message && r.hasWrite }
 
 // MayUseState reports whether r has a tool call, or a request of an unknown method. Either
 // may leave state in its session, or depend on some. A request about a task fails by itself
@@ -243,9 +257,8 @@ func (r *Request) Repeatable(safeTool func(name string) bool) bool {
 		return false
 	}
 	for i, m := range r.Messages {
-		// A server takes the answer to one of its questions once, so a second copy does no harm.
-		safe := !m.HasMethod || mcp.IsRead(m.Method) || m.Method == mcp.CallTool && safeTool(r.Param(i, "name").Str)
-		if !safe || jsonrpc.IsAmbiguous(m.In(body)) || continuesOperation(m.In(body)) {
+		isSafeTool := m.Method == mcp.CallTool && safeTool(r.Param(i, "name").Str) && !m.IsAlwaysWrite(body)
+		if !isSafeTool && m.IsWrite(body) {
 			return false
 		}
 	}
@@ -256,15 +269,7 @@ func (r *Request) Repeatable(safeTool func(name string) bool) bool {
 // rounds have run.
 func (r *Request) ContinuesOperation() bool {
 	body, ok := r.Load()
-	return ok && slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return continuesOperation(m.In(body)) })
-}
-
-// continuesOperation reports whether a request brings the user's input to an
-// operation that is under way.
-func continuesOperation(msg []byte) bool {
-	params := jsonrpc.Member(gjson.ParseBytes(msg), "params")
-	return jsonrpc.Member(params, "inputResponses").Type != gjson.Null ||
-		jsonrpc.Member(params, "requestState").Type != gjson.Null
+	return ok && slices.ContainsFunc(r.Messages, func(m jsonrpc.Message) bool { return m.ContinuesOperation(body) })
 }
 
 // Rename gives the next attempt fresh ids, as the spec requires of a request that

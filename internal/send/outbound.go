@@ -98,6 +98,6 @@ func idleRule(x *Exchange) conntrace.IdleRule {
 		return conntrace.IdleRule{}
 	}
 	isPOST := req.HTTP.Method == http.MethodPost && !x.resumed
-	isWrite := isPOST && !req.SafeOAuth && mcp.IsWrite(req.Method())
+	isWrite := isPOST && !req.SafeOAuth && (req.HasWrite() || !mcp.IsRead(req.Method()))
 	return conntrace.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
 }
