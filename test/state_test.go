@@ -247,3 +247,25 @@ func TestStateIsGuardedHoweverACallTravels(t *testing.T) {
 		c.write().succeeded()
 	})
 }
+
+func TestCallsFailTogetherAfterALateAnswerOfTheLostSession(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect().withState()
+		r.Next("tools/call", after(time.Second, asJSON(`{"jsonrpc":"2.0","id":$id,"result":{}}`)))
+		slow := start(func() reply { return c.tool("use", "staging") })
+		c.loseUnnoticed()
+		c.write().lostState()
+		slow().succeeded()
+
+		var purges []func() reply
+		for range 3 {
+			purges = append(purges, start(c.write))
+			elapse(time.Millisecond)
+		}
+		for _, purge := range purges {
+			purge().lostState()
+		}
+		assert.Zero(t, r.takeRuns("k"))
+		c.write().succeeded()
+	})
+}

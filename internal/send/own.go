@@ -19,14 +19,14 @@ const bestEffortTimeout = 2 * time.Second
 type ownSender struct {
 	Path
 	session  *session.Session // session may be nil.
-	began    session.CookieVersion
+	began    session.Moment
 	template *http.Request // Its context has the values of the call's, and never ends.
 }
 
 func newOwnSender(c *Call) *ownSender {
 	template := c.Request.Template()
 	template = template.WithContext(context.WithoutCancel(template.Context()))
-	return &ownSender{c.Path, c.Binding.Session, c.Binding.CookieVersion(), template}
+	return &ownSender{c.Path, c.Binding.Session, c.Binding.Began(), template}
 }
 
 // NewKeeper returns what looks after the session of a client's call.

@@ -21,34 +21,33 @@ type Binding struct {
 	cursor     Cursor
 
 	store    *Store
-	began    CookieVersion // began is when the client wrote the request's headers.
+	began    Moment // began is when the client wrote the request's headers.
 	clientID string
 	req      *request.Request
 	own      bool    // The request is the transport's, so no client will ask about it.
 	entered  *ledger // entered is set once a ledger knows the request.
 	cookies  Jar     // cookies has those that this request's own exchanges have set.
 
-	told      int64       // told is Session.told as it was when the request began.
-	cancelled int64       // cancelled is the ledger's count of cancellations at that time.
+	cancelled int64       // cancelled is the ledger's count of cancellations when the request began.
 	admitted  *Generation // admitted is the one in which the request counts as a tool call.
 }
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
 func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
-	*b = Binding{Session: s, store: store, began: cookieVersion(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+	*b = Binding{Session: s, store: store, began: now(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 	if req.Kind == request.GETStream {
 		b.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
 	b.cancelled = math.MaxInt64 // Without a session, earlier cancellations may be other clients'.
 	if s != nil {
 		s.calls.Add(1)
-		b.told, b.cancelled = s.told.Load(), s.ledger.cancelled.Load()
+		b.cancelled = s.ledger.cancelled.Load()
 	}
 }
 
 // BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
-// The request has the headers of a client's that began at the given version of the cookies.
-func (b *Binding) BindOwn(s *Session, g *Generation, req *request.Request, began CookieVersion) {
+// The request has the headers of a client's that began at the given moment.
+func (b *Binding) BindOwn(s *Session, g *Generation, req *request.Request, began Moment) {
 	*b = Binding{Session: s, generation: g, began: began, req: req, own: true, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 }
 
@@ -86,8 +85,8 @@ func (b *Binding) DropCursor() (old Cursor) {
 	return b.SwapCursor(Cursor{Generation: b.cursor.Generation})
 }
 
-// CookieVersion returns that at which the client wrote the request.
-func (b *Binding) CookieVersion() CookieVersion { return b.began }
+// Began returns when the client wrote the request.
+func (b *Binding) Began() Moment { return b.began }
 
 // ClientID returns the session id that the client sent.
 func (b *Binding) ClientID() string { return b.clientID }

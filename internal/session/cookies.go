@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
@@ -21,17 +20,8 @@ const (
 // balancer's affinity needs. It is never changed in place, so it can be shared.
 type Jar []cookie
 
-// A CookieVersion says whether a cookie was set before or after a request began. A clock
-// may show the same time for both.
-type CookieVersion uint64
-
-// cookiesSet counts the cookies that servers have set.
-var cookiesSet atomic.Uint64
-
-func cookieVersion() CookieVersion { return CookieVersion(cookiesSet.Load()) }
-
 type cookie struct {
-	setAt        CookieVersion
+	setAt        Moment
 	line         string // line is the Set-Cookie header.
 	name         string
 	domain, path string    // These and the name tell one cookie from another.
@@ -51,7 +41,7 @@ func parseCookies(client *http.Request, lines []string, hidden bool) (jar Jar) {
 		if err != nil || len(line) > maxCookieSize {
 			continue
 		}
-		kept := cookie{setAt: CookieVersion(cookiesSet.Add(1)), line: line, name: c.Name, expires: c.Expires, hidden: hidden}
+		kept := cookie{setAt: nextMoment(), line: line, name: c.Name, expires: c.Expires, hidden: hidden}
 		kept.domain = strings.ToLower(cmp.Or(strings.TrimPrefix(c.Domain, "."), client.URL.Hostname()))
 		kept.path = cmp.Or(c.Path, path.Dir(cmp.Or(client.URL.Path, "/")))
 		if c.MaxAge != 0 {
@@ -96,7 +86,7 @@ func (j Jar) with(newer Jar) Jar {
 }
 
 // header returns the Cookie header for a request in which the client sent h, when it began.
-func (j Jar) header(h http.Header, began CookieVersion) string {
+func (j Jar) header(h http.Header, began Moment) string {
 	sent, pairs := sentPairs(h), sentPairs(h)
 	longestPathFirst := func(a, b cookie) int { return len(b.path) - len(a.path) }
 	for _, c := range slices.SortedStableFunc(slices.Values(j), longestPathFirst) {

@@ -115,7 +115,8 @@ func (s *Session) Finish(f *fault.Failure) (adopted bool) {
 	// gone for sure.
 	reusesID := r.staged != nil && r.staged.ID == s.current.ID
 	if (f == nil || reusesID) && !s.closed {
-		s.loss.noteReplaced(s.current)
+		s.current.replaced.Store(true)
+		s.loss.note(s.current)
 		s.current = r.staged
 		s.ledger.forgetHints() // The new server's tools may differ.
 		return true

@@ -31,10 +31,6 @@ type Session struct {
 	calls    atomic.Int32 // calls counts those in progress, listening streams included.
 	braking  atomic.Bool  // braking is true while the brakes have anything to release.
 
-	// told is the latest generation of which a caller has heard that it lacks the earlier
-	// ones' state.
-	told atomic.Int64
-
 	mu       sync.Mutex
 	current  *Generation
 	recovery *Recovery // recovery is not nil while recovering.

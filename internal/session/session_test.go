@@ -28,7 +28,7 @@ func TestWhichCookiesGoBack(t *testing.T) {
 	} {
 		req := httptest.NewRequest(http.MethodPost, "http://mcp.test/mcp", nil)
 		req.Header.Set("Cookie", tc.client)
-		assert.Equal(t, tc.want, parseCookies(req, []string{tc.set}, tc.hidden).header(req.Header, cookieVersion()), name)
+		assert.Equal(t, tc.want, parseCookies(req, []string{tc.set}, tc.hidden).header(req.Header, now()), name)
 	}
 }
 

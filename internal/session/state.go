@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"time"
 )
 
@@ -22,11 +21,25 @@ const (
 // issued together fail together.
 const gatherTime = 250 * time.Millisecond
 
-// A stateLoss is what callers have yet to hear of a session's losses. The Session's lock guards it.
+// A stateLoss is what callers have heard of a session's losses. The Session's lock guards it.
 type stateLoss struct {
-	untold *Generation // untold is a replaced one in which tools may have run.
-	due    time.Time   // due is when the failures that are being held back are delivered.
-	lapsed bool        // An earlier such time has passed with none delivered.
+	count  int         // count counts the losses.
+	latest *Generation // latest is the one that held what was last lost.
+	told   int         // told counts the losses of which a caller has heard.
+	toldAt Moment
+
+	due    time.Time // due is when the failures that are being held back are delivered.
+	lapsed bool      // An earlier such time has passed with none delivered.
+}
+
+// isUntold reports whether no caller has heard of a loss of what tools may have set up.
+func (l *stateLoss) isUntold() bool { return l.count > l.told && l.latest.toolRuns.Load() > 0 }
+
+// note notes that whatever tools have set up in g is lost. News that is yet to be told covers that.
+func (l *stateLoss) note(g *Generation) {
+	if !l.isUntold() {
+		l.count, l.latest = l.count+1, g
+	}
 }
 
 // AdmitToolCall sends the next attempt to the current generation, as one that may leave state
@@ -71,14 +84,17 @@ func (b *Binding) MissedLoss(policy StatePolicy) bool {
 }
 
 func (b *Binding) missedLoss(policy StatePolicy) bool {
-	s := b.Session
+	loss := &b.Session.loss
 	switch {
-	case policy == NeverStateful:
+	case policy == NeverStateful, loss.count == 0:
 		return false
-	case policy == AlwaysStateful && int64(s.current.N) > b.told:
+	case loss.isUntold(), policy == AlwaysStateful && loss.count > loss.told:
 		return true
 	}
-	return s.told.Load() > b.told || s.loss.untold != nil && s.loss.untold.toolRuns.Load() > 0
+	if began, ok := b.req.HTTP.Context().Value(beganKey{}).(Moment); ok {
+		return loss.toldAt > began
+	}
+	return loss.toldAt > b.began
 }
 
 // An Announcement is a failure that tells of the loss of state, while it is held back.
@@ -97,8 +113,8 @@ type Announcement struct {
 func (s *Session) AnnounceLoss() Announcement {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := Announcement{session: s, upTo: s.current.N}
-	if int64(a.upTo) > s.told.Load() && time.Now().After(s.loss.due) {
+	a := Announcement{session: s, upTo: s.loss.count}
+	if a.upTo > s.loss.told && time.Now().After(s.loss.due) {
 		s.loss.lapsed, s.loss.due = !s.loss.due.IsZero(), time.Now().Add(gatherTime)
 	}
 	a.Due, a.Urgent = s.loss.due, s.loss.lapsed
@@ -110,9 +126,9 @@ func (a Announcement) Delivered() {
 	s := a.session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.told.Store(max(s.told.Load(), int64(a.upTo)))
-	if s.loss.untold == nil || s.loss.untold.N < a.upTo {
-		s.loss = stateLoss{}
+	if loss := &s.loss; a.upTo > loss.told {
+		loss.told, loss.toldAt = a.upTo, nextMoment()
+		loss.due, loss.lapsed = time.Time{}, false
 	}
 }
 
@@ -124,13 +140,5 @@ func (b *Binding) NoteAnswered() {
 	}
 	b.Session.mu.Lock()
 	defer b.Session.mu.Unlock()
-	b.Session.loss.untold = cmp.Or(b.Session.loss.untold, b.admitted)
-}
-
-// noteReplaced notes that g has a successor.
-func (l *stateLoss) noteReplaced(g *Generation) {
-	g.replaced.Store(true)
-	if g.toolRuns.Load() > 0 {
-		l.untold = g
-	}
+	b.Session.loss.note(b.admitted)
 }
