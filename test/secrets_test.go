@@ -185,14 +185,12 @@ func TestAnMCPRequestFollowsOnlySafeRedirects(t *testing.T) {
 }
 
 func TestAKeyInThePathStaysOutOfAFailedHandshake(t *testing.T) {
-	const key = "k3y-0123456789abcdefghijklmn"
-	test(t, func(t *testing.T, r *rig) {
-		r.network.Down()
-		got := r.client().at(origin + "/s/" + key + "/mcp").initialize()
-		assert.Contains(t, got.failed().Get("message").Str, "the connection was refused")
-		assert.NotContains(t, got.body, key)
-
-		tenant := r.client().at(origin + "/123e4567-e89b-12d3-a456-426614174000/mcp").initialize()
-		assert.Error(t, tenant.err, "a UUID is no key, so the error stays a Go error")
-	})
+	for _, key := range []string{"k3y-0123456789abcdefghijklmn", "123e4567-e89b-12d3-a456-426614174000"} {
+		subtest(t, key, func(t *testing.T, r *rig) {
+			r.network.Down()
+			got := r.client().at(origin + "/s/" + key + "/mcp").initialize()
+			assert.Contains(t, got.failed().Get("message").Str, "the connection was refused")
+			assert.NotContains(t, got.body, key)
+		})
+	}
 }

@@ -44,13 +44,11 @@ func (s Secrets) WithRequest(req *http.Request) Secrets {
 // minPathKeySize is more than the names in a path tend to have.
 const minPathKeySize = 24
 
-var uuid = regexp.MustCompile(`(?i)^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-
 // PathKeys returns the segments of u's path that look like keys, which some servers take
-// there: long ones with a digit. A UUID mostly names a tenant, and is none.
+// there: long ones with a digit, as a UUID is.
 func PathKeys(u *url.URL) (keys []string) {
 	for segment := range strings.SplitSeq(u.EscapedPath(), "/") {
-		if len(segment) >= minPathKeySize && strings.ContainsAny(segment, "0123456789") && !uuid.MatchString(segment) {
+		if len(segment) >= minPathKeySize && strings.ContainsAny(segment, "0123456789") {
 			keys = append(keys, segment)
 		}
 	}
