@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"regexp"
 	"strings"
 	"syscall"
@@ -32,6 +33,10 @@ type NotSentError struct{ Err error }
 func (e *NotSentError) Error() string { return e.Err.Error() }
 func (e *NotSentError) Unwrap() error { return e.Err }
 
+// ErrSessionEnded is how such a base says that it has sent nothing, because it knows the
+// request's session to be lost. The session is recovered, as after a server's refusal.
+var ErrSessionEnded = errors.New("the session has ended")
+
 // fromNetHTTP matches the errors for which net/http exports no type.
 var fromNetHTTP = regexp.MustCompile(`net/http: |http2: |http: server closed|stream error: |connection error: `)
 
@@ -44,6 +49,9 @@ func JudgeError(err error, ended *Failure, trace Trace) *Failure {
 	switch {
 	case ended != nil:
 		*f = *ended
+	case errors.Is(err, ErrSessionEnded):
+		// A client that must see the loss knows it by this status.
+		f = &Failure{cause: CauseLost, suspicion: KnownRefusal, reason: ErrSessionEnded.Error(), status: http.StatusNotFound}
 	case errors.As(err, &unsent):
 		f.cause, f.reason, f.retry = CauseLocal, unsent.Error(), Final
 	case errors.Is(err, netguard.ErrPrivateAddress):

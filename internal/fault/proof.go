@@ -44,7 +44,7 @@ func RedirectsUnrun(status int) bool {
 // proveByConnection notes whether an error shows that the request reached no server.
 func (f *Failure) proveByConnection(err error, trace Trace) {
 	var unsent *NotSentError
-	f.notRun = trace.Unconnected || errors.As(err, &unsent) || f.retry == Immediate && wasTurnedAway(err, trace)
+	f.notRun = trace.Unconnected || errors.As(err, &unsent) || errors.Is(err, ErrSessionEnded) || f.retry == Immediate && wasTurnedAway(err, trace)
 }
 
 // turnedAway matches what an HTTP/2 connection that is winding down says of a request

@@ -2,6 +2,7 @@
 package redact
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -25,7 +26,15 @@ const (
 // Secrets are the strings of a request that no error may quote, as servers like to.
 type Secrets []string
 
-// WithRequest adds the secrets in a request's URL and headers.
+type moreKey struct{}
+
+// WithMore returns a context whose requests have further secrets, which the library cannot see.
+// more is called only when there is text to redact, and may be on any goroutine.
+func WithMore(ctx context.Context, more func() Secrets) context.Context {
+	return context.WithValue(ctx, moreKey{}, more)
+}
+
+// WithRequest adds the secrets in a request's URL, headers and context.
 func (s Secrets) WithRequest(req *http.Request) Secrets {
 	password, _ := req.URL.User.Password()
 	basicUser, basicPassword, _ := req.BasicAuth()
@@ -37,6 +46,9 @@ func (s Secrets) WithRequest(req *http.Request) Secrets {
 		if mcp.IsCredential(name) {
 			s = s.WithValues(values...)
 		}
+	}
+	if more, ok := req.Context().Value(moreKey{}).(func() Secrets); ok {
+		s = append(s, more()...)
 	}
 	return append(s.WithQuery(req.URL), PathKeys(req.URL)...)
 }
