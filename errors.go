@@ -21,6 +21,7 @@ import (
 //	retryAfterSeconds  the server's Retry-After, or 0
 //	mayHaveRun         false only on proof that the request did not run
 //	stateLost          true with [ErrStateLost], and else left out
+//	advice             an option that would help, for the operator; else left out
 //	serverError        the server's own JSON-RPC error, if it sent one
 const CodeTransportFailure = -31000
 

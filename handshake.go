@@ -75,7 +75,7 @@ func (h handshake) probe() (*http.Response, error) {
 	case h.policy.allowsFallback, mayBeLegacyServer(cause):
 		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: c.Record.Describe(cause)})
 	default:
-		explained := cause.Because(cause.Reason() + " (no fallback to initialize without " + defaults.OptionNamesIn(c.Request.HTTP.Context()).ProtocolFallback + ")")
+		explained := cause.Advising("no fallback to initialize without " + defaults.OptionNamesIn(c.Request.HTTP.Context()).ProtocolFallback)
 		if f == cause {
 			f = explained
 		}

@@ -53,6 +53,6 @@ func Example_goSDK() {
 	// Output:
 	// 2 tools
 	// calling "tools/call": tools/call failed: the server answered HTTP 502 Bad Gateway; it may have run.
-	// calling "tools/call": tools/call failed: the server has lost the session, and whatever earlier calls set up in it, so redo that, and then call again; it did not run.
+	// calling "tools/call": tools/call failed: the server has lost the session, and whatever earlier calls set up in it; this call did not run, but check whether the earlier one that failed took effect before you repeat it.
 	// found tea
 }

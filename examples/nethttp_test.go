@@ -45,7 +45,7 @@ func Example_plainHTTP() {
 
 	// Output:
 	// error -31000: tools/call failed: the server answered HTTP 503 Service Unavailable; it may have run.
-	// error -31000: tools/call failed: the server has lost the session, and whatever earlier calls set up in it, so redo that, and then call again; it did not run.
+	// error -31000: tools/call failed: the server has lost the session, and whatever earlier calls set up in it; this call did not run, but check whether the earlier one that failed took effect before you repeat it.
 	// {"content":[{"type":"text","text":"found tea"}]}
 }
 

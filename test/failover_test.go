@@ -99,9 +99,9 @@ func TestARefusedWriteNamesTheLackOfAffinity(t *testing.T) {
 		r.balance(2, "")
 		c := r.connect()
 		c.read().succeeded()
-		message := c.write().mayHaveRun().Get("message").Str
-		assert.Contains(t, message, "affinity")
-		assert.Contains(t, message, "WithTrustedGateways")
+		e := c.write().mayHaveRun()
+		assert.Contains(t, e.Get("message").Str, "affinity")
+		assert.Contains(t, e.Get("data.advice").Str, "WithTrustedGateways")
 	})
 }
 

@@ -48,9 +48,11 @@ func TestAGatewaysWordIsProofOnlyIfItIsTrusted(t *testing.T) {
 		}, resilientmcp.WithTrustedGateways())
 		subtest(t, name+"/by default", func(t *testing.T, r *rig) {
 			r.Next("tools/call", claim.Late())
-			message := r.connect().writeRunsOnce().failed().Get("message").Str
-			assert.Contains(t, message, "WithTrustedGateways")
-			assert.Regexp(t, "forward|gateway", message)
+			e := r.connect().writeRunsOnce().failed()
+			assert.Contains(t, e.Get("data.advice").Str, "WithTrustedGateways")
+			assert.Contains(t, r.logged(), "WithTrustedGateways")
+			assert.NotContains(t, e.Get("message").Str, "WithTrustedGateways")
+			assert.Regexp(t, "forward|gateway", e.Get("message").Str)
 		})
 	}
 }
@@ -84,7 +86,7 @@ func TestWhatOnlyLooksLikeAGatewaysWord(t *testing.T) {
 		for mode, option := range map[string]resilientmcp.Option{"trusted": resilientmcp.WithTrustedGateways(), "by default": {}} {
 			subtest(t, name+"/"+mode, func(t *testing.T, r *rig) {
 				r.Next("tools/call", answer.Late())
-				assert.NotContains(t, r.connect().writeRunsOnce().failed().Get("message").Str, "WithTrustedGateways")
+				assert.NotContains(t, r.connect().writeRunsOnce().failed().Raw, "WithTrustedGateways")
 			}, option)
 		}
 	}

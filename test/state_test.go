@@ -52,7 +52,7 @@ func TestAPurgeDoesNotRunOnProduction(t *testing.T) {
 				c := r.connect().withState()
 				lose(c)
 				tracked, outcome := c.tracked()
-				assert.Regexp(t, "lost the session.*earlier.*redo.*call again", tracked.tool("purge", "p").lostState().Get("message").Str)
+				assert.Regexp(t, "lost the session.*earlier.*redo", tracked.tool("purge", "p").lostState().Get("message").Str)
 				require.ErrorIs(t, outcome().Err, resilientmcp.ErrStateLost)
 				assert.False(t, outcome().SafeToRetry())
 				assert.Zero(t, r.takeRuns("p"))
@@ -268,4 +268,43 @@ func TestCallsFailTogetherAfterALateAnswerOfTheLostSession(t *testing.T) {
 		assert.Zero(t, r.takeRuns("k"))
 		c.write().succeeded()
 	})
+}
+
+func TestTheNewsOfLostStateSaysWhatToDo(t *testing.T) {
+	const (
+		news    = "tools/call failed: the server has lost the session, and whatever earlier calls set up in it"
+		unsent  = ", so redo that, and then call again; it did not run."
+		doubted = "; this call did not run, but check whether the earlier one that failed took effect before you repeat it."
+		sent    = ", so redo that; it may have run."
+	)
+	for name, tc := range map[string]struct {
+		before func(*client)
+		want   string
+	}{
+		"unsent":              {(*client).loseUnnoticed, unsent},
+		"after a write's 502": {func(c *client) { c.afterA502().loseUnnoticed() }, doubted},
+		"after a caller left": {func(c *client) { c.Next("tools/call", hang); c.within(time.Second).write(); c.loseUnnoticed() }, doubted},
+		"after a write's 429": {func(c *client) {
+			c.Next("tools/call", page(429).With("Retry-After", "99"))
+			c.write()
+			c.loseUnnoticed()
+		}, unsent},
+		"after an older doubt":    {func(c *client) { c.afterA502().loseUnnoticed(); c.write(); c.withState().loseUnnoticed() }, unsent},
+		"sent":                    {func(c *client) { c.forget() }, sent},
+		"sent, with an own error": {func(c *client) { c.server.SetRefusal(mcptest.TypeScriptRefusal); c.forget() }, sent},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect().withState()
+			tc.before(c)
+			assert.Equal(t, news+tc.want, c.write().lostState().Get("message").Str)
+		})
+	}
+	subtest(t, "a repeatable tool that was sent before it was held", func(t *testing.T, r *rig) {
+		c := r.connect().withState()
+		r.Next("tools/call", page(502))
+		r.forget()
+		message := c.write().lostState().Get("message").Str
+		assert.Contains(t, message, sent)
+		assert.NotContains(t, message, "call again")
+	}, resilientmcp.WithRepeatableTools("write"))
 }

@@ -48,14 +48,12 @@ func TimedOut(err error) *Failure {
 	return &Failure{cause: CauseNetwork, reason: "the server did not answer in time", err: err}
 }
 
-const stateLostAdvice = ", so redo that, and then call again"
-
 // StateLost is the failure of a tool call that is kept out of a session which has lost its state.
-func StateLost() *Failure { return NotSent(ErrStateLost.Error()+stateLostAdvice, ErrStateLost) }
+func StateLost() *Failure { return NotSent(ErrStateLost.Error(), ErrStateLost) }
 
 // Repeated is the failure of a call that is the same as one that may have run.
 func Repeated() *Failure {
-	return NotSent(ErrRepeated.Error()+", so find out whether the first took effect before you call again", ErrRepeated)
+	return NotSent(ErrRepeated.Error()+", so find out whether the first took effect before you repeat it", ErrRepeated)
 }
 
 // A Reply is a 2xx that did not bring the response.

@@ -2,6 +2,7 @@ package fault
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -32,17 +33,34 @@ func (f *Failure) AsLoss(retry RetryDecision) *Failure {
 // WithStateLost returns a copy of f, whose request met a lost session, that tells of the
 // lost state.
 func (f *Failure) WithStateLost() *Failure {
-	lost := f.Because(ErrStateLost.Error() + " (" + StatusText(f.status) + ")" + stateLostAdvice)
+	lost := f.Because(ErrStateLost.Error())
 	lost.err = ErrStateLost
 	return lost
+}
+
+// AfterDoubt returns a copy of f, which tells of lost state, for a session in which a write
+// has ended in doubt.
+func (f *Failure) AfterDoubt() *Failure {
+	changed := *f
+	changed.followsDoubt = true
+	return &changed
+}
+
+// Advising returns a copy of f with advice that names an option, and so is for the operator.
+func (f *Failure) Advising(advice string) *Failure {
+	advised := *f
+	advised.advice = advice
+	return &advised
 }
 
 // AdvisingTrust returns a copy of f that names the option for want of which its request is
 // not resent.
 func (f *Failure) AdvisingTrust(option string) *Failure {
-	advised := f.Because(f.reason + " (the call was refused, and ran only if a gateway had tried elsewhere first;" +
-		" if none does that, " + option + " has such a call resent)")
+	advised := f.Advising("if no gateway retries a request that it has delivered, " + option + " has such a call resent")
 	advised.outranksRPC = true
+	if !errors.Is(f.err, ErrStateLost) {
+		advised.reason += " (the call was refused, and ran only if a gateway had tried elsewhere first)"
+	}
 	return advised
 }
 

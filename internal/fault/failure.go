@@ -51,6 +51,7 @@ const (
 type Failure struct {
 	cause  Cause
 	reason string
+	advice string
 	err    error
 	flaw   error
 
@@ -67,11 +68,12 @@ type Failure struct {
 	suspicion Suspicion
 	retry     RetryDecision
 
-	cut         bool
-	superfluous bool
-	unrecovered bool
-	outranksRPC bool // The client must hear the reason, and not just the server's own error.
-	call        Call
+	cut          bool
+	superfluous  bool
+	unrecovered  bool
+	followsDoubt bool
+	outranksRPC  bool // The client must hear the reason, and not just the server's own error.
+	call         Call
 }
 
 // Cause returns the class of the failure.

@@ -23,8 +23,16 @@ const (
 // BodyPrefix returns a copy of as much of a body as an error keeps.
 func BodyPrefix(body []byte) []byte { return bytes.Clone(body[:min(len(body), bodyPrefixSize)]) }
 
-// Summary is the start of every error's sentence.
+// Summary says what has failed and why, for the operator.
 func (f *Failure) Summary() string {
+	if f.advice == "" {
+		return f.account()
+	}
+	return f.account() + " (" + f.advice + ")"
+}
+
+// account is the start of every error's sentence.
+func (f *Failure) account() string {
 	text := f.call.Subject + " failed"
 	if f.call.Attempts > 1 {
 		text += fmt.Sprintf(" after %d attempts", f.call.Attempts)
@@ -36,6 +44,30 @@ func (f *Failure) Summary() string {
 	return text
 }
 
+// message is the sentence for the client. mcp-go keeps nothing else of an error. A model may
+// read it and do what it says, so that of a write names no option, and never says to call again
+// what may have run.
+func (f *Failure) message(serverError *jsonrpc.Error) string {
+	quote := ""
+	if serverError != nil {
+		quote = fmt.Sprintf(" (%.*s)", maxQuotedMessage, strings.Join(strings.Fields(serverError.Message), " "))
+	}
+	lost := errors.Is(f.err, ErrStateLost)
+	switch {
+	case f.call.IsRead: // Frameworks list tools after a call, and pass this message off as the call's.
+		return f.Summary() + quote + "."
+	case lost && f.call.MayHaveRun:
+		return f.account() + ", so redo that; it may have run."
+	case lost && f.followsDoubt:
+		return f.account() + "; this call did not run, but check whether the earlier one that failed took effect before you repeat it."
+	case lost:
+		return f.account() + ", so redo that, and then call again; it did not run."
+	case f.call.MayHaveRun:
+		return f.account() + quote + "; it may have run."
+	}
+	return f.account() + quote + "; it did not run."
+}
+
 // Data is the data member of an error with [Code].
 type Data struct {
 	Method            string         `json:"method,omitempty"`
@@ -44,6 +76,7 @@ type Data struct {
 	RetryAfterSeconds int64          `json:"retryAfterSeconds"`
 	MayHaveRun        bool           `json:"mayHaveRun"`
 	StateLost         bool           `json:"stateLost,omitempty"`
+	Advice            string         `json:"advice,omitempty"`
 	ServerError       *jsonrpc.Error `json:"serverError,omitempty"`
 }
 
@@ -58,26 +91,11 @@ func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
 	if f.call.Method == mcp.Discover || f.call.Method == mcp.Initialize {
 		own = nil
 	}
-
-	// mcp-go keeps only the message, and a model may read it.
-	text := f.Summary()
-	if own != nil {
-		text += fmt.Sprintf(" (%.*s)", maxQuotedMessage, strings.Join(strings.Fields(own.Message), " "))
-	}
-	switch {
-	case f.call.IsRead:
-		// Frameworks list tools after a call, and pass this message off as the call's.
-		text += "."
-	case f.call.MayHaveRun:
-		text += "; it may have run."
-	default:
-		text += "; it did not run."
-	}
 	data := Data{
 		Method: f.call.Method, HTTPStatus: f.status, Attempts: f.call.Attempts, RetryAfterSeconds: f.RetryAfterSeconds(),
-		MayHaveRun: f.call.MayHaveRun, StateLost: errors.Is(f.err, ErrStateLost), ServerError: own,
+		MayHaveRun: f.call.MayHaveRun, StateLost: errors.Is(f.err, ErrStateLost), Advice: f.advice, ServerError: own,
 	}
-	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: text, Data: jsonrpc.Encode(data)})
+	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: f.message(own), Data: jsonrpc.Encode(data)})
 }
 
 // RetryAfterSeconds rounds RetryAfter up.

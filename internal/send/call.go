@@ -82,6 +82,7 @@ func (c *Call) End() {
 		c.gate.endGuard()
 	}
 	if c.Request.Pending.Open() > 0 {
+		c.gate.noteDoubt()
 		c.Record.End(report.EndedAbandoned)
 	}
 	c.halt.stop()

@@ -162,6 +162,13 @@ func (g *gate) noteNotRun() {
 	}
 }
 
+// noteDoubt notes the end of a call without an answer, which leaves a sent write in doubt.
+func (g *gate) noteDoubt() {
+	if c := g.call; c.Binding.AwaitsToolResult() && !c.isRepeatable() {
+		c.Binding.NoteDoubt()
+	}
+}
+
 // explain returns the failure with which a call that is not to be sent again ends.
 func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	c := g.call
@@ -169,6 +176,7 @@ func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 		return f
 	}
 	binding := &c.Binding
+	g.noteDoubt()
 	wantsTrust := c.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !c.isRepeatable()
 	metLoss := f.Cause() == fault.CauseLost && c.IsRecoverable() && binding.Session.Current() != binding.Generation()
 	if metLoss && c.Request.MayUseState() && binding.MissedLoss(c.Policy.State) {
@@ -199,6 +207,9 @@ func (g *gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure 
 	}
 	if !c.Binding.IsCancelled(false) {
 		news.Delivered()
+	}
+	if c.Binding.Session.LostInDoubt() {
+		return f.AfterDoubt()
 	}
 	return f
 }

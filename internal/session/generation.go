@@ -16,6 +16,7 @@ type Generation struct {
 	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
 	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.
 	replaced  atomic.Bool
+	hadDoubt  atomic.Bool // hadDoubt is true if a write has failed in it as one that may have run.
 
 	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
 

@@ -68,6 +68,19 @@ func (b *Binding) RetractToolCall() {
 	b.endToolCall()
 }
 
+// AwaitsToolResult reports whether the attempt which was last admitted may have run.
+func (b *Binding) AwaitsToolResult() bool { return b.admitted != nil }
+
+// NoteDoubt notes that the caller will not learn whether that attempt has run.
+func (b *Binding) NoteDoubt() { b.admitted.hadDoubt.Store(true) }
+
+// LostInDoubt reports whether a write has ended in doubt in the session that was last lost.
+func (s *Session) LostInDoubt() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.loss.latest.hadDoubt.Load()
+}
+
 func (b *Binding) endToolCall() {
 	if b.admitted != nil {
 		b.admitted.toolCalls.Done()
