@@ -127,13 +127,19 @@ func elapse(d time.Duration) {
 	synctest.Wait()
 }
 
-// transportFrame matches a function of the library in a stack trace.
-var transportFrame = regexp.MustCompile(`/resilientmcp(/internal/(endpoint|health|reply|request|resume|retry|send|session|stream))?\.`)
+// In a stack trace, projectFrame matches any function of this module, and testFrame those of
+// the tests and their parts. All others are the library's.
+var (
+	projectFrame = regexp.MustCompile(`(?m)^(created by )?github\.com/\S+/resilientmcp[./].*`)
+	testFrame    = regexp.MustCompile(`/resilientmcp/(test|resilientmcptest|internal/mcptest|internal/bubble)\.`)
+)
 
 func transportGoroutines() []string {
 	buf := make([]byte, 1<<20)
 	stacks := strings.Split(string(buf[:runtime.Stack(buf, true)]), "\n\n")
-	return slices.DeleteFunc(stacks, func(s string) bool { return !transportFrame.MatchString(s) })
+	return slices.DeleteFunc(stacks, func(stack string) bool {
+		return len(slices.DeleteFunc(projectFrame.FindAllString(stack, -1), testFrame.MatchString)) == 0
+	})
 }
 
 func (r *rig) observe(_ context.Context, e resilientmcp.Event) {
