@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -42,14 +43,14 @@ func (d delivery) serve() (*http.Response, error) {
 }
 
 // deliver returns the response for the end of the retry loop.
-func (d delivery) deliver(x *send.Exchange, f *fault.Failure) (*http.Response, error) {
+func (d delivery) deliver(x *attempt.Attempt, f *fault.Failure) (*http.Response, error) {
 	if f != nil {
 		defer d.call.End()
 		d.call.Record.GiveUp(f)
 		return d.Fail(f)
 	}
 	resp := d.Adopt(x)
-	resp.Body = send.NewBody(x)
+	resp.Body = send.NewBody(d.call, x)
 	if mcp.IsRedirect(resp) {
 		_ = resp.Body.Close()
 		mcp.WithoutBody(resp) // It may quote the URL.
@@ -70,7 +71,7 @@ func (d delivery) endSession() *http.Response {
 
 // Adopt returns the server's response with a head that fits what the client will
 // read. The caller replaces its body.
-func (d delivery) Adopt(x *send.Exchange) *http.Response {
+func (d delivery) Adopt(x *attempt.Attempt) *http.Response {
 	resp := x.HandOver()
 	resp.Request = d.origin
 	if mcp.IsRedirect(resp) {

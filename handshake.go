@@ -52,7 +52,7 @@ func (h handshake) probe() (*http.Response, error) {
 	x, f := c.Send(c.Request.HTTP.Context())
 	if f == nil {
 		isStateless := func(version gjson.Result) bool { return version.Str >= mcp.FirstStatelessVersion }
-		if !slices.ContainsFunc(gjson.GetBytes(c.Answer.Value, "supportedVersions").Array(), isStateless) {
+		if !slices.ContainsFunc(gjson.GetBytes(c.Result, "supportedVersions").Array(), isStateless) {
 			h.probes.Forget(h.prober())
 		}
 		return h.deliver(x, nil)

@@ -7,13 +7,13 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/resilientmcp/resilientmcp/internal/config"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
-	"github.com/resilientmcp/resilientmcp/internal/send"
 )
 
 // A policy is what the options come to for one URL. It does not change once resolved.
 type policy struct {
-	send.Policy
+	config.Policy
 	reporter
 
 	pinnedVersion  string

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
@@ -58,7 +59,7 @@ func NewTransport(base http.RoundTripper, opts ...Option) *Transport {
 // request may be one that the Transport made: see the package comment.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	next, looped := t.base.next(t, req)
-	if looped || req.URL == nil || req.Header == nil || send.IsAttempt(req) {
+	if looped || req.URL == nil || req.Header == nil || attempt.IsAttempt(req) {
 		return next.RoundTrip(req)
 	}
 
@@ -94,8 +95,8 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if r.Kind.Negotiates() {
 		s = nil
 	}
-	path := send.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Memory: &mem.Memory, Endpoint: known, EndpointKey: key}
-	d := delivery{call: send.New(path, r, s), origin: req}
+	path := attempt.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Endpoint: known}
+	d := delivery{call: send.New(path, &mem.Memory, r, s), origin: req}
 	if r.Kind == request.Handshake {
 		known.NoteHandshake()
 		return handshake{d, policy, &mem.probes}.serve()

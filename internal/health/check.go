@@ -25,9 +25,9 @@ const (
 // check asks the server whether it knows generation g, which has raised a suspicion.
 // It returns a failure for each request that it made, or nil for an answer.
 func (k *Keeper) check(ctx context.Context, g *session.Generation, suspicion fault.Suspicion) ([]*fault.Failure, error) {
-	role := ForCheck
+	role := forCheck
 	if suspicion == fault.KnownRefusal {
-		role = ForTally
+		role = forTally
 	}
 	shared, leave := k.join(role, g, func(*flight) []*fault.Failure { return k.runCheck(role, g) })
 	defer leave()
@@ -39,7 +39,7 @@ func (k *Keeper) check(ctx context.Context, g *session.Generation, suspicion fau
 	}
 }
 
-func (k *Keeper) runCheck(role Role, g *session.Generation) (failures []*fault.Failure) {
+func (k *Keeper) runCheck(role job, g *session.Generation) (failures []*fault.Failure) {
 	ctx, cancel := context.WithTimeout(k.Template.Context(), checkTimeout)
 	defer cancel()
 	method := mcp.Ping
@@ -48,13 +48,13 @@ func (k *Keeper) runCheck(role Role, g *session.Generation) (failures []*fault.F
 	}
 	requests, seeksReplica := 1, k.Session.LacksAffinity()
 	switch {
-	case role == ForTally && seeksReplica:
+	case role == forTally && seeksReplica:
 		requests = ReplicaTries
-	case role == ForTally:
+	case role == forTally:
 		requests = tallySize
 	}
 	for range requests {
-		f := k.ask(ctx, role, g, method).Failure
+		f := k.post(ctx, g, method, k.Params, manner{resends: true, seeks: seeksReplica && role == forCheck}).failure
 		failures = append(failures, f)
 		if f == nil && seeksReplica {
 			break
@@ -73,7 +73,7 @@ func (k *Keeper) RecoverIfLost(ctx context.Context, g *session.Generation) (live
 	// Ping is the cheapest question, but some servers answer it without a session.
 	for _, method := range slices.Compact([]string{mcp.Ping, k.Session.Handshake.CheckMethod}) {
 		sent, _ := checker.askSession(ctx, method, nil)
-		if sent.Failure != nil || k.Session.Current() != g {
+		if sent.failure != nil || k.Session.Current() != g {
 			return false
 		}
 	}

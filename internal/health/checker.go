@@ -102,7 +102,7 @@ func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) 
 		return resolved
 	}
 
-	mayPass := failed.Cause() == fault.CauseAborted || k.Retry.IsTransient(ctx, k.Template, failed)
+	mayPass := failed.Cause() == fault.CauseAborted || k.Policy.Retry.IsTransient(ctx, k.Template, failed)
 	switch {
 	case !mayPass && s.Request.IsSigned():
 		// Only the client can sign an initialize, so it must see the loss.
@@ -146,7 +146,7 @@ func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) *fault.Failure {
 		return resolved
 	case errors.Is(failed.Err(), errRefusedAlike):
 		return own
-	case s.Resendable && (failed.IsChallenge() || k.Retry.IsTransient(ctx, k.Template, failed)):
+	case s.Resendable && (failed.IsChallenge() || k.Policy.Retry.IsTransient(ctx, k.Template, failed)):
 		return failed
 	}
 	return own.Because(f.Reason() + ", and the session could not be recovered")
@@ -198,15 +198,15 @@ func (c *Checker) awaitRecovery(ctx context.Context, g *session.Generation, plan
 // askSession sends a harmless request as a client would, so that a loss is recovered from. It
 // reports whether the session has been replaced. Unless nil, onTrouble is told of each
 // answer that suggests a loss.
-func (c *Checker) askSession(ctx context.Context, method string, onTrouble func(*fault.Failure)) (sent Result, replaced bool) {
+func (c *Checker) askSession(ctx context.Context, method string, onTrouble func(*fault.Failure)) (sent *ownCall, replaced bool) {
 	k := c.keeper
 	for range maxAsks {
 		g, err := k.settle(ctx)
 		if err != nil {
-			return Result{Failure: fault.Interrupted(err)}, false
+			return &ownCall{failure: fault.Interrupted(err)}, false
 		}
-		sent = k.ask(ctx, ForLook, g, method)
-		f := sent.Failure
+		sent = k.post(ctx, g, method, k.Params, manner{isLook: true, seeks: k.Session.LacksAffinity()})
+		f := sent.failure
 		if f == nil {
 			break
 		}
@@ -214,12 +214,12 @@ func (c *Checker) askSession(ctx context.Context, method string, onTrouble func(
 			if onTrouble != nil {
 				onTrouble(f)
 			}
-			sent.Failure = c.Resolve(ctx, Suspect{Failure: f, Generation: g, Request: sent.Request, Record: sent.Record, Resendable: true})
+			sent.failure = c.Resolve(ctx, Suspect{Failure: f, Generation: g, Request: sent.Request, Record: &sent.Record, Resendable: true})
 			if g != nil && k.Session.Current() != g {
 				return sent, true
 			}
 		}
-		if sent.Failure.Retry() != fault.Immediate {
+		if sent.failure.Retry() != fault.Immediate {
 			break
 		}
 	}

@@ -17,9 +17,18 @@ type Flights struct {
 	open map[flightKey]*flight
 }
 
+// A job is what a flight does.
+type job uint8
+
+const (
+	forLook job = iota
+	forCheck
+	forTally // It makes several checks after a known refusal.
+)
+
 // A flightKey is what a flight asks about.
 type flightKey struct {
-	role       Role
+	job        job
 	session    *session.Session
 	generation *session.Generation // A look has none, for it follows the session.
 	caller     endpoint.Caller     // caller stands in for a session that is nil.
@@ -37,12 +46,12 @@ type flight struct {
 	trouble atomic.Pointer[fault.Failure] // trouble is the latest that a look has met.
 }
 
-// join returns the flight for a role and a generation, and starts it with run if there is
+// join returns the flight for a job and a generation, and starts it with run if there is
 // none. The caller must call leave when it stops waiting.
-func (k *Keeper) join(role Role, g *session.Generation, run func(*flight) []*fault.Failure) (_ *flight, leave func()) {
-	key := flightKey{role: role, session: k.Session, generation: g}
+func (k *Keeper) join(job job, g *session.Generation, run func(*flight) []*fault.Failure) (_ *flight, leave func()) {
+	key := flightKey{job: job, session: k.Session, generation: g}
 	if k.Session == nil {
-		key = flightKey{role: role, caller: endpoint.CallerOf(k.Template)}
+		key = flightKey{job: job, caller: endpoint.CallerOf(k.Template)}
 	}
 	all := k.Flights
 	all.mu.Lock()

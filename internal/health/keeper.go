@@ -1,72 +1,29 @@
 // Package health looks after a session, and after a write that is about to go into trouble.
 // It owns the harmless requests by which the transport asks the server, and the recovery of a
-// session that proves to be lost. It sends through a [Sender], and never sends a client's request.
+// session that proves to be lost. It never sends a client's request.
 package health
 
 import (
 	"context"
 	"net/http"
+	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
-	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// A Role says whom a call serves. All but the first are the transport's own calls,
-// for whose replies no client waits.
-type Role uint8
-
-// The roles.
-const (
-	ForClient     Role = iota
-	ForLook            // It asks whether the server is there, in one attempt.
-	ForCheck           // It asks whether a session lives.
-	ForTally           // It is one of several checks after a known refusal, and seeks no other replica.
-	ForRestore         // It is a step of recovery.
-	ForBestEffort      // It tells the server something, in one attempt.
-)
-
-// A Sender makes the transport's own calls, with the URL and headers of a client's.
-type Sender interface {
-	// Post takes one message for generation g, which may be nil, to its end.
-	Post(ctx context.Context, role Role, g *session.Generation, method, params string) Result
-
-	// Delete ends g on the server.
-	Delete(g *session.Generation)
-}
-
-// A Result is what has become of an own call.
-type Result struct {
-	Failure *fault.Failure // Failure is nil if the server has answered.
-	Answer
-
-	Request       *request.Request
-	Record        *report.Record
-	Lane          endpoint.Lane
-	SoughtReplica bool // It was resent, to find the replica that has its session.
-}
-
-// An Answer is what is kept of a call's response.
-type Answer struct {
-	IsError bool
-
-	// Only a handshake keeps these.
-	Value     []byte // Value is the result, or the error member.
-	SessionID string
-}
+// BestEffortTimeout bounds a cancellation or a DELETE, which are not resent after a failure.
+const BestEffortTimeout = 2 * time.Second
 
 // A Keeper asks the server on behalf of one client's request. It does not refer to that
 // request, so it can outlive it and be used by several goroutines.
 type Keeper struct {
-	Sender   Sender
+	attempt.Path
 	Flights  *Flights
-	Retry    *retry.Policy
-	Recovers bool // Recovers is false if the user wants no recovery.
-
-	Endpoint *endpoint.Endpoint
 	Sessions *session.Store
 	Session  *session.Session // Session may be nil.
 
@@ -74,14 +31,57 @@ type Keeper struct {
 	// never ends.
 	Template *http.Request
 	Params   string // Params go with each harmless request.
+	began    session.Moment
+}
+
+// NewKeeper returns what looks after the session of a client's request.
+func NewKeeper(s *attempt.Series, flights *Flights, sessions *session.Store) *Keeper {
+	template := s.Request.Template()
+	return &Keeper{
+		Path: s.Path, Flights: flights, Sessions: sessions, Session: s.Binding.Session, began: s.Binding.Began(),
+		Template: template.WithContext(context.WithoutCancel(template.Context())), Params: s.Request.SharedMeta(),
+	}
 }
 
 // canRecover reports whether the transport, and not the client, deals with the loss of the session.
-func (k *Keeper) canRecover() bool { return k.Recovers && k.Session != nil && !k.Session.IsClosed() }
+func (k *Keeper) canRecover() bool {
+	return !k.Policy.NoRecovery && k.Session != nil && !k.Session.IsClosed()
+}
 
-// ask sends a harmless request to generation g.
-func (k *Keeper) ask(ctx context.Context, role Role, g *session.Generation, method string) Result {
-	return k.Sender.Post(ctx, role, g, method, k.Params)
+// post sends one message to generation g.
+func (k *Keeper) post(ctx context.Context, g *session.Generation, method, params string, how manner) *ownCall {
+	return k.send(ctx, request.NewOwn(ctx, k.Template, method, params), g, how)
+}
+
+// Cancel tells generation g to stop working on the requests with those ids.
+func (k *Keeper) Cancel(g *session.Generation, ids []string) {
+	ctx, cancel := context.WithTimeout(k.Template.Context(), BestEffortTimeout)
+	defer cancel()
+	for _, id := range ids {
+		params := `{"requestId":` + id + `,"reason":"the client has given up on this attempt"}`
+		k.post(ctx, g, mcp.Cancelled, params, manner{seeks: k.Session.LacksAffinity()})
+	}
+}
+
+// delete ends g on the server.
+func (k *Keeper) delete(g *session.Generation) {
+	if g.ID == "" || k.Policy.POSTOnly {
+		return
+	}
+	ctx, cancel := context.WithTimeout(k.Template.Context(), BestEffortTimeout)
+	defer cancel()
+	req := &request.Request{HTTP: k.Template.Clone(ctx), IsOwn: true, Kind: request.Delete}
+	req.HTTP.Method = http.MethodDelete
+	sent := k.send(ctx, req, g, manner{seeks: k.Session.LacksAffinity()})
+	ReportDelete(&sent.Record, sent.failure)
+}
+
+// ReportDelete tells the observers if a DELETE that has ended in f may have left its session open.
+// A server need not allow DELETE, and a lost session is as good as deleted.
+func ReportDelete(record *report.Record, f *fault.Failure) {
+	if f != nil && f.Status() != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
+		record.Emit(report.EventFailure, f, 0)
+	}
 }
 
 // settle returns the current generation once any recovery is over, or nil without a session.

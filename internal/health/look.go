@@ -37,7 +37,7 @@ func (k *Keeper) Look(ctx context.Context) *fault.Failure {
 
 // awaitLook waits for one look, and reports whether the server has answered that.
 func (k *Keeper) awaitLook(ctx context.Context, halfway, lastChance <-chan time.Time) (_ *fault.Failure, answered bool) {
-	shared, leave := k.join(ForLook, nil, k.runLook)
+	shared, leave := k.join(forLook, nil, k.runLook)
 	defer leave()
 	for {
 		select {
@@ -105,15 +105,14 @@ func (k *Keeper) askUntilServed(shared *flight) *fault.Failure {
 	for {
 		sent, trouble := k.lookOnce(ctx, checker, shared.trouble.Store)
 		if retrier == nil && trouble != nil {
-			lane := sent.Lane
-			lane.Method = mcp.ListTools
-			retrier = retry.New(k.Retry, sent.Request, sent.Record, &k.Endpoint.Admission, lane, time.Time{})
+			lane := endpoint.Lane{Credentials: sent.Credentials(), Method: mcp.ListTools, Own: true}
+			retrier = retry.New(&k.Policy.Retry, sent.Request, &sent.Record, &k.Endpoint.Admission, lane, time.Time{})
 			retrier.Charge(time.Since(began))
 			defer retrier.Leave()
 		}
 		failsAlone := trouble != nil && !trouble.IsUnrecovered() && k.trouble().Trials.FailsLooksAlone(trouble.Status())
 		if trouble == nil || failsAlone {
-			shared.answered = sent.Failure == nil
+			shared.answered = sent.failure == nil
 			if retrier != nil && shared.answered {
 				retrier.Answered()
 			}
@@ -121,7 +120,7 @@ func (k *Keeper) askUntilServed(shared *flight) *fault.Failure {
 		}
 		// A look lasts a window even with no write left, so that writes with short
 		// deadlines spend one together.
-		abandoned := shared.waiters.Load() == 0 && time.Since(began) > k.Retry.Window
+		abandoned := shared.waiters.Load() == 0 && time.Since(began) > k.Policy.Retry.Window
 		if k.trouble().IsGivenUp() || abandoned {
 			return trouble
 		}
@@ -137,7 +136,7 @@ func (k *Keeper) askUntilServed(shared *flight) *fault.Failure {
 
 // lookOnce sends one pair of looks, since a live server may fail either method. It returns the
 // last that it sent, and the trouble that this has met, which it also gives to onTrouble.
-func (k *Keeper) lookOnce(ctx context.Context, checker *Checker, onTrouble func(*fault.Failure)) (sent Result, trouble *fault.Failure) {
+func (k *Keeper) lookOnce(ctx context.Context, checker *Checker, onTrouble func(*fault.Failure)) (sent *ownCall, trouble *fault.Failure) {
 	second := mcp.Ping
 	if mcp.IsStateless(k.Template.Header) {
 		second = mcp.Discover
@@ -145,7 +144,7 @@ func (k *Keeper) lookOnce(ctx context.Context, checker *Checker, onTrouble func(
 	for _, method := range []string{mcp.ListTools, second} {
 		var replaced bool
 		sent, replaced = checker.askSession(ctx, method, onTrouble)
-		f := sent.Failure
+		f := sent.failure
 		switch {
 		case f == nil, replaced, f.Cause() == fault.CauseAborted:
 			return sent, nil

@@ -26,6 +26,9 @@ const (
 	listenerWait = 500 * time.Millisecond
 )
 
+// insistently is how the steps of a recovery are sent. A new session may be on any replica.
+var insistently = manner{resends: true, seeks: true}
+
 var errRefusedAlike = errors.New("a new session gives the same answer")
 
 // A recovery opens a session in place of one that the server has lost. It has a
@@ -36,7 +39,7 @@ type recovery struct {
 	refusal    *fault.Failure // refusal is how the lost one refused a check that the new one is to be put to.
 	deletesOld bool           // The server has lost only a part of the old session.
 
-	initialize Result
+	initialize *ownCall
 	next       *session.Generation // next is nil until the server has opened a session.
 }
 
@@ -55,7 +58,7 @@ func (r *recovery) join(trigger session.Trigger, credentials endpoint.Digest) (*
 		close(mine.Done)
 		if adopted && r.deletesOld && r.next.ID != r.lost.ID {
 			r.lost.AwaitToolCalls()
-			r.Sender.Delete(r.lost)
+			r.delete(r.lost)
 		}
 	}()
 	return mine, turn
@@ -64,8 +67,8 @@ func (r *recovery) join(trigger session.Trigger, credentials endpoint.Digest) (*
 // open repeats the client's handshake, and all that it has asked of the session since.
 func (r *recovery) open(ctx context.Context) *fault.Failure {
 	unopened := session.NewGeneration(0, "", r.lost.Cookies())
-	r.initialize = r.Sender.Post(ctx, ForRestore, unopened, mcp.Initialize, r.Session.Handshake.Params.Value())
-	f := r.initialize.Failure
+	r.initialize = r.post(ctx, unopened, mcp.Initialize, r.Session.Handshake.Params.Value(), insistently)
+	f := r.initialize.failure
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
 	if f == nil || r.initialize.Record.MayHaveRun() && f.Status()/100 != 4 {
 		r.Session.NoteOpened()
@@ -73,12 +76,12 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
-	id := r.initialize.SessionID
+	id := r.initialize.sessionID
 	r.next = session.NewGeneration(0, id, unopened.Cookies())
-	if r.initialize.IsError {
+	if r.initialize.rpc != nil {
 		return fault.NotSent("the server refused initialize", nil)
 	}
-	if gjson.GetBytes(r.initialize.Value, "protocolVersion").Str != r.Session.Handshake.Version {
+	if gjson.GetBytes(r.initialize.value, "protocolVersion").Str != r.Session.Handshake.Version {
 		// The client cannot follow a change of version, so it must see the loss.
 		r.Sessions.Close(r.Session)
 		return fault.NotSent("the server now speaks another protocol version", nil)
@@ -128,11 +131,11 @@ func (r *recovery) finish(f *fault.Failure) (adopted bool) {
 	adopted = r.Session.Finish(f)
 	if !adopted {
 		if r.next != nil && r.next.ID != r.lost.ID {
-			r.Sender.Delete(r.next)
+			r.delete(r.next)
 		}
 		return false
 	}
-	for _, method := range mcp.DeclaredChanges(r.initialize.Value) {
+	for _, method := range mcp.DeclaredChanges(r.initialize.value) {
 		r.Session.Listening.Post(jsonrpc.NewRequest("", method, ""))
 	}
 	r.initialize.Record.Emit(report.EventSessionRecovered, nil, 0)

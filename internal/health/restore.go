@@ -59,13 +59,13 @@ func (r *recovery) subscribe(uris []string, fail func(*fault.Failure) (taken boo
 					continue
 				}
 				ctx, cancel := context.WithTimeout(r.Template.Context(), recoveryTimeout)
-				sent, fatal := r.send(ctx, mcp.SubscribeResource, `{"uri":`+jsonrpc.Quote(uris[i])+`}`)
+				sent, fatal := r.tell(ctx, mcp.SubscribeResource, `{"uri":`+jsonrpc.Quote(uris[i])+`}`)
 				cancel()
-				if fatal && fail(sent.Failure) {
+				if fatal && fail(sent.failure) {
 					return
 				}
-				if sent.Failure != nil {
-					sent.Record.EmitLoss(sent.Failure)
+				if sent.failure != nil {
+					sent.Record.EmitLoss(sent.failure)
 				}
 			}
 		})
@@ -76,30 +76,30 @@ func (r *recovery) subscribe(uris []string, fail func(*fault.Failure) (taken boo
 // step sends one message to the new session. It returns a failure only if that is fatal. Any
 // other is reported, and must not keep the session from coming back.
 func (r *recovery) step(ctx context.Context, method, params string) *fault.Failure {
-	sent, fatal := r.send(ctx, method, params)
+	sent, fatal := r.tell(ctx, method, params)
 	if fatal {
-		return sent.Failure
+		return sent.failure
 	}
-	if sent.Failure != nil {
-		sent.Record.EmitLoss(sent.Failure)
+	if sent.failure != nil {
+		sent.Record.EmitLoss(sent.failure)
 	}
 	return nil
 }
 
-// send sends one message to the new session. Its failure is fatal if a later recovery, or one
+// tell sends one message to the new session. Its failure is fatal if a later recovery, or one
 // with a new token, would do better.
-func (r *recovery) send(ctx context.Context, method, params string) (sent Result, fatal bool) {
-	sent = r.Sender.Post(ctx, ForRestore, r.next, method, params)
-	f := sent.Failure
+func (r *recovery) tell(ctx context.Context, method, params string) (sent *ownCall, fatal bool) {
+	sent = r.post(ctx, r.next, method, params, insistently)
+	f := sent.failure
 	if f != nil {
 		uninitialized := method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests)
 		return sent, uninitialized || f.Cause() == fault.CauseLost || f.IsPlainNotFound() || f.Status() == http.StatusUnauthorized
 	}
-	if sent.SoughtReplica {
-		markNoAffinity(r.Session, sent.Record, sent.Record.LastFault())
+	if sent.refusals > 0 {
+		markNoAffinity(r.Session, &sent.Record, sent.Record.LastFault())
 	}
-	if sent.IsError {
-		sent.Failure = fault.Refusal("the new session refused it")
+	if sent.rpc != nil {
+		sent.failure = fault.Refusal("the new session refused it")
 	}
 	return sent, false
 }

@@ -31,15 +31,14 @@ type Witness struct {
 	session    *session.Session
 	generation *session.Generation
 	req        *request.Request
-	role       Role
 
 	// An answer refutes only the signs that there were when its request was sent.
 	atEndpoint, inSession endpoint.SignCount
 }
 
 // NewWitness returns the Witness of an attempt at req that is about to be sent.
-func NewWitness(e *endpoint.Endpoint, b *session.Binding, req *request.Request, role Role) Witness {
-	w := Witness{endpoint: e, session: b.Session, generation: b.Generation(), req: req, role: role, atEndpoint: e.Trouble.Count()}
+func NewWitness(e *endpoint.Endpoint, b *session.Binding, req *request.Request) Witness {
+	w := Witness{endpoint: e, session: b.Session, generation: b.Generation(), req: req, atEndpoint: e.Trouble.Count()}
 	if w.generation != nil {
 		w.inSession = w.generation.Trouble.Count()
 	}
@@ -71,8 +70,6 @@ func (w *Witness) Failed(f *fault.Failure) {
 	case kind == request.OAuth, kind == request.Delete, kind == request.GETStream && f.Status() != 0:
 	case suspicion == fault.KnownRefusal && w.session.LacksAffinity():
 		// A look would only take the turn of the replica that has the session.
-	case suspicion != fault.NoSuspicion && (w.role == ForCheck || w.role == ForTally):
-		// The request that prompted the check has raised the sign.
 	case f.IsTrouble():
 		w.NoteTrouble()
 	case suspicion != fault.NoSuspicion && w.generation != nil:

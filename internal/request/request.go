@@ -34,6 +34,9 @@ const (
 // Negotiates reports whether the client takes a 4xx to such a request as control flow.
 func (k Kind) Negotiates() bool { return k == Handshake || k == OAuth }
 
+// Listens reports whether such a request opens a listening stream.
+func (k Kind) Listens() bool { return k == GETStream || k == Subscription }
+
 // A Request is one of the client's, or one of the transport's own. One goroutine
 // at a time works on it.
 type Request struct {
@@ -41,6 +44,7 @@ type Request struct {
 	// but is never modified, and its body is read only through Body.
 	HTTP *http.Request
 
+	IsOwn    bool // IsOwn is true of the transport's own, for whose reply no client waits.
 	Kind     Kind
 	Body     Body
 	Messages []jsonrpc.Message
@@ -69,7 +73,7 @@ func NewOwn(ctx context.Context, template *http.Request, method, params string) 
 	req.Header.Set("Content-Type", mcp.JSON)
 	req.Header.Set("Accept", mcp.AcceptBoth)
 
-	r := &Request{HTTP: req, Kind: Message}
+	r := &Request{HTTP: req, IsOwn: true, Kind: Message}
 	if method == mcp.Initialize {
 		r.Kind = Handshake
 		req.Header.Del(mcp.HeaderVersion)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 )
@@ -12,7 +13,7 @@ import (
 // Answer is [Call.Send] for the client's answer to a question of the server's. A tool may wait
 // for that for ever. So if it does not get through, a short error goes in its place, and if
 // that fails too, so does the call that asked.
-func Answer(ctx context.Context, c *Call) (*Exchange, *fault.Failure) {
+func Answer(ctx context.Context, c *Call) (*attempt.Attempt, *fault.Failure) {
 	x, f := c.Send(ctx)
 	if f == nil || isForClientToMend(f) {
 		return x, f

@@ -4,19 +4,21 @@ import (
 	"io"
 	"net/http"
 	"sync"
+
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 )
 
-// NewBody returns what the client reads of x, which is the call's last exchange so
+// NewBody returns what the client reads of x, which is the call's last attempt so
 // far. It ends the call when that is over.
-func NewBody(x *Exchange) io.ReadCloser {
+func NewBody(c *Call, x *attempt.Attempt) io.ReadCloser {
 	if x.Framed {
-		b := &x.call.body
-		b.call, b.unread = x.call, x.Ready
-		x.call.StartStreaming()
+		b := &c.body
+		b.call, b.unread = c, x.Ready
+		c.StartStreaming()
 		b.current.Store(x)
 		return b
 	}
-	x.call.End()
+	c.End()
 	if x.Whole {
 		x.Close()
 		return &wholeBody{x: x, unread: x.Ready}
@@ -33,7 +35,7 @@ func NewBody(x *Exchange) io.ReadCloser {
 // A wholeBody is a reply that has been read to its end.
 type wholeBody struct {
 	mu     sync.Mutex
-	x      *Exchange // x is nil once closed.
+	x      *attempt.Attempt // x is nil once closed.
 	unread []byte
 }
 
@@ -65,7 +67,7 @@ func (b *wholeBody) Close() error {
 // An uncheckedBody is the server's own, with any bytes that were read ahead.
 type uncheckedBody struct {
 	io.Reader
-	x *Exchange
+	x *attempt.Attempt
 }
 
 func (b *uncheckedBody) Close() error {

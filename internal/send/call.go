@@ -1,16 +1,20 @@
+// Package send takes a client's request to its answer. It owns the retry loop. It has package
+// attempt make each exchange, asks package fault what each failure proves, package retry when a
+// resend may go, and package health whether a session lives. It does not know the exported API,
+// nor how a failure looks to the client as HTTP.
 package send
 
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/resume"
@@ -21,35 +25,38 @@ import (
 // maxImmediate bounds a call's resends without a wait, whatever their causes.
 const maxImmediate = 64
 
-// A Call is one request, from its first attempt to its end. One goroutine at a time
+// A Memory is what the calls of one transport share, whatever their endpoints.
+type Memory struct {
+	Sessions session.Store
+	Flights  health.Flights
+	Repeats  repeat.Guard
+}
+
+// A Call is a client's request, from its first attempt to its end. One goroutine at a time
 // works on it.
 type Call struct {
-	Path
-	Request *request.Request
-	Binding session.Binding
-	Record  report.Record
-	Answer  health.Answer
+	attempt.Series
+	Result []byte // Result is that of a handshake.
 
 	// Stream is set by the owner of a call that outlives its connections.
 	Stream Stream
 
-	role         health.Role
-	streaming    bool          // The client is reading the reply as SSE.
-	sent         *http.Request // sent is as the base last sent it, with any token that it added.
-	replicaTries int           // replicaTries counts the resends of the current search for the session's replica.
+	// Witness is that of the latest attempt.
+	Witness health.Witness
+
+	memory       *Memory
+	streaming    bool // The client is reading the reply as SSE.
+	replicaTries int  // replicaTries counts the resends of the current search for the session's replica.
 
 	resumer *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
 	checker *health.Checker // checker is nil until an answer suggests a lost session.
 
-	gate     gate
-	queue    queuePlace
-	running  runningAttempt
-	progress progressFilter
-	halt     halt
-
-	// These save most calls two allocations.
-	first Exchange
-	body  streamBody // body is in use once its call is set.
+	gate    gate
+	queue   queuePlace
+	reader  reader
+	running runningAttempt
+	halt    halt
+	body    streamBody // body is in use once its call is set. It saves most calls an allocation.
 }
 
 // A runningAttempt is the attempt that the server may still be working on.
@@ -59,20 +66,16 @@ type runningAttempt struct {
 }
 
 // New returns the call for a client's request, whose session s may be nil. End must follow.
-func New(path Path, req *request.Request, s *session.Session) *Call {
-	c := newCall(path, req, health.ForClient)
-	c.Binding.Bind(&path.Memory.Sessions, s, req)
+func New(path attempt.Path, memory *Memory, req *request.Request, s *session.Session) *Call {
+	c := &Call{memory: memory}
+	c.Path, c.Request, c.Record = path, req, report.New(path.Reporter, req)
+	c.gate.call, c.queue.call, c.reader.call = c, c, c
+	c.Binding.Bind(&memory.Sessions, s, req)
 	c.Record.Follow()
 	c.Endpoint.Acquire()
 	if path.Policy.RepeatGuard > 0 {
 		c.gate.guard()
 	}
-	return c
-}
-
-func newCall(path Path, req *request.Request, role health.Role) *Call {
-	c := &Call{Path: path, Request: req, Record: report.New(path.Reporter, req), role: role}
-	c.gate.call, c.queue.call = c, c
 	return c
 }
 
@@ -96,19 +99,17 @@ func (c *Call) End() {
 		silence = c.resumer.Silence()
 	}
 	c.Binding.Release(silence)
-	if c.role == health.ForClient {
-		c.Endpoint.Release()
-	}
+	c.Endpoint.Release()
 }
 
 // Send makes attempts until one succeeds or the call has failed for good.
-func (c *Call) Send(ctx context.Context) (*Exchange, *fault.Failure) {
+func (c *Call) Send(ctx context.Context) (*attempt.Attempt, *fault.Failure) {
 	return c.loop(ctx, nil, retrying)
 }
 
 // SendOnce is Send for a caller that decides on any further attempt itself. With seeksReplica,
 // it still looks for the replica that has the session.
-func (c *Call) SendOnce(ctx context.Context, seeksReplica bool) (*Exchange, *fault.Failure) {
+func (c *Call) SendOnce(ctx context.Context, seeksReplica bool) (*attempt.Attempt, *fault.Failure) {
 	c.replicaTries = health.ReplicaTries
 	if seeksReplica {
 		c.replicaTries = 0
@@ -126,11 +127,11 @@ const (
 )
 
 // loop is the retry loop. If f is not nil, an earlier attempt has just failed with it.
-func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange, *fault.Failure) {
+func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.Attempt, *fault.Failure) {
 	immediate := 0
 	for {
 		if f == nil {
-			var x *Exchange
+			var x *attempt.Attempt
 			x, f = c.attempt(ctx)
 			if f == nil {
 				return x, nil
@@ -179,12 +180,11 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*Exchange
 }
 
 func (c *Call) state(mode mode, immediate int) fault.CallState {
-	maySeek := c.role == health.ForRestore || c.role != health.ForTally && c.Binding.Session.LacksAffinity()
 	until := c.resendsUntil()
 	return fault.CallState{
 		Single:          mode == once,
-		MayCheckSession: c.role == health.ForClient && c.Request.Kind == request.Message,
-		SeeksReplica:    maySeek && c.replicaTries < health.ReplicaTries,
+		MayCheckSession: c.Request.Kind == request.Message,
+		SeeksReplica:    c.Binding.Session.LacksAffinity() && c.replicaTries < health.ReplicaTries,
 		Resumable:       c.isResumable(),
 		MayHandBack:     c.Request.Kind == request.Message || c.resumer.WasAccepted(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
@@ -198,7 +198,7 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failure {
 	c.Binding.EnterLedger()
 	if c.checker == nil {
-		c.checker = NewKeeper(c).NewChecker()
+		c.checker = c.Keeper().NewChecker()
 	}
 	began := time.Now()
 	f = c.checker.Resolve(ctx, health.Suspect{
@@ -212,32 +212,55 @@ func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failur
 	return f
 }
 
-func (c *Call) newExchange(resumed bool) *Exchange {
-	x := &c.first
-	if x.call != nil {
-		x = new(Exchange)
+// attempt sends the call once, and judges the answer as far as it can be judged
+// before the client starts to read.
+func (c *Call) attempt(ctx context.Context) (*attempt.Attempt, *fault.Failure) {
+	f := c.gate.admit(ctx)
+	if f != nil {
+		return nil, f
 	}
-	x.call, x.resumed = c, resumed
-	return x
+	c.Witness = health.NewWitness(c.Endpoint, &c.Binding, c.Request)
+	x, f := c.Series.Send(ctx, &c.reader, c.isResumable())
+	if !x.Resumes && !x.SentAt.IsZero() {
+		c.running = runningAttempt{active: true, generation: c.Binding.GenerationNumber()}
+	}
+	if f == nil {
+		f = c.reader.readHead(x)
+	}
+	if f != nil {
+		f = c.settle(ctx, x, f)
+	}
+	if f != nil {
+		return nil, f
+	}
+	return x, nil
 }
 
-// settle deals with an exchange that has ended in f, and returns the failure that is left. It
+// settle deals with an attempt that has ended in f, and returns the failure that is left. It
 // returns nil if f was over an error that proves to be the request's own answer, which x then
 // has ready.
-func (c *Call) settle(ctx context.Context, x *Exchange, f *fault.Failure) *fault.Failure {
-	x.witness(f)
-	if !x.resumed {
+func (c *Call) settle(ctx context.Context, x *attempt.Attempt, f *fault.Failure) *fault.Failure {
+	isPolling := f.IsOrderlyEnd() && c.isResumable()
+	if !x.SentAt.IsZero() && !isPolling {
+		c.Witness.Failed(f)
+	}
+	if !x.Resumes {
 		c.gate.noteFailure(f)
 	}
-	if x.HoldsDoubted() && c.role == health.ForClient {
+	if x.HoldsDoubted() {
 		f = c.checkSession(ctx, c.Record.Add(f))
 		if f.Cause() != fault.CauseResponse {
 			c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
-		} else if f = x.AcceptDoubted(); f == nil {
+		} else if f = c.reader.complete(x, x.AcceptDoubted()); f == nil {
 			return nil
 		}
 	}
-	x.fail(f)
+	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause() == fault.CauseReply && f.Retry() == fault.Final
+	x.Fail(f)
+	willResume := !x.Resumes && c.isResumable()
+	if rejectsOpenStream || x.TimedOut(f) && !willResume {
+		c.cancelRunning()
+	}
 	return f
 }
 
@@ -254,14 +277,14 @@ func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure
 // cancelRunning tells the server to stop working on an attempt that the transport has
 // abandoned. In the stateless protocol, closing the stream has done that.
 func (c *Call) cancelRunning() {
-	attempt, req := c.running, c.Request
+	running, req := c.running, c.Request
 	c.running = runningAttempt{}
 	switch {
-	case !attempt.active, !c.isLegacyMessage():
-	case c.Binding.Session != nil && c.Binding.Session.Current().N != attempt.generation:
+	case !running.active, !c.isLegacyMessage():
+	case c.Binding.Session != nil && c.Binding.Session.Current().N != running.generation:
 	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
 	default:
-		go newOwnSender(c).cancel(c.Binding.Generation(), req.Pending.OpenWireIDs())
+		go c.Keeper().Cancel(c.Binding.Generation(), req.Pending.OpenWireIDs())
 	}
 }
 
@@ -270,33 +293,8 @@ func (c *Call) replaceAttempt() {
 	if c.Request.Method() == mcp.CallTool {
 		c.cancelRunning()
 	}
-	c.progress.restarted = true
+	c.reader.progress.restarted = true
 	c.Request.Rename()
-}
-
-// attempt sends the call once, and judges the answer as far as it can be judged
-// before the client starts to read.
-func (c *Call) attempt(ctx context.Context) (*Exchange, *fault.Failure) {
-	f := c.gate.admit(ctx)
-	if f != nil {
-		return nil, f
-	}
-	x := c.newExchange(c.isResumable())
-	f = x.run(ctx)
-	// Each round uses up an idle connection, so there is an end.
-	for f != nil && f.NotRun() && f.Cause() == fault.CauseNetwork && x.trace.DroppedIdle() {
-		x.Release()
-		x = c.newExchange(x.resumed)
-		x.redials = true
-		f = x.run(ctx)
-	}
-	if f != nil {
-		f = c.settle(ctx, x, f)
-	}
-	if f != nil {
-		return nil, f
-	}
-	return x, nil
 }
 
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
@@ -308,7 +306,7 @@ func (c *Call) isResumable() bool {
 // which a request runs on after its connection has ended.
 func (c *Call) isLegacyMessage() bool {
 	kind := c.Request.Kind
-	return c.role == health.ForClient && (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
+	return (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
 }
 
 // expectResume gives the call a Resumer, if it has none.
@@ -331,11 +329,11 @@ func (c *Call) isRepeatable() bool {
 }
 
 // resendsUntil returns the time after which the client wants no resend, or zero.
-func (c *Call) resendsUntil() time.Time {
-	if c.role != health.ForClient {
-		return time.Time{}
-	}
-	return retry.Until(c.Request.HTTP.Context())
+func (c *Call) resendsUntil() time.Time { return retry.Until(c.Request.HTTP.Context()) }
+
+// Keeper returns what looks after the call's session.
+func (c *Call) Keeper() *health.Keeper {
+	return health.NewKeeper(&c.Series, &c.memory.Flights, &c.memory.Sessions)
 }
 
 // StartStreaming notes that the client has got the head of an event stream, so
@@ -359,13 +357,4 @@ func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {
 		responses = append(responses, jsonrpc.NewError(id, member))
 	}
 	return responses
-}
-
-// Secrets returns what no error of the call may quote.
-func (c *Call) Secrets() redact.Secrets {
-	secrets := redact.Secrets{c.Binding.ClientID(), c.Binding.ServerID()}.WithRequest(c.Request.HTTP).WithForm(c.Request.Form)
-	if c.sent != nil && c.sent.URL != nil {
-		secrets = secrets.WithRequest(c.sent)
-	}
-	return secrets
 }

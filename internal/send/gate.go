@@ -30,9 +30,9 @@ func (g *gate) guard() {
 	c := g.call
 	switch {
 	case c.Request.Method() == mcp.Cancelled:
-		c.Memory.Repeats.Cancel(c.Request)
+		c.memory.Repeats.Cancel(c.Request)
 	case c.Request.HasWrite() && !c.isRepeatable():
-		g.guarded = c.Memory.Repeats.Watch(c.Request, c.Policy.RepeatGuard)
+		g.guarded = c.memory.Repeats.Watch(c.Request, c.Policy.RepeatGuard)
 	}
 }
 
@@ -50,7 +50,7 @@ func (g *gate) endGuard() {
 // admit returns nil once the next attempt may go, and has picked its generation.
 func (g *gate) admit(ctx context.Context) *fault.Failure {
 	c := g.call
-	if kind := c.Request.Kind; c.role != health.ForClient || kind == request.GETStream || kind == request.Delete {
+	if kind := c.Request.Kind; kind == request.GETStream || kind == request.Delete {
 		return nil
 	}
 	if c.isResumable() {
@@ -61,7 +61,7 @@ func (g *gate) admit(ctx context.Context) *fault.Failure {
 		g.held = true
 		c.Binding.EnterLedger()
 		c.Record.Emit(report.EventHold, nil, 0)
-		f = NewKeeper(c).Look(ctx)
+		f = c.Keeper().Look(ctx)
 	}
 	if f == nil {
 		f = g.pickGeneration(ctx)
@@ -172,7 +172,7 @@ func (g *gate) noteDoubt() {
 // explain returns the failure with which a call that is not to be sent again ends.
 func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	c := g.call
-	if c.role != health.ForClient || !c.Request.HasWrite() {
+	if !c.Request.HasWrite() {
 		return f
 	}
 	binding := &c.Binding

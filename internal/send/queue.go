@@ -1,11 +1,7 @@
 package send
 
 import (
-	"cmp"
-
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
-	"github.com/resilientmcp/resilientmcp/internal/health"
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
@@ -25,10 +21,8 @@ func (q *queuePlace) retrier() *retry.Retrier {
 
 // lane returns the queue that the call's resends belong in.
 func (q *queuePlace) lane() endpoint.Lane {
-	c, req := q.call, q.call.Request
-	token := mcp.Header(cmp.Or(c.sent, req.HTTP).Header, "Authorization") // The base may have added it.
-	credentials := endpoint.Credentials(req.HTTP.Header) + endpoint.DigestOf(token)
-	return endpoint.Lane{Credentials: credentials, Method: req.Subject(), Tool: req.Tool(), Own: c.role != health.ForClient}
+	c := q.call
+	return endpoint.Lane{Credentials: c.Credentials(), Method: c.Request.Subject(), Tool: c.Request.Tool()}
 }
 
 // answered tells the endpoint that it has answered the call.

@@ -3,6 +3,7 @@ package send
 import (
 	"net/http"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -13,8 +14,8 @@ import (
 
 // passRedirect leaves a redirect to the client, unless it would take the request's
 // secrets elsewhere.
-func passRedirect(x *Exchange) *fault.Failure {
-	c, status := x.call, x.Response.StatusCode
+func passRedirect(c *Call, x *attempt.Attempt) *fault.Failure {
+	status := x.Response.StatusCode
 	anyOrigin := c.Policy.ClientChecksRedirects || c.Request.Kind == request.OAuth
 	err := netguard.Judge(c.Request.HTTP, x.Response, anyOrigin)
 	if err != nil {
@@ -33,7 +34,7 @@ func passRedirect(x *Exchange) *fault.Failure {
 		s.Current().Trouble.Note() // The trouble concerns it too, and no look has reached it.
 	}
 	x.Drain() // That saves the connection, and some servers redirect every request.
-	x.Witness.Redirected()
+	c.Witness.Redirected()
 	c.Record.Redirected(status)
 	return nil
 }
@@ -41,5 +42,5 @@ func passRedirect(x *Exchange) *fault.Failure {
 // sessionBehindRedirect returns the call's session if that belongs to the URL to which its own
 // redirects, as Python servers do from /mcp to /mcp/. Otherwise it returns nil.
 func sessionBehindRedirect(c *Call) *session.Session {
-	return c.Memory.Sessions.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID())
+	return c.memory.Sessions.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID())
 }

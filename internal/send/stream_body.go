@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -19,14 +20,14 @@ import (
 // does the work, from checking an event to resending the request.
 type streamBody struct {
 	call    *Call
-	current atomic.Pointer[Exchange] // current is nil between exchanges.
+	current atomic.Pointer[attempt.Attempt] // current is nil between attempts.
 	closed  atomic.Bool
 
 	heardAt     atomic.Pointer[time.Time]     // heardAt is the call's own last message, once it has had a question.
 	interrupted atomic.Pointer[fault.Failure] // interrupted is set if the call has been failed from outside.
 
 	mu       sync.Mutex     // Read holds it.
-	failure  *fault.Failure // failure ended the last exchange.
+	failure  *fault.Failure // failure ended the last attempt.
 	unread   []byte
 	lastRead time.Time // lastRead is kept only while the reply is being resumed.
 	err      error     // Once it is set, the call has ended.
@@ -78,7 +79,7 @@ func (b *streamBody) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// advance reads the next event, or finds the exchange that follows an ended one.
+// advance reads the next event, or finds the attempt that follows an ended one.
 func (b *streamBody) advance() {
 	b.unread = nil
 	c, x := b.call, b.current.Load()
@@ -86,7 +87,7 @@ func (b *streamBody) advance() {
 		b.carryOn()
 		return
 	}
-	b.failure = x.Advance()
+	b.failure = c.reader.complete(x, x.Advance())
 	switch {
 	case b.failure == nil:
 	case c.Request.Pending.Open() == 0:
@@ -104,7 +105,7 @@ func (b *streamBody) advance() {
 	b.unread = x.Ready
 }
 
-// carryOn finds the next exchange, or ends the call.
+// carryOn finds the next attempt, or ends the call.
 func (b *streamBody) carryOn() {
 	c, client := b.call, b.call.Request.HTTP.Context()
 	ctx := c.halt.context(client)
@@ -166,7 +167,7 @@ func (b *streamBody) FailWhenSilent(d time.Duration, f *fault.Failure) {
 func (b *streamBody) interrupt(f *fault.Failure) {
 	b.interrupted.Store(f)
 	b.call.halt.stop()
-	if x := b.current.Load(); x != nil && !x.answered.Load() {
+	if x := b.current.Load(); x != nil && !x.Answered.Load() {
 		x.Close()
 	}
 }
@@ -188,7 +189,7 @@ func (b *streamBody) Close() error {
 		return nil
 	}
 	x := b.current.Load()
-	if x != nil && x.answered.Load() {
+	if x != nil && x.Answered.Load() {
 		// The stream is about to end, which saves the connection.
 		time.AfterFunc(reply.EndGrace, x.Close)
 		return nil

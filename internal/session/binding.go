@@ -24,7 +24,6 @@ type Binding struct {
 	began    Moment // began is when the client wrote the request's headers.
 	clientID string
 	req      *request.Request
-	own      bool    // The request is the transport's, so no client will ask about it.
 	entered  *ledger // entered is set once a ledger knows the request.
 	cookies  Jar     // cookies has those that this request's own exchanges have set.
 
@@ -48,7 +47,7 @@ func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
 // BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
 // The request has the headers of a client's that began at the given moment.
 func (b *Binding) BindOwn(s *Session, g *Generation, req *request.Request, began Moment) {
-	*b = Binding{Session: s, generation: g, began: began, req: req, own: true, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+	*b = Binding{Session: s, generation: g, began: began, req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 }
 
 // Release keeps of the ended request what the client may yet ask about.
@@ -60,7 +59,7 @@ func (b *Binding) Release(silence Silence) {
 	if b.entered != nil {
 		b.entered.settle(b, b.req.Pending.All, b.cursor, silence)
 	}
-	if b.Session != nil && !b.own {
+	if b.Session != nil && !b.req.IsOwn {
 		b.Session.calls.Add(-1)
 	}
 }
@@ -150,7 +149,7 @@ func (b *Binding) ledger() *ledger {
 
 // EnterLedger enters the request in the ledger, so that a cancellation can find it.
 func (b *Binding) EnterLedger() {
-	if b.own || b.req.Pending.Open() == 0 || b.req.Kind == request.Handshake {
+	if b.req.IsOwn || b.req.Pending.Open() == 0 || b.req.Kind == request.Handshake {
 		return
 	}
 	b.entered = b.ledger()
@@ -193,7 +192,7 @@ func (b *Binding) ForgetHints() { b.ledger().forgetHints() }
 func (b *Binding) IsHinted(tool string) bool { return b.ledger().isHinted(tool) }
 
 // KeepCookies takes the cookies of a response.
-func (b *Binding) KeepCookies(h http.Header) { b.keepCookies(h, b.own) }
+func (b *Binding) KeepCookies(h http.Header) { b.keepCookies(h, b.req.IsOwn) }
 
 // HideCookies notes that the client will not see a response whose cookies were kept.
 func (b *Binding) HideCookies(h http.Header) { b.keepCookies(h, true) }

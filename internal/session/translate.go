@@ -36,7 +36,7 @@ func (b *Binding) OutboundBody() ([]byte, *fault.Failure) {
 		b.EnterLedger()
 	}
 	onlyRequests := len(b.req.Pending.All) == len(b.req.Messages)
-	if !b.req.Pending.Renamed() && (b.own || onlyRequests || !slices.ContainsFunc(b.req.Messages, b.refersToSession)) {
+	if !b.req.Pending.Renamed() && (b.req.IsOwn || onlyRequests || !slices.ContainsFunc(b.req.Messages, b.refersToSession)) {
 		return nil, nil
 	}
 	return b.translateBody()
@@ -125,7 +125,7 @@ func (b *Binding) InboundMessage(m *jsonrpc.Message, data []byte, asker Asker) [
 	if id != "" && b.GenerationNumber() > 0 {
 		id = tagRequestID(b.GenerationNumber(), id)
 	}
-	if id != "" && !b.own && b.req.Pending.Open() > 0 && b.req.Kind != request.Handshake {
+	if id != "" && !b.req.IsOwn && b.req.Pending.Open() > 0 && b.req.Kind != request.Handshake {
 		b.EnterLedger()
 		b.ledger().noteQuestion(b, id, asker)
 	}

@@ -10,8 +10,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/send"
 )
 
 // go-sdk's Connect waits for the listening stream's headers, and a buffering proxy
@@ -21,7 +21,7 @@ const headerWait = 2 * time.Second
 // A Delivery makes the responses that the client gets for one call.
 type Delivery interface {
 	// Adopt returns the server's response, for the caller to give a body.
-	Adopt(*send.Exchange) *http.Response
+	Adopt(*attempt.Attempt) *http.Response
 
 	// Fail returns what RoundTrip does for a failure.
 	Fail(*fault.Failure) (*http.Response, error)

@@ -210,7 +210,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		l.write(nil)
 	case checkSession:
 		if l.mayRecover() {
-			send.NewKeeper(c).RecoverIfLost(ctx, l.generation)
+			c.Keeper().RecoverIfLost(ctx, l.generation)
 		}
 	case awaitSession:
 		if !l.awaitSession(ctx, f) {
@@ -274,7 +274,7 @@ func (l *listener) mayRecover() bool {
 // reports false if it never will be.
 func (l *listener) awaitSession(ctx context.Context, f *fault.Failure) bool {
 	if l.mayRecover() {
-		return !send.NewKeeper(l.call).RecoverIfLost(ctx, l.generation) || l.memory.Worked
+		return !l.call.Keeper().RecoverIfLost(ctx, l.generation) || l.memory.Worked
 	}
 	// Other words may be a router's, in a redeploy that the session outlives.
 	if l.memory.Worked && l.call.Binding.Session != nil && f.MentionsSession() {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/report"
@@ -167,13 +168,13 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 	neverWorks := l.memory.Failures > 0 && !l.conn.spoke && time.Since(l.conn.began) < stableAfter
 	isRoutine := f.IsOrderlyEnd() && (l.memory.Retry > 0 || neverWorks)
 	if f.IsTrouble() && !isRoutine && !x.Finite && ctx.Err() == nil {
-		x.Witness.NoteTrouble()
+		l.call.Witness.NoteTrouble()
 	}
 	return f, x.Finite
 }
 
 // relay gives the client what x brings, and returns what ends it.
-func (l *loop) relay(x *send.Exchange, src source) *fault.Failure {
+func (l *loop) relay(x *attempt.Attempt, src source) *fault.Failure {
 	for {
 		src.write(x.Ready)
 		if l.call.Request.Pending.PartlyAnswered() || l.conn.cancelled {

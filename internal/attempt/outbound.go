@@ -1,4 +1,4 @@
-package send
+package attempt
 
 import (
 	"context"
@@ -12,35 +12,35 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-// This file makes the request that an exchange gives the base transport.
+// This file makes the request that an attempt gives the base transport.
 
 // newRequest returns the request as the server must get it.
-func newRequest(x *Exchange) (*http.Request, *fault.Failure) {
-	c := x.call
+func newRequest(x *Attempt) (*http.Request, *fault.Failure) {
+	s := x.series
 	var guard conntrace.ReplayGuard
-	if !x.resumed {
-		guard = conntrace.NewReplayGuard(c.baseKind(), c.Endpoint.HTTPVersion(), c.Request, c.isRepeatable)
+	if !x.Resumes {
+		guard = conntrace.NewReplayGuard(s.baseKind(), s.Endpoint.HTTPVersion(), s.Request, x.owner.IsRepeatable)
 	}
-	hasTimeout := x.resetClock()
-	ctx := newContext(x, hasTimeout || guard.NeedsCancel(), guard)
-	if x.resumed {
-		req := c.Request.Template().WithContext(ctx)
+	_, timeout := x.owner.Limit()
+	ctx := newContext(x, timeout != nil || guard.NeedsCancel(), guard)
+	if x.Resumes {
+		req := s.Request.Template().WithContext(ctx)
 		req.Method = http.MethodGet
 		req.Header.Set("Accept", mcp.SSE)
 		translateHeader(x, req)
 		return req, nil
 	}
 
-	req := c.Request.HTTP.WithContext(ctx)
+	req := s.Request.HTTP.WithContext(ctx)
 	translateHeader(x, req)
-	body, f := c.Binding.OutboundBody()
+	body, f := s.Binding.OutboundBody()
 	if f != nil {
 		return nil, f
 	}
 	if body != nil {
 		request.SetBody(req, body)
 	} else {
-		err := c.Request.Body.Attach(req)
+		err := s.Request.Body.Attach(req)
 		if err != nil {
 			return nil, fault.Interrupted(err)
 		}
@@ -50,7 +50,7 @@ func newRequest(x *Exchange) (*http.Request, *fault.Failure) {
 }
 
 // translateHeader gives req a header of its own if it needs a different one.
-func translateHeader(x *Exchange, req *http.Request) {
+func translateHeader(x *Attempt, req *http.Request) {
 	shared := true
 	set := func(name, value string) {
 		if mcp.Header(req.Header, name) == value {
@@ -61,43 +61,39 @@ func translateHeader(x *Exchange, req *http.Request) {
 		}
 		mcp.SetHeader(req.Header, name, value)
 	}
-	x.call.Binding.OutboundHeader(req.Method, set)
+	x.series.Binding.OutboundHeader(req.Method, set)
 
 	// The reply must be read. Without this header net/http asks for gzip, and undoes it.
-	x.decodes = mcp.HasCoding(req.Header, "Accept-Encoding")
-	if x.decodes {
+	if mcp.HasCoding(req.Header, "Accept-Encoding") {
 		set("Accept-Encoding", "")
 	}
 }
 
 // newContext returns the context for the base. Closing x ends it if it is cancellable.
-func newContext(x *Exchange, cancellable bool, guard conntrace.ReplayGuard) context.Context {
-	c, ctx := x.call, x.ctx
+func newContext(x *Attempt, cancellable bool, guard conntrace.ReplayGuard) context.Context {
+	s, ctx := x.series, x.ctx
 	var cancel context.CancelFunc
-	switch {
-	case ctx.Done() != nil && c.Request.Pending.Open() > 0 && c.Stream == nil && c.Endpoint.HTTPVersion() != endpoint.HTTP2:
-		ctx, cancel = detach(ctx, x.answered.Load)
-	case cancellable:
+	if ctx.Done() != nil && s.Request.Pending.Open() > 0 && !s.Request.Kind.Listens() && s.Endpoint.HTTPVersion() != endpoint.HTTP2 {
+		ctx, cancel = detach(ctx, x.Answered.Load)
+	} else if cancellable {
 		ctx, cancel = context.WithCancel(ctx)
 	}
-	if cancel != nil {
-		x.OnClose(cancel)
-	}
-	direct := c.baseKind() == conntrace.Direct
+	x.OnClose(cancel)
+	direct := s.baseKind() == conntrace.Direct
 	ctx = httptrace.WithClientTrace(ctx, x.trace.Start(guard, idleRule(x), direct, cancel))
 	if !direct {
-		ctx = context.WithValue(ctx, attemptKey{}, c.Request.HTTP.URL)
+		ctx = context.WithValue(ctx, attemptKey{}, s.Request.HTTP.URL)
 	}
 	return ctx
 }
 
 // idleRule says which idle connections the attempt must not take.
-func idleRule(x *Exchange) conntrace.IdleRule {
-	c, req := x.call, x.call.Request
-	if c.Endpoint.HTTPVersion() != endpoint.HTTP1 || !req.Body.Replayable() {
+func idleRule(x *Attempt) conntrace.IdleRule {
+	s, req := x.series, x.series.Request
+	if s.Endpoint.HTTPVersion() != endpoint.HTTP1 || !req.Body.Replayable() {
 		return conntrace.IdleRule{}
 	}
-	isPOST := req.HTTP.Method == http.MethodPost && !x.resumed
+	isPOST := req.HTTP.Method == http.MethodPost && !x.Resumes
 	isWrite := isPOST && !req.SafeOAuth && (req.HasWrite() || !mcp.IsRead(req.Method()))
-	return conntrace.IdleRule{Idle: &c.Endpoint.Idle, IsWrite: isWrite}
+	return conntrace.IdleRule{Idle: &s.Endpoint.Idle, IsWrite: isWrite}
 }

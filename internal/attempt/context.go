@@ -1,17 +1,16 @@
-package send
+package attempt
 
 import (
 	"context"
 	"net/http"
 	"net/url"
-	"sync"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
-// This file holds the contexts that a call's requests carry.
+// This file holds the contexts that the base transport gets.
 
 // detach returns a context that ends with parent, but a moment later if the request
 // has been answered. Callers cancel as soon as they have the response, and over
@@ -45,35 +44,4 @@ type attemptKey struct{}
 func IsAttempt(req *http.Request) bool {
 	u, ok := req.Context().Value(attemptKey{}).(*url.URL)
 	return ok && u.Host == req.URL.Host && u.Path == req.URL.Path
-}
-
-// A halt lets the client's Close end the waits of a call whose reply it is reading.
-// It is the one part of a Call that is safe for concurrent use.
-type halt struct {
-	mu      sync.Mutex
-	ctx     context.Context // ctx is nil until needed, which for a healthy reply is never.
-	cancel  context.CancelFunc
-	stopped bool
-}
-
-// context returns a child of parent that stop cancels.
-func (h *halt) context(parent context.Context) context.Context {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.ctx == nil {
-		h.ctx, h.cancel = context.WithCancel(parent)
-	}
-	if h.stopped {
-		h.cancel()
-	}
-	return h.ctx
-}
-
-func (h *halt) stop() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.stopped = true
-	if h.cancel != nil {
-		h.cancel()
-	}
 }
