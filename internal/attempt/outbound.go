@@ -21,8 +21,7 @@ func newRequest(x *Attempt) (*http.Request, *fault.Failure) {
 	if !x.Resumes {
 		guard = conntrace.NewReplayGuard(s.baseKind(), s.Endpoint.HTTPVersion(), s.Request, x.owner.IsRepeatable)
 	}
-	_, timeout := x.owner.Limit()
-	ctx := newContext(x, timeout != nil || guard.NeedsCancel(), guard)
+	ctx := newContext(x, guard)
 	if x.Resumes {
 		req := s.Request.Template().WithContext(ctx)
 		req.Method = http.MethodGet
@@ -69,13 +68,14 @@ func translateHeader(x *Attempt, req *http.Request) {
 	}
 }
 
-// newContext returns the context for the base. Closing x ends it if it is cancellable.
-func newContext(x *Attempt, cancellable bool, guard conntrace.ReplayGuard) context.Context {
+// newContext returns the context for the base. Closing x ends it, for closing a body does not
+// end a Read of it since Go 1.27.
+func newContext(x *Attempt, guard conntrace.ReplayGuard) context.Context {
 	s, ctx := x.series, x.ctx
 	var cancel context.CancelFunc
 	if ctx.Done() != nil && s.Request.Pending.Open() > 0 && !s.Request.Kind.Listens() && s.Endpoint.HTTPVersion() != endpoint.HTTP2 {
 		ctx, cancel = detach(ctx, x.Answered.Load)
-	} else if cancellable {
+	} else {
 		ctx, cancel = context.WithCancel(ctx)
 	}
 	x.OnClose(cancel)

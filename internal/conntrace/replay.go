@@ -35,7 +35,6 @@ type ReplayGuard struct {
 	// A wrapping base may need GetBody to sign the body, and may add headers. net/http does not
 	// say why it wants a replay, so under such a base even a graceful GOAWAY proves nothing.
 	stopsReplays   bool
-	mayBeHTTP2     bool // Over HTTP/1, closing the connection stops a replay.
 	watchesHeaders bool
 
 	replaysAreSafe bool // Nothing but net/http is beneath, so any replay is of an unwritten request.
@@ -54,16 +53,13 @@ func NewReplayGuard(base Base, version endpoint.HTTPVersion, req *request.Reques
 	case mcp.IsRead(req.Method()) && isRepeatable():
 		return ReplayGuard{}
 	case base == Wrapper:
-		return ReplayGuard{guardsGetBody: true, stopsReplays: true, mayBeHTTP2: version != endpoint.HTTP1, watchesHeaders: true}
+		return ReplayGuard{guardsGetBody: true, stopsReplays: true, watchesHeaders: true}
 	case !plainHTTP1:
 		return ReplayGuard{dropsGetBody: true, replaysAreSafe: direct}
 	}
 	// The next connection may negotiate HTTP/2, and a wrapper may add a key.
 	return ReplayGuard{guardsGetBody: true, watchesHeaders: !direct, replaysAreSafe: direct}
 }
-
-// NeedsCancel reports whether the trace must be able to cancel the request.
-func (g ReplayGuard) NeedsCancel() bool { return g.stopsReplays && g.mayBeHTTP2 }
 
 // Apply gives req the GetBody that the base may have.
 func (g ReplayGuard) Apply(req *http.Request, trace *Trace) {

@@ -83,9 +83,7 @@ func (t *Trace) gotConn(info httptrace.GotConnInfo) {
 	// A wrapper may have set a GetBody of its own, which knows of no guard.
 	if t.guard.stopsReplays && t.wouldReplay() {
 		t.stopped = true
-		if t.stop != nil {
-			t.stop()
-		}
+		t.stop()
 		if info.Conn != nil && !t.isHTTP2() && !negotiatedHTTP2(info.Conn) {
 			_ = info.Conn.Close()
 		}

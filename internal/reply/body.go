@@ -35,7 +35,7 @@ type TimedBody struct {
 	err error // err is the body's first error, which sticks.
 
 	mu     sync.Mutex
-	cancel func() // cancel ends the request, and is nil if nothing may have to.
+	cancel func() // cancel ends the request, and is nil until there is one.
 	body   io.ReadCloser
 	closed bool
 
