@@ -51,120 +51,104 @@ type Suspect struct {
 	Resendable bool // It is safe to send the request again.
 }
 
+// asItStands returns what the suspect's failure is if no new session comes of it. A known refusal
+// is then a loss for good, and any other answer is the request's own.
+func (s Suspect) asItStands() *fault.Failure {
+	switch f := s.Failure; {
+	case f.Suspicion() == fault.KnownRefusal:
+		return f.AsLoss(fault.Final)
+	case f.IsPlainNotFound():
+		return f.WithDecision(fault.Transient)
+	default:
+		return f.WithoutSuspicion()
+	}
+}
+
 // Resolve checks the session, and has it recovered if it is lost. It returns what the failure
 // has proved to be, which raises no suspicion, and keeps its cause if it is the request's own.
 func (c *Checker) Resolve(ctx context.Context, s Suspect) *fault.Failure {
-	if s.Failure.Suspicion() == fault.KnownRefusal {
-		return c.resolveRefusal(ctx, s)
+	plan, unconfirmed := c.confirmLoss(ctx, s)
+	switch {
+	case unconfirmed != nil:
+		return unconfirmed
+	case !s.Request.OutlivesSession(), c.recoveries == maxRounds:
+		return s.asItStands()
+	case !c.keeper.canRecover():
+		return s.Failure.AsLoss(fault.Final)
 	}
-	return c.resolveDoubt(ctx, s)
+	failed, err := c.awaitRecovery(ctx, s.Generation, plan)
+	switch {
+	case err != nil:
+		return fault.Interrupted(err)
+	case !c.keeper.canRecover():
+		return s.Failure.AsLoss(fault.Final)
+	case failed == nil:
+		return s.Failure.AsLoss(fault.Immediate)
+	}
+	return c.afterFailedRecovery(ctx, s, failed)
 }
 
-func (c *Checker) resolveRefusal(ctx context.Context, s Suspect) *fault.Failure {
+// confirmLoss returns how to recover the session if that is lost, and else what the failure is.
+func (c *Checker) confirmLoss(ctx context.Context, s Suspect) (recovery, *fault.Failure) {
 	k, f, g := c.keeper, s.Failure, s.Generation
+	known := f.Suspicion() == fault.KnownRefusal
 	switch {
-	case !k.canRecover():
-		return f.AsLoss(fault.Final)
+	case !k.canRecover() && (known || f.Cause() == fault.CauseResponse), !known && !s.Request.OutlivesSession():
+		return recovery{}, s.asItStands()
+	case !known:
 	case k.Session.IsReplaced(g):
-		return c.recoverRefused(ctx, s, recovery{})
+		return recovery{}, nil
 	case c.unrecovered != nil:
-		return c.unrecovered
+		return recovery{}, c.unrecovered
 	case k.Session.LacksAffinity() && !s.Resendable && !g.Refusals.NoteStray(ReplicaTries):
 		// A check would take the turn of the replica that has the session.
-		return wrongReplica(f, fault.Immediate)
+		return recovery{}, wrongReplica(f, fault.Immediate)
 	}
 
-	failures, err := k.check(ctx, g, fault.KnownRefusal)
+	checks, err := k.check(ctx, g, f.Suspicion())
 	if err != nil {
-		return fault.Interrupted(err)
+		return recovery{}, fault.Interrupted(err)
 	}
-	switch finding := fault.Tally(f, failures); {
+	switch finding := fault.Tally(f, checks); {
+	case finding == fault.Refused && !known:
+		return recovery{refusal: checks[0]}, nil
+	case !known:
+		return recovery{}, s.asItStands()
 	case finding == fault.NoAffinity, finding == fault.Answered && k.Session.LacksAffinity():
 		markNoAffinity(k.Session, s.Record, f)
-		return wrongReplica(f, countResend(&c.searches))
+		return recovery{}, wrongReplica(f, countResend(&c.searches))
 	case finding == fault.Refused, finding == fault.Unclear && s.Request.IsSigned(): // No check is signed.
 	case f.MentionsSession() && g.Refusals.NoteFor(s.Request) >= partialLossAfter:
-		return c.recoverRefused(ctx, s, recovery{deletesOld: true})
-	case finding == fault.Answered, finding == fault.Unclear && c.liveResends == 0:
-		return f.AsLoss(countResend(&c.liveResends))
+		return recovery{deletesOld: true}, nil
+	case finding == fault.Answered, c.liveResends == 0:
+		return recovery{}, f.AsLoss(countResend(&c.liveResends))
 	}
-	return c.recoverRefused(ctx, s, recovery{})
+	return recovery{}, nil
 }
 
-// recoverRefused has the session recovered after a known refusal.
-func (c *Checker) recoverRefused(ctx context.Context, s Suspect, plan recovery) *fault.Failure {
+// afterFailedRecovery returns what the suspect's failure is, once its session's recovery has failed.
+func (c *Checker) afterFailedRecovery(ctx context.Context, s Suspect, failed *fault.Failure) *fault.Failure {
 	k, f := c.keeper, s.Failure
-	if !s.Request.OutlivesSession() || c.recoveries == maxRounds {
-		return f.AsLoss(fault.Final)
-	}
-	resolved, failed := c.recoverSession(ctx, s, plan)
-	if resolved != nil {
-		return resolved
-	}
-
+	known := f.Suspicion() == fault.KnownRefusal
 	mayPass := failed.Cause() == fault.CauseAborted || k.Policy.Retry.IsTransient(ctx, k.Template, failed)
 	switch {
-	case !mayPass && s.Request.IsSigned():
+	case errors.Is(failed.Err(), errRefusedAlike):
+		return s.asItStands()
+	case known && !mayPass && s.Request.IsSigned():
 		// Only the client can sign an initialize, so it must see the loss.
 		k.Sessions.Close(k.Session)
-		return f.AsLoss(fault.Final)
-	case !s.Resendable:
-		// It gets no challenge, which a client would answer by sending the request again.
-		return f.AsLoss(fault.Final).Because(failed.Reason())
-	case mayPass, failed.IsChallenge():
+		return s.asItStands()
+	case s.Resendable && (mayPass || failed.IsChallenge()):
+		// Any other gets no challenge, which a client would answer by sending the request again.
 		return failed
+	case !known:
+		return s.asItStands().Because(f.Reason() + ", and the session could not be recovered")
+	case !s.Resendable:
+		return s.asItStands().Because(failed.Reason())
 	}
 	// A server with one session refuses a second, so the old one is worth a last try.
 	c.unrecovered = failed.WithDecision(fault.Final)
 	return f.AsLoss(fault.Immediate)
-}
-
-func (c *Checker) resolveDoubt(ctx context.Context, s Suspect) *fault.Failure {
-	k, f := c.keeper, s.Failure
-	own := f.WithoutSuspicion()
-	if f.IsPlainNotFound() {
-		own = f.WithDecision(fault.Transient)
-	}
-	if !s.Request.OutlivesSession() || !k.canRecover() && f.Cause() == fault.CauseResponse {
-		return own
-	}
-
-	failures, err := k.check(ctx, s.Generation, fault.Doubt)
-	if err != nil {
-		return fault.Interrupted(err)
-	}
-	switch finding := fault.Compare(f, failures[0]); {
-	case finding == fault.Answered, finding == fault.Unclear, c.recoveries == maxRounds:
-		return own
-	case !k.canRecover():
-		return f.AsLoss(fault.Final)
-	}
-
-	resolved, failed := c.recoverSession(ctx, s, recovery{refusal: failures[0]})
-	switch {
-	case resolved != nil:
-		return resolved
-	case errors.Is(failed.Err(), errRefusedAlike):
-		return own
-	case s.Resendable && (failed.IsChallenge() || k.Policy.Retry.IsTransient(ctx, k.Template, failed)):
-		return failed
-	}
-	return own.Because(f.Reason() + ", and the session could not be recovered")
-}
-
-// recoverSession has the suspect's session recovered. It returns what the suspect's failure has
-// proved to be, or else why the recovery has failed.
-func (c *Checker) recoverSession(ctx context.Context, s Suspect, plan recovery) (resolved, failed *fault.Failure) {
-	failed, err := c.awaitRecovery(ctx, s.Generation, plan)
-	switch {
-	case err != nil:
-		return fault.Interrupted(err), nil
-	case !c.keeper.canRecover():
-		return s.Failure.AsLoss(fault.Final), nil
-	case failed == nil:
-		return s.Failure.AsLoss(fault.Immediate), nil
-	}
-	return nil, failed
 }
 
 // awaitRecovery waits for a session in place of generation g, and starts the plan unless a
