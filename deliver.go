@@ -121,7 +121,7 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 func (d delivery) keepsStatus(f *fault.Failure) bool {
 	switch {
 	case f.Cause() == fault.CauseLost:
-		return !d.call.IsRecoverable()
+		return !d.call.Link.CanRecover()
 	case f.Status()/100 == 4 && f.Status() != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
 		return true
 	}

@@ -65,10 +65,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	mem, policy := t.memory(), t.options.resolve(req.URL)
 	key := endpoint.KeyOf(req)
-	s := mem.Sessions.Find(key, mcp.Header(req.Header, mcp.HeaderSession))
+	l := mem.Links.Find(key, mcp.Header(req.Header, mcp.HeaderSession))
 	var known *endpoint.Endpoint
-	if s != nil {
-		known = s.Endpoint
+	if l != nil {
+		known = l.Endpoint
 	} else {
 		known = mem.endpoints.Get(key)
 	}
@@ -93,10 +93,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		known = mem.endpoints.Ensure(key)
 	}
 	if r.Kind.Negotiates() {
-		s = nil
+		l = nil
 	}
 	path := attempt.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Endpoint: known}
-	d := delivery{call: send.New(path, &mem.Memory, r, s), origin: req}
+	d := delivery{call: send.New(path, &mem.Memory, r, l), origin: req}
 	if r.Kind == request.Handshake {
 		known.NoteHandshake()
 		return handshake{d, policy, &mem.probes}.serve()

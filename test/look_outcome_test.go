@@ -72,9 +72,9 @@ func TestWritesFailUnsentWhenTheirLookNeverGetsThrough(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.connect().afterA502()
 		r.Always(mcptest.Any, page(502))
-		for _, got := range together(10, c.write) {
+		for _, got := range together(6, c.write) {
 			assert.EqualValues(t, 502, got.didNotRun().Get("data.httpStatus").Int())
-			assert.InDelta(t, 8, got.took.Seconds(), 2)
+			assert.InDelta(t, 8, got.took.Seconds(), 0.1)
 		}
 		assert.Equal(t, 1, r.count("tools/call"))
 
@@ -83,7 +83,7 @@ func TestWritesFailUnsentWhenTheirLookNeverGetsThrough(t *testing.T) {
 			tracked, outcome := c.tracked()
 			assert.Zero(t, tracked.write().took)
 			assert.True(t, outcome().SafeToRetry())
-			assert.Equal(t, []string{"tools/list", "ping"}, sent())
+			assert.Equal(t, []string{"ping", "tools/list"}, sent())
 		}
 		r.Mend()
 		c.write().succeeded()
@@ -101,10 +101,22 @@ func TestAServerMayFailTheLooksAlone(t *testing.T) {
 	subtest(t, "with the same", func(t *testing.T, r *rig) {
 		c := r.connect().afterA502()
 		r.onLook(page(502))
-		c.write().didNotRun()
-		elapse(time.Minute)
+		for range 9 {
+			c.write().didNotRun()
+		}
 		c.write().succeeded()
 		assert.False(t, c.isHeld())
+	})
+	subtest(t, "and such looks then hold nothing back, until a write fails as they do", func(t *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.onLook(page(503))
+		c.write().succeeded()
+		assert.Zero(t, c.afterA502().write().succeeded().took)
+
+		r.Always("tools/call", page(503))
+		c.write().mayHaveRun()
+		c.write().mayHaveRun()
+		c.write().didNotRun()
 	})
 	subtest(t, "but only one write tries", func(t *testing.T, r *rig) {
 		c := r.connect().afterA502()
@@ -118,7 +130,7 @@ func TestAServerMayFailTheLooksAlone(t *testing.T) {
 		for begin := time.Now(); time.Since(begin) < 200*time.Second; elapse(time.Second) {
 			together(3, c.write)
 		}
-		assert.InDeltaSlice(t, []float64{60, 60, 60}, r.gaps("tools/call"), 1.1)
+		assert.InDeltaSlice(t, []float64{9, 60, 60, 60}, r.gaps("tools/call"), 3)
 	})
 }
 

@@ -275,12 +275,12 @@ func TestWhichWritesShareALook(t *testing.T) {
 		subtest(t, name, func(t *testing.T, r *rig) {
 			a, b := tc.pair(r)
 			a.afterA502()
-			r.Always("tools/list", after(time.Second, pass))
+			r.onLook(after(time.Second, pass))
 			first := start(a.write)
 			for _, got := range append(together(10, b.write), first()) {
 				assert.Equal(t, time.Second, got.succeeded().took)
 			}
-			assert.Equal(t, tc.looks, r.count("tools/list"))
+			assert.Equal(t, tc.looks, r.count("ping")+r.count("server/discover"))
 		})
 	}
 	subtest(t, "and it outlives the write that began it", func(t *testing.T, r *rig) {
@@ -308,10 +308,10 @@ func TestALookHasWhatTheWriteSharesWithOtherCalls(t *testing.T) {
 		c = c.with("X-Api-Key", "k").with("Mcp-Method", "tools/call").with("Mcp-Name", "write").with("Mcp-Param-Region", "eu").with("Idempotency-Key", "1")
 		c.call("tools/call", `{"name":"write","_meta":{"progressToken":7,"a/b":{"c":"\"d"}}}`).succeeded()
 
-		look := r.last("tools/list")
+		look := r.last("server/discover")
 		assert.JSONEq(t, `{"_meta":{"a/b":{"c":"\"d"}}}`, gjson.Get(look.Body, "params").Raw)
 		for name, want := range map[string]string{
-			"X-Tenant": "acme", "X-Api-Key": "k", "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/list",
+			"X-Tenant": "acme", "X-Api-Key": "k", "Mcp-Protocol-Version": "2026-07-28", "Mcp-Method": "server/discover",
 			"Mcp-Name": "", "Mcp-Param-Region": "", "Idempotency-Key": "",
 		} {
 			assert.Equal(t, want, look.Header.Get(name), name)
@@ -321,15 +321,32 @@ func TestALookHasWhatTheWriteSharesWithOtherCalls(t *testing.T) {
 
 func TestTheSecondLookFollowsTheFirstAtOnce(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{"502": page(502), "500": page(500), "a reset": drop} {
-		for second, connect := range map[string]func(*rig) *client{"ping": (*rig).connect, "server/discover": func(r *rig) *client { return r.client().stateless() }} {
-			subtest(t, name+"/"+second, func(t *testing.T, r *rig) {
+		for first, connect := range map[string]func(*rig) *client{"ping": (*rig).connect, "server/discover": func(r *rig) *client { return r.client().stateless() }} {
+			subtest(t, name+"/"+first, func(t *testing.T, r *rig) {
 				c := connect(r).afterA502()
-				r.Always("tools/list", fault)
+				r.Always(first, fault)
 				sent := r.fromNow()
 				assert.Zero(t, c.write().succeeded().took)
-				assert.Equal(t, []string{"tools/list", second, "tools/call"}, sent())
+				assert.Equal(t, []string{first, "tools/list", "tools/call"}, sent())
 			})
 		}
+	}
+}
+
+// Some servers answer ping without a session.
+func TestALookForALostSessionAsksForAList(t *testing.T) {
+	for name, suggestLoss := range map[string]func(*client){
+		"a quiet spell": func(*client) { elapse(time.Minute) },
+		"a cut stream":  func(c *client) { c.listen(); c.restart() },
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Always("ping", asJSON(`{"jsonrpc":"2.0","id":$id,"result":{}}`))
+			suggestLoss(c)
+			r.forget()
+			c.write().succeeded()
+			assert.Equal(t, 1, r.count("tools/call"))
+		})
 	}
 }
 

@@ -70,11 +70,11 @@ func TestWritesWithDeadlinesGetPastAServerThatFailsTheLooksAlone(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.connect()
 		r.onLook(page(502))
-		for range 5 {
+		for range 20 {
 			elapse(2 * time.Minute)
 			c.within(5 * time.Second).write()
 		}
-		assert.GreaterOrEqual(t, r.takeRuns("k"), 4)
+		assert.Equal(t, 10, r.takeRuns("k"), "one spends the window, and the tenth after it tries")
 	})
 }
 

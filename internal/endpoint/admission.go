@@ -30,10 +30,6 @@ type Admission struct {
 type Lane struct {
 	Credentials  Digest
 	Method, Tool string
-
-	// Own is true of the transport's own requests. A look or a recovery serves many
-	// calls, and must not wait behind them.
-	Own bool
 }
 
 // A Refusal is a failed attempt, as far as a queue cares.

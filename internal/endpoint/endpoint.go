@@ -1,5 +1,5 @@
 // Package endpoint owns what the transport knows of a URL: its protocol, its HTTP
-// version, its signs of trouble, its limit for idle connections, its failed probes, and
+// version, its health, its limit for idle connections, its failed probes, and
 // the admission of resends to it. It sends nothing, and keeps no state of a session.
 // Of URLs and credentials it keeps only digests.
 package endpoint
@@ -19,7 +19,7 @@ type Endpoint struct {
 	listened    atomic.Bool
 
 	Idle      Idle
-	Trouble   Trouble
+	Health    Health
 	Admission Admission
 
 	redirectsTo atomic.Uint64

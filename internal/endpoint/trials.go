@@ -1,69 +1,67 @@
 package endpoint
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
-// trialInterval is how often a write goes although its looks fail.
-const trialInterval = time.Minute
+const (
+	trialInterval = time.Minute
+	trialAfter    = 10 // writes that would fail unsent
+)
 
-// Trials decides when a write goes although its looks fail, for a server may fail those alone.
-// The zero value is ready, and safe for concurrent use.
+// Trials decides when a write goes although its looks have failed for a whole window, for a
+// server may fail those alone. In a real outage such a write is left in doubt, so they are rare.
+// A status of zero stands for a network error. The zero value is ready, and safe for concurrent use.
 type Trials struct {
-	failedWrite atomic.Pointer[failedWrite] // failedWrite is nil unless the last write has failed.
-	servedTrial atomic.Pointer[failedWrite] // servedTrial is one that was answered, until a look is too.
+	mu          sync.Mutex
+	failedWrite *int // failedWrite is the status of the last write that met trouble since a look was answered.
+	excused     *int // excused is the status of looks in spite of which a write was served.
+	unsent      int
+	last        time.Time
 }
 
-type failedWrite struct {
-	status  int
-	at      time.Time
-	isTrial bool // It is yet to be seen whether it fails, and status is that of its looks.
+// Claim reports whether a write is to go, although its looks have failed with status. That is the
+// tenth, or with eager the first if writes have been failing in another way.
+func (t *Trials) Claim(status int, eager bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unsent++
+	differs := eager && t.failedWrite != nil && *t.failedWrite != status
+	if !differs && t.unsent < trialAfter || time.Since(t.last) < trialInterval {
+		return false
+	}
+	t.unsent, t.last = 0, time.Now()
+	return true
 }
 
-// NoteFailedWrite notes the status with which a write has failed, which is zero if it got none.
+// NoteServed notes that the write which has claimed a trial for that status was answered.
+func (t *Trials) NoteServed(status int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.excused = &status
+}
+
+// Excuses reports whether the server is known to serve writes while its looks get that status.
+func (t *Trials) Excuses(status int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.excused != nil && *t.excused == status
+}
+
+// NoteFailedWrite notes that a write has met trouble.
 func (t *Trials) NoteFailedWrite(status int) {
-	t.failedWrite.Store(&failedWrite{status: status, at: time.Now()})
-}
-
-// NoteAnsweredWrite notes that a write has been answered.
-func (t *Trials) NoteAnsweredWrite() {
-	last := t.failedWrite.Load()
-	if last == nil {
-		return
-	}
-	t.failedWrite.Store(nil)
-	if last.isTrial {
-		t.servedTrial.Store(last)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failedWrite = &status
+	if t.excused != nil && *t.excused == status {
+		t.excused = nil
 	}
 }
 
-// NoteAnsweredLook notes that a look has been answered.
-func (t *Trials) NoteAnsweredLook() { t.servedTrial.Store(nil) }
-
-// FailsLooksAlone reports whether the server has been seen to serve writes while its looks got
-// that status, and has served the last write too.
-func (t *Trials) FailsLooksAlone(status int) bool {
-	trial := t.servedTrial.Load()
-	return trial != nil && trial.status == status && t.failedWrite.Load() == nil
-}
-
-// Claim reports whether a write may go although its looks have failed with status.
-// One may, unless the last write lately failed in the same way.
-func (t *Trials) Claim(status int) bool {
-	last := t.failedWrite.Load()
-	if last != nil && last.status == status && time.Since(last.at) < trialInterval {
-		return false
-	}
-	return t.failedWrite.CompareAndSwap(last, &failedWrite{status: status, at: time.Now(), isTrial: true})
-}
-
-// ClaimRarely is Claim where the looks are hard to doubt.
-// A write goes only once none has for long.
-func (t *Trials) ClaimRarely(status int) bool {
-	last := t.failedWrite.Load()
-	if last != nil && time.Since(last.at) < trialInterval {
-		return false
-	}
-	return t.failedWrite.CompareAndSwap(last, &failedWrite{status: status, at: time.Now()}) && last != nil
+// NoteAnsweredLook notes that looks work.
+func (t *Trials) NoteAnsweredLook() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.failedWrite, t.excused, t.unsent = nil, nil, 0
 }

@@ -24,6 +24,14 @@ type Policy struct {
 	Window     time.Duration
 }
 
+// maxRetryAfter is the longest Retry-After that is obeyed, unless the retry window is longer.
+const maxRetryAfter = 30 * time.Second
+
+// MayPass reports whether f is transient, and asks for no wait that is too long.
+func (p *Policy) MayPass(ctx context.Context, req *http.Request, f *fault.Failure) bool {
+	return f.RetryAfter() <= max(maxRetryAfter, p.Window) && p.IsTransient(ctx, req, f)
+}
+
 // IsTransient reports whether f may pass if req is sent again.
 func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Failure) bool {
 	check := p.CheckRetry
@@ -74,12 +82,19 @@ func Latest(ctx context.Context, until time.Time) time.Time {
 	return until
 }
 
+// HasTime reports whether a wait of d would end before [Latest].
+func HasTime(ctx context.Context, until time.Time, d time.Duration) bool {
+	latest := Latest(ctx, until)
+	return latest.IsZero() || time.Until(latest) > d
+}
+
 // Sleep returns the context's error if that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+	if d <= 0 {
+		return ctx.Err()
+	}
 	select {
-	case <-timer.C:
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -14,9 +14,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-// maxRetryAfter is the longest Retry-After that is obeyed, unless the retry window is longer.
-const maxRetryAfter = 30 * time.Second
-
 // ErrNoResend ends the wait of a call that is to fail.
 var ErrNoResend = errors.New("there is to be no further attempt")
 
@@ -61,8 +58,7 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 			r.ticket.Exhausted(refusal)
 		}
 	}
-	latest := Latest(ctx, r.until)
-	if pause.TooMany || !latest.IsZero() && time.Until(latest) <= pause.Wait {
+	if pause.TooMany || !HasTime(ctx, r.until, pause.Wait) {
 		return ErrNoResend
 	}
 	if r.ticket == nil {
@@ -81,7 +77,7 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 	if refusal.Limited { // The last tenth gives an end to a call that is always refused.
 		r.refundable += pause.Wait * 9 / 10
 	}
-	return r.awaitTurn(ctx, f, refusal, latest)
+	return r.awaitTurn(ctx, f, refusal, Latest(ctx, r.until))
 }
 
 // next is the schedule's Next. A queue that has moved within a window is likely to again, so
@@ -101,8 +97,7 @@ func (r *Retrier) mayPass(ctx context.Context, f *fault.Failure) bool {
 	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
 		r.legacyProbeAnswers++
 	}
-	asksTooLong := f.RetryAfter() > max(maxRetryAfter, r.policy.Window)
-	return r.legacyProbeAnswers <= 1 && !asksTooLong && r.policy.IsTransient(ctx, r.req.HTTP, f)
+	return r.legacyProbeAnswers <= 1 && r.policy.MayPass(ctx, r.req.HTTP, f)
 }
 
 // awaitTurn waits in the queue. A scout that is refused meanwhile stands for a try of this

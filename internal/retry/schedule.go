@@ -83,6 +83,9 @@ func (s *Schedule) start(opens time.Time) {
 	s.windowEnd = opens.Add(s.policy.Window)
 }
 
+// HasOwnEnd reports whether the waits are the user's, which the window does not end.
+func (s *Schedule) HasOwnEnd() bool { return s.isUsers }
+
 // outlasts reports whether trouble that has gone on for d would have ended the schedule.
 func (s *Schedule) outlasts(d time.Duration) bool { return !s.isUsers && d > s.policy.Window }
 

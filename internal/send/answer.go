@@ -19,8 +19,8 @@ func Answer(ctx context.Context, c *Call) (*attempt.Attempt, *fault.Failure) {
 		return x, f
 	}
 	asker := c.Binding.Asker()
-	if s := sessionBehindRedirect(c); s != nil && asker == nil {
-		asker = s.AskerOf(c.Request.Messages[0].ID)
+	if l := linkBehindRedirect(c); l != nil && asker == nil {
+		asker = l.Session.AskerOf(c.Request.Messages[0].ID)
 	}
 	if !c.Request.IsSigned() {
 		c.Record.GiveUp(f)

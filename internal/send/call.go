@@ -1,6 +1,6 @@
 // Package send takes a client's request to its answer. It owns the retry loop. It has package
 // attempt make each exchange, asks package fault what each failure proves, package retry when a
-// resend may go, and package health whether a session lives. It does not know the exported API,
+// resend may go, and package link whether the server is there. It does not know the exported API,
 // nor how a failure looks to the client as HTTP.
 package send
 
@@ -11,8 +11,8 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/health"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
+	"github.com/resilientmcp/resilientmcp/internal/link"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
@@ -27,29 +27,26 @@ const maxImmediate = 64
 
 // A Memory is what the calls of one transport share, whatever their endpoints.
 type Memory struct {
-	Sessions session.Store
-	Flights  health.Flights
-	Repeats  repeat.Guard
+	Links   link.Store
+	Ledgers session.Ledgers
+	Repeats repeat.Guard
 }
 
 // A Call is a client's request, from its first attempt to its end. One goroutine at a time
 // works on it.
 type Call struct {
 	attempt.Series
+	Link   link.Handle
 	Result []byte // Result is that of a handshake.
 
 	// Stream is set by the owner of a call that outlives its connections.
 	Stream Stream
-
-	// Witness is that of the latest attempt.
-	Witness health.Witness
 
 	memory       *Memory
 	streaming    bool // The client is reading the reply as SSE.
 	replicaTries int  // replicaTries counts the resends of the current search for the session's replica.
 
 	resumer *resume.Resumer // resumer is nil until the reply has an event id or a retry field.
-	checker *health.Checker // checker is nil until an answer suggests a lost session.
 
 	gate    gate
 	queue   queuePlace
@@ -65,12 +62,17 @@ type runningAttempt struct {
 	generation int  // generation is the one that the attempt was sent to.
 }
 
-// New returns the call for a client's request, whose session s may be nil. End must follow.
-func New(path attempt.Path, memory *Memory, req *request.Request, s *session.Session) *Call {
+// New returns the call for a client's request, and for l, which is its session's link or nil. End must follow.
+func New(path attempt.Path, memory *Memory, req *request.Request, l *link.Link) *Call {
+	var s *session.Session
+	if l != nil {
+		s = l.Session
+	}
 	c := &Call{memory: memory}
 	c.Path, c.Request, c.Record = path, req, report.New(path.Reporter, req)
 	c.gate.call, c.queue.call, c.reader.call = c, c, c
-	c.Binding.Bind(&memory.Sessions, s, req)
+	c.Link = link.NewHandle(&c.Series, &memory.Links, l)
+	c.Binding.Bind(&memory.Ledgers, s, req)
 	c.Record.Follow()
 	c.Endpoint.Acquire()
 	if path.Policy.RepeatGuard > 0 {
@@ -110,7 +112,7 @@ func (c *Call) Send(ctx context.Context) (*attempt.Attempt, *fault.Failure) {
 // SendOnce is Send for a caller that decides on any further attempt itself. With seeksReplica,
 // it still looks for the replica that has the session.
 func (c *Call) SendOnce(ctx context.Context, seeksReplica bool) (*attempt.Attempt, *fault.Failure) {
-	c.replicaTries = health.ReplicaTries
+	c.replicaTries = link.ReplicaTries
 	if seeksReplica {
 		c.replicaTries = 0
 	}
@@ -184,7 +186,7 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 	return fault.CallState{
 		Single:          mode == once,
 		MayCheckSession: c.Request.Kind == request.Message,
-		SeeksReplica:    c.Binding.Session.LacksAffinity() && c.replicaTries < health.ReplicaTries,
+		SeeksReplica:    c.Binding.Session.LacksAffinity() && c.replicaTries < link.ReplicaTries,
 		Resumable:       c.isResumable(),
 		MayHandBack:     c.Request.Kind == request.Message || c.resumer.WasAccepted(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
@@ -197,14 +199,8 @@ func (c *Call) state(mode mode, immediate int) fault.CallState {
 // checkSession returns what a failure that suggests a lost session proves to be.
 func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failure {
 	c.Binding.EnterLedger()
-	if c.checker == nil {
-		c.checker = c.Keeper().NewChecker()
-	}
 	began := time.Now()
-	f = c.checker.Resolve(ctx, health.Suspect{
-		Failure: f, Generation: c.Binding.Generation(), Request: c.Request, Record: &c.Record,
-		Resendable: !c.Record.MayHaveRun() || c.isRepeatable(),
-	})
+	f = c.Link.Resolve(ctx, f, !c.Record.MayHaveRun() || c.isRepeatable())
 	if f.IsUnrecovered() {
 		c.queue.retrier().Charge(time.Since(began))
 	}
@@ -219,7 +215,7 @@ func (c *Call) attempt(ctx context.Context) (*attempt.Attempt, *fault.Failure) {
 	if f != nil {
 		return nil, f
 	}
-	c.Witness = health.NewWitness(c.Endpoint, &c.Binding, c.Request)
+	c.Link.Sending()
 	x, f := c.Series.Send(ctx, &c.reader, c.isResumable())
 	if !x.Resumes && !x.SentAt.IsZero() {
 		c.running = runningAttempt{active: true, generation: c.Binding.GenerationNumber()}
@@ -241,8 +237,8 @@ func (c *Call) attempt(ctx context.Context) (*attempt.Attempt, *fault.Failure) {
 // has ready.
 func (c *Call) settle(ctx context.Context, x *attempt.Attempt, f *fault.Failure) *fault.Failure {
 	isPolling := f.IsOrderlyEnd() && c.isResumable()
-	if !x.SentAt.IsZero() && !isPolling {
-		c.Witness.Failed(f)
+	if !isPolling {
+		c.Link.ReportFailure(f)
 	}
 	if !x.Resumes {
 		c.gate.noteFailure(f)
@@ -284,7 +280,7 @@ func (c *Call) cancelRunning() {
 	case c.Binding.Session != nil && c.Binding.Session.Current().N != running.generation:
 	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
 	default:
-		go c.Keeper().Cancel(c.Binding.Generation(), req.Pending.OpenWireIDs())
+		c.Link.Cancel()
 	}
 }
 
@@ -331,21 +327,9 @@ func (c *Call) isRepeatable() bool {
 // resendsUntil returns the time after which the client wants no resend, or zero.
 func (c *Call) resendsUntil() time.Time { return retry.Until(c.Request.HTTP.Context()) }
 
-// Keeper returns what looks after the call's session.
-func (c *Call) Keeper() *health.Keeper {
-	return health.NewKeeper(&c.Series, &c.memory.Flights, &c.memory.Sessions)
-}
-
 // StartStreaming notes that the client has got the head of an event stream, so
 // that no other kind of response can reach it.
 func (c *Call) StartStreaming() { c.streaming = true }
-
-// IsRecoverable reports whether the transport, and not the client, deals with the
-// loss of the call's session.
-func (c *Call) IsRecoverable() bool {
-	s := c.Binding.Session
-	return s != nil && !c.Policy.NoRecovery && !s.IsClosed()
-}
 
 // ErrorResponses answers each open request with an error that describes f.
 func (c *Call) ErrorResponses(f *fault.Failure) (responses [][]byte) {

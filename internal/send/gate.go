@@ -9,7 +9,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/health"
+	"github.com/resilientmcp/resilientmcp/internal/link"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/repeat"
 	"github.com/resilientmcp/resilientmcp/internal/report"
@@ -21,7 +21,6 @@ import (
 // harm, and has the failure of a write say why it is not sent again.
 type gate struct {
 	call    *Call
-	held    bool          // held is true once the call has waited for a look.
 	guarded *repeat.Write // guarded is nil unless the repeat guard watches the call.
 }
 
@@ -58,10 +57,9 @@ func (g *gate) admit(ctx context.Context) *fault.Failure {
 	}
 	f := g.stopUnwanted()
 	if f == nil && g.needsLook() {
-		g.held = true
 		c.Binding.EnterLedger()
 		c.Record.Emit(report.EventHold, nil, 0)
-		f = c.Keeper().Look(ctx)
+		f = c.Link.AwaitLook(ctx, c.resendsUntil())
 	}
 	if f == nil {
 		f = g.pickGeneration(ctx)
@@ -87,14 +85,22 @@ func (g *gate) admitResume(ctx context.Context) *fault.Failure {
 	return f
 }
 
+// pickGeneration chooses the one for the next attempt, once any recovery is over.
 func (g *gate) pickGeneration(ctx context.Context) *fault.Failure {
-	if g.call.Binding.Session == nil {
+	c := g.call
+	if c.Binding.Session == nil {
 		return nil
 	}
-	err := g.call.Binding.PickGeneration(ctx)
+	recovering := c.Link.State() == link.Recovering
+	if awaited := c.Binding.PickGeneration(); awaited || !recovering {
+		return nil
+	}
+	c.Binding.EnterLedger()
+	err := c.Link.AwaitRecovery(ctx)
 	if err != nil {
 		return fault.Interrupted(err)
 	}
+	c.Binding.PickGeneration()
 	return nil
 }
 
@@ -130,7 +136,7 @@ func (g *gate) guardState(ctx context.Context) *fault.Failure {
 // needsLook reports whether the next attempt is a write that would go into trouble.
 func (g *gate) needsLook() bool {
 	c := g.call
-	if !c.Request.HasWrite() || !health.InTrouble(c.Endpoint, c.Binding.Session) {
+	if !c.Request.HasWrite() || c.Link.State() == link.Ready {
 		return false
 	}
 	// A write that the server or a trusted gateway has just refused is as harmless as a look.
@@ -178,7 +184,7 @@ func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	binding := &c.Binding
 	g.noteDoubt()
 	wantsTrust := c.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !c.isRepeatable()
-	metLoss := f.Cause() == fault.CauseLost && c.IsRecoverable() && binding.Session.Current() != binding.Generation()
+	metLoss := f.Cause() == fault.CauseLost && c.Link.CanRecover() && binding.Session.Current() != binding.Generation()
 	if metLoss && c.Request.MayUseState() && binding.MissedLoss(c.Policy.State) {
 		f = cmp.Or(g.tellOfLoss(ctx, f.WithStateLost()), f)
 	}

@@ -53,7 +53,7 @@ func completeHandshake(c *Call, result []byte) {
 	}
 	clientID := serverID
 	if !c.streaming { // The client has yet to see the header.
-		clientID = c.memory.Sessions.UnusedID(key, serverID)
+		clientID = c.memory.Links.UnusedID(key, serverID)
 		header.Set(mcp.HeaderSession, clientID)
 	}
 	handshake := session.Handshake{
@@ -62,5 +62,5 @@ func completeHandshake(c *Call, result []byte) {
 		CheckMethod: mcp.CheckMethod(result),
 	}
 	first := session.NewGeneration(0, serverID, c.Binding.Cookies())
-	c.memory.Sessions.Add(key, clientID, session.New(c.Endpoint, handshake, first))
+	c.memory.Links.Add(c.Endpoint, key, clientID, session.New(handshake, first))
 }

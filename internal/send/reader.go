@@ -168,8 +168,8 @@ func (r *reader) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.
 	c := r.call
 	r.awaitNext(true)
 	c.Record.NoteResponse(rpc != nil)
-	if !fault.SpeaksOfSession(rpc) {
-		r.noteAlive()
+	if c.Stream == nil && !fault.SpeaksOfSession(rpc) {
+		c.Link.ReportAnswer()
 	}
 	if c.Request.Kind == request.Handshake {
 		c.Result = bytes.Clone(value)
@@ -182,17 +182,6 @@ func (r *reader) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.
 		return c.Stream.Response(value, rpc != nil)
 	}
 	return value
-}
-
-// noteAlive notes a response that shows the server, and any session, to be there.
-func (r *reader) noteAlive() {
-	c := r.call
-	if c.Stream == nil {
-		c.Witness.Answered()
-	}
-	if s := c.Binding.Session; s != nil {
-		s.Answered()
-	}
 }
 
 func (r *reader) Position(ev *sse.Event) (changed bool) {

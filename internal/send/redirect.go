@@ -6,10 +6,10 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/link"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
 	"github.com/resilientmcp/resilientmcp/internal/request"
-	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
 // passRedirect leaves a redirect to the client, unless it would take the request's
@@ -30,17 +30,14 @@ func passRedirect(c *Call, x *attempt.Attempt) *fault.Failure {
 	if to, err := c.Request.HTTP.URL.Parse(mcp.Header(x.Response.Header, "Location")); err == nil {
 		c.Endpoint.NoteRedirect(endpoint.KeyOf(&http.Request{URL: to, Host: to.Host}))
 	}
-	if s := sessionBehindRedirect(c); s != nil && c.gate.held {
-		s.Current().Trouble.Note() // The trouble concerns it too, and no look has reached it.
-	}
 	x.Drain() // That saves the connection, and some servers redirect every request.
-	c.Witness.Redirected()
+	c.Link.ReportRedirect(linkBehindRedirect(c))
 	c.Record.Redirected(status)
 	return nil
 }
 
-// sessionBehindRedirect returns the call's session if that belongs to the URL to which its own
+// linkBehindRedirect returns the link of the call's session if that belongs to the URL to which its own
 // redirects, as Python servers do from /mcp to /mcp/. Otherwise it returns nil.
-func sessionBehindRedirect(c *Call) *session.Session {
-	return c.memory.Sessions.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID())
+func linkBehindRedirect(c *Call) *link.Link {
+	return c.memory.Links.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID())
 }

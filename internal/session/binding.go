@@ -1,7 +1,7 @@
 package session
 
 import (
-	"context"
+	"cmp"
 	"math"
 	"net/http"
 	"slices"
@@ -20,7 +20,7 @@ type Binding struct {
 	generation *Generation
 	cursor     Cursor
 
-	store    *Store
+	ledgers  *Ledgers
 	began    Moment // began is when the client wrote the request's headers.
 	clientID string
 	req      *request.Request
@@ -32,8 +32,8 @@ type Binding struct {
 }
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
-func (b *Binding) Bind(store *Store, s *Session, req *request.Request) {
-	*b = Binding{Session: s, store: store, began: now(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+func (b *Binding) Bind(ledgers *Ledgers, s *Session, req *request.Request) {
+	*b = Binding{Session: s, ledgers: ledgers, began: now(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 	if req.Kind == request.GETStream {
 		b.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
@@ -106,35 +106,16 @@ func (b *Binding) GenerationNumber() int {
 	return b.generation.N
 }
 
-// PickGeneration chooses the one for the next attempt, once any recovery is over. If that has
-// failed, the old generation is worth another try. An error is the context's.
-func (b *Binding) PickGeneration(ctx context.Context) error {
-	current, staged, recovery := b.Session.state()
-	b.generation = current
+// PickGeneration chooses the one for the next attempt. It reports whether that waits for the
+// request, which is the answer to its question, and so must not wait for a recovery.
+func (b *Binding) PickGeneration() (awaited bool) {
+	var asking *Generation
 	if b.req.IsResponse() {
-		// A session that is not, or not yet, the current one may wait for this answer.
 		n, _ := untagRequestID(b.req.Messages[0].ID)
-		asker := b.Session.ledger.askingGeneration(n)
-		if staged != nil && staged.N == n {
-			asker = staged
-		}
-		if asker != nil {
-			b.generation = asker
-			return nil
-		}
+		asking = b.Session.asking(n)
 	}
-	if recovery == nil {
-		return nil
-	}
-	if b.req.Method() == mcp.Cancelled { // It is in time to stop its request's resend.
-		b.Session.ledger.cancel(b.req.Param(0, "requestId").Raw)
-	}
-	b.EnterLedger()
-	current, err := b.Session.Settle(ctx)
-	if err == nil {
-		b.generation = current
-	}
-	return err
+	b.generation = cmp.Or(asking, b.Session.Current())
+	return asking != nil
 }
 
 func (b *Binding) ledger() *ledger {
@@ -144,11 +125,15 @@ func (b *Binding) ledger() *ledger {
 	case b.Session != nil:
 		return &b.Session.ledger
 	}
-	return b.store.ledgers.Ensure(endpoint.CallerOf(b.req.HTTP))
+	return b.ledgers.byCaller.Ensure(endpoint.CallerOf(b.req.HTTP))
 }
 
-// EnterLedger enters the request in the ledger, so that a cancellation can find it.
+// EnterLedger enters the request in the ledger, so that a cancellation can find it. A
+// cancellation that enters is in time to stop its request, though it has yet to be sent.
 func (b *Binding) EnterLedger() {
+	if !b.req.IsOwn && b.req.Method() == mcp.Cancelled && b.Session != nil {
+		b.Session.ledger.cancel(b.req.Param(0, "requestId").Raw)
+	}
 	if b.req.IsOwn || b.req.Pending.Open() == 0 || b.req.Kind == request.Handshake {
 		return
 	}

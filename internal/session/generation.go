@@ -3,8 +3,6 @@ package session
 import (
 	"sync"
 	"sync/atomic"
-
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 )
 
 // A Generation is one session on the server. The client's own is number zero.
@@ -15,12 +13,10 @@ type Generation struct {
 
 	toolRuns  atomic.Int64   // toolRuns counts the tool calls that may have run in it.
 	toolCalls sync.WaitGroup // toolCalls counts those in progress. It grows only while the generation is current.
-	replaced  atomic.Bool
-	hadDoubt  atomic.Bool // hadDoubt is true if a write has failed in it as one that may have run.
+	hadDoubt  atomic.Bool    // hadDoubt is true if a write has failed in it as one that may have run.
 
 	StreamRefused atomic.Bool // StreamRefused is set if it has no listening stream.
 
-	Trouble  endpoint.Trouble
 	Refusals Refusals
 	History  History
 

@@ -7,9 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/table"
 	"github.com/tidwall/gjson"
 )
 
@@ -18,6 +20,11 @@ const (
 	maxQuestions = 256
 	maxHints     = 4096
 )
+
+// Ledgers holds those of the clients that have no session, within bounds. The zero value is ready.
+type Ledgers struct {
+	byCaller table.Table[endpoint.Caller, ledger]
+}
 
 // A ledger is what one client's later requests may need to know of its earlier
 // ones. In a client's first session, a healthy call enters it only if the server

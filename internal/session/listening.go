@@ -5,8 +5,9 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/broadcast"
 )
 
 // maxOutbox bounds what is kept for a client that does not listen.
@@ -15,7 +16,7 @@ const maxOutbox = 16
 // Listening is where a session and its listening stream meet. The zero value is
 // ready, and safe for concurrent use.
 type Listening struct {
-	awaited atomic.Bool // awaited is true while nextAnswer is not nil.
+	Answers broadcast.Signal // Answers fires when the server answers one of the client's requests.
 
 	mu      sync.Mutex
 	memory  *StreamMemory // memory is nil until the client's first GET.
@@ -25,9 +26,8 @@ type Listening struct {
 	listener *func() // listener is called when the outbox fills, and is nil while nobody listens.
 	outbox   [][]byte
 
-	tried      *Generation // tried is the last that the listener has tried to connect to.
-	nextTry    signal
-	nextAnswer signal
+	tried   *Generation // tried is the last that the listener has tried to connect to.
+	nextTry broadcast.Signal
 }
 
 // StreamMemory is what a client's listening streams hand on to each other, for
@@ -39,23 +39,6 @@ type StreamMemory struct {
 	Failures       int           // Failures says how many connections in a row have been of no use.
 	CursorRefusals int           // CursorRefusals says how many resumed GETs in a row have been refused.
 	NotBefore      time.Time
-}
-
-// A signal is closed when something next happens. It is nil while nobody waits.
-type signal chan struct{}
-
-func (s *signal) wait() <-chan struct{} {
-	if *s == nil {
-		*s = make(signal)
-	}
-	return *s
-}
-
-func (s *signal) fire() {
-	if *s != nil {
-		close(*s)
-		*s = nil
-	}
 }
 
 // Recall returns what earlier streams found, and whether there were any.
@@ -90,7 +73,7 @@ func (l *Listening) Attach(deliver func()) (detach func()) {
 		defer l.mu.Unlock()
 		if l.listener == &deliver {
 			l.listener = nil
-			l.nextTry.fire()
+			l.nextTry.Fire()
 		}
 	}
 }
@@ -123,14 +106,14 @@ func (l *Listening) Tried(g *Generation) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.tried = g
-	l.nextTry.fire()
+	l.nextTry.Fire()
 }
 
 // AwaitTry returns once the listener has tried g, or there is none, or ctx has ended.
 func (l *Listening) AwaitTry(ctx context.Context, g *Generation) {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		done, next := l.listener == nil || l.tried == g, l.nextTry.wait()
+		done, next := l.listener == nil || l.tried == g, l.nextTry.Next()
 		l.mu.Unlock()
 		if done {
 			return
@@ -140,24 +123,6 @@ func (l *Listening) AwaitTry(ctx context.Context, g *Generation) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// NextAnswer returns a channel that is closed when the server next answers a request.
-func (l *Listening) NextAnswer() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.awaited.Store(true)
-	return l.nextAnswer.wait()
-}
-
-func (l *Listening) noteAnswer() {
-	if !l.awaited.Load() {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.awaited.Store(false)
-	l.nextAnswer.fire()
 }
 
 // watch returns a context that the next interrupt ends.

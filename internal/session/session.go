@@ -1,16 +1,7 @@
 // Package session owns a client's session across the server's sessions that stand
-// in for it: its states and generations, its cookies, the ledger of requests that
+// in for it: its generations, its cookies, the ledger of requests that
 // the client may yet ask about, and the translation of ids between the two sides.
 // It does no I/O, and does not decide whether a session is lost.
-//
-//	           Lose                        Close
-//	live ───────────────▶ recovering ───────────────▶ closed
-//	  ▲                        │                        ▲
-//	  └────────────────────────┘                        │
-//	  │   Finish: with the next generation,             │
-//	  │   or with the same one if recovery failed       │
-//	  └─────────────────────────────────────────────────┘
-//	                           Close
 package session
 
 import (
@@ -19,38 +10,28 @@ import (
 	"sync"
 	"sync/atomic"
 	"unique"
-
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 )
 
 // A Session is one client's session. It is safe for concurrent use. The fields that every
 // call uses come first, and lie together.
 type Session struct {
-	Endpoint *endpoint.Endpoint // Endpoint lives as long as the session, even if its table forgets it.
-	Contact  Contact
-	calls    atomic.Int32 // calls counts those in progress, listening streams included.
-	braking  atomic.Bool  // braking is true while the brakes have anything to release.
+	current    atomic.Pointer[Generation] // Writers hold mu.
+	calls      atomic.Int32               // calls counts those in progress, listening streams included.
+	noAffinity atomic.Bool
 
-	mu       sync.Mutex
-	current  *Generation
-	recovery *Recovery // recovery is not nil while recovering.
-	loss     stateLoss
-
-	Listening Listening
-
-	// mu guards these too.
-	opened int      // opened counts the generations, those that were never used too.
-	brakes [2]brake // There is one for each Trigger.
+	mu     sync.Mutex
+	loss   stateLoss
+	staged *Generation // staged is the one that a recovery is preparing, or nil.
+	opened int         // opened counts the generations, those that were never used too.
 	closed bool
 
 	// Recovery restores these.
 	level         string
 	subscriptions map[string]struct{}
 
-	noAffinity atomic.Bool
-	Handshake  Handshake
-	key        key
-	ledger     ledger
+	Listening Listening
+	Handshake Handshake
+	ledger    ledger
 }
 
 // A Handshake is what the client's initialize said and got.
@@ -61,21 +42,17 @@ type Handshake struct {
 }
 
 // New returns a live session.
-func New(e *endpoint.Endpoint, h Handshake, first *Generation) *Session {
-	s := &Session{Handshake: h, Endpoint: e, current: first}
-	s.Contact.Note()
+func New(h Handshake, first *Generation) *Session {
+	s := &Session{Handshake: h}
+	s.current.Store(first)
 	return s
 }
 
-// Busy keeps a session with calls in progress in its table.
-func (s *Session) Busy() bool { return s.calls.Load() > 0 }
-
 // Current returns the generation that requests go to.
-func (s *Session) Current() *Generation {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.current
-}
+func (s *Session) Current() *Generation { return s.current.Load() }
+
+// Busy reports whether the session has calls in progress.
+func (s *Session) Busy() bool { return s.calls.Load() > 0 }
 
 // IsClosed reports whether the session has ended for good.
 func (s *Session) IsClosed() bool {
@@ -100,35 +77,12 @@ func (s *Session) MarkNoAffinity() bool {
 	return true
 }
 
-// IsReplaced reports whether g has a successor, or is about to get one.
-func (s *Session) IsReplaced(g *Generation) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.current != g || s.recovery != nil
-}
-
-// Answered notes that the server has answered one of the client's requests.
-func (s *Session) Answered() {
-	s.Listening.noteAnswer()
-	if !s.braking.Load() {
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.brakes = [2]brake{}
-	s.braking.Store(false)
-}
-
-// close ends the session for good, and returns its last generation.
-func (s *Session) close() *Generation {
+// Close ends the session for good.
+func (s *Session) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	if s.recovery != nil {
-		s.recovery.cancel()
-	}
 	s.Listening.interrupt()
-	return s.current
 }
 
 // SetLevel notes the log level that the client has set.

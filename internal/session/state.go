@@ -50,11 +50,11 @@ func (b *Binding) AdmitToolCall(policy StatePolicy) bool {
 	s := b.Session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b.generation = s.current
+	b.generation = s.Current()
 	if b.missedLoss(policy) {
 		return false
 	}
-	b.admitted = s.current
+	b.admitted = s.Current()
 	b.admitted.toolRuns.Add(1)
 	b.admitted.toolCalls.Add(1)
 	return true
@@ -148,7 +148,7 @@ func (a Announcement) Delivered() {
 // NoteAnswered notes that the request has been answered. If that was by a session which has since
 // been replaced, its caller counts on state that is lost, whoever has been told before.
 func (b *Binding) NoteAnswered() {
-	if b.admitted == nil || !b.admitted.replaced.Load() {
+	if b.admitted == nil || b.admitted == b.Session.Current() {
 		return
 	}
 	b.Session.mu.Lock()

@@ -54,7 +54,7 @@ type listener struct {
 func Listen(c *send.Call, d Delivery) (*http.Response, error) {
 	l := &listener{loop: newLoop(c, d), session: c.Binding.Session, release: func() {}, seen: c.Binding.Cursor()}
 	if l.session == nil {
-		l.session = session.New(c.Endpoint, session.Handshake{}, session.NewGeneration(0, "", nil))
+		l.session = session.New(session.Handshake{}, session.NewGeneration(0, "", nil))
 	}
 	l.memory, l.reconnecting = l.session.Listening.Recall()
 	l.reconnecting = l.reconnecting || mcp.Header(c.Request.HTTP.Header, mcp.HeaderLastEvent) != ""
@@ -97,7 +97,7 @@ func (l *listener) prepare() (context.Context, error) {
 			cancel()
 		}
 		if !generation.StreamRefused.Load() && !l.call.Policy.POSTOnly {
-			l.answered = l.session.Listening.NextAnswer()
+			l.answered = l.session.Listening.Answers.Next()
 			return ctx, nil
 		}
 		l.session.Listening.Tried(generation)
@@ -210,7 +210,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		l.write(nil)
 	case checkSession:
 		if l.mayRecover() {
-			c.Keeper().RecoverIfLost(ctx, l.generation)
+			c.Link.RecoverIfLost(ctx, l.generation)
 		}
 	case awaitSession:
 		if !l.awaitSession(ctx, f) {
@@ -267,14 +267,14 @@ func (l *listener) handBack(ctx context.Context, f *fault.Failure) {
 // subscriptions do: servers must be able to reap idle sessions.
 func (l *listener) mayRecover() bool {
 	_, subscriptions := l.session.Settings()
-	return len(subscriptions) > 0 && l.call.IsRecoverable()
+	return len(subscriptions) > 0 && l.call.Link.CanRecover()
 }
 
 // awaitSession waits until a GET that met a lost session is worth repeating, and
 // reports false if it never will be.
 func (l *listener) awaitSession(ctx context.Context, f *fault.Failure) bool {
 	if l.mayRecover() {
-		return !l.call.Keeper().RecoverIfLost(ctx, l.generation) || l.memory.Worked
+		return !l.call.Link.RecoverIfLost(ctx, l.generation) || l.memory.Worked
 	}
 	// Other words may be a router's, in a redeploy that the session outlives.
 	if l.memory.Worked && l.call.Binding.Session != nil && f.MentionsSession() {

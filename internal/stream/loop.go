@@ -56,6 +56,9 @@ type loop struct {
 	memory   session.StreamMemory
 	conn     connection
 
+	// reopened takes back the sign that the cut of the last connection was. It may be nil.
+	reopened func()
+
 	movedSession bool // The next connection is the first to a new generation.
 }
 
@@ -126,7 +129,8 @@ func (l *loop) run(src source) {
 // connect relays one connection, and returns what ended it. It reports whether the
 // client has had all that it will get instead.
 func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, complete bool) {
-	l.conn = connection{began: time.Now()}
+	reopened := l.reopened
+	l.conn, l.reopened = connection{began: time.Now()}, nil
 	// Only the first of several failures in a row is worth a search for the right replica.
 	x, f := l.call.SendOnce(ctx, l.memory.Failures <= 1 || l.movedSession)
 	l.movedSession = false
@@ -159,16 +163,17 @@ func (l *loop) connect(ctx context.Context, src source) (_ *fault.Failure, compl
 	}
 	l.open()
 	src.connected()
-	if s := l.call.Binding.Session; s != nil {
-		closed := s.Contact.NoteStream()
-		defer closed()
+	closed := l.call.Link.ReportStream()
+	defer closed()
+	if reopened != nil {
+		reopened()
 	}
 	f = l.relay(x, src)
 	// Some servers ask to be polled, and some end every stream at once.
 	neverWorks := l.memory.Failures > 0 && !l.conn.spoke && time.Since(l.conn.began) < stableAfter
 	isRoutine := f.IsOrderlyEnd() && (l.memory.Retry > 0 || neverWorks)
 	if f.IsTrouble() && !isRoutine && !x.Finite && ctx.Err() == nil {
-		l.call.Witness.NoteTrouble()
+		l.reopened = l.call.Link.ReportCut()
 	}
 	return f, x.Finite
 }

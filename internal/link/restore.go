@@ -1,4 +1,4 @@
-package health
+package link
 
 import (
 	"context"
@@ -17,7 +17,7 @@ import (
 // restore sets the log level and the subscriptions again. Those that take long go on in the
 // background, so that no number of them holds calls up, or is cut short.
 func (r *recovery) restore(ctx context.Context) *fault.Failure {
-	level, subscriptions := r.Session.Settings()
+	level, subscriptions := r.link.Session.Settings()
 	if level != "" {
 		f := r.step(ctx, mcp.SetLevel, `{"level":`+jsonrpc.Quote(level)+`}`)
 		if f != nil {
@@ -54,11 +54,11 @@ func (r *recovery) subscribe(uris []string, fail func(*fault.Failure) (taken boo
 	var next atomic.Int64
 	for range min(restoreWorkers, len(uris)) {
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(uris)) && r.Session.Uses(r.next); i = next.Add(1) - 1 {
-				if !r.Session.IsSubscribed(uris[i]) {
+			for i := next.Add(1) - 1; i < int64(len(uris)) && r.link.Session.Uses(r.next); i = next.Add(1) - 1 {
+				if !r.link.Session.IsSubscribed(uris[i]) {
 					continue
 				}
-				ctx, cancel := context.WithTimeout(r.Template.Context(), recoveryTimeout)
+				ctx, cancel := context.WithTimeout(r.template.Context(), recoveryTimeout)
 				sent, fatal := r.tell(ctx, mcp.SubscribeResource, `{"uri":`+jsonrpc.Quote(uris[i])+`}`)
 				cancel()
 				if fatal && fail(sent.failure) {
@@ -89,14 +89,14 @@ func (r *recovery) step(ctx context.Context, method, params string) *fault.Failu
 // tell sends one message to the new session. Its failure is fatal if a later recovery, or one
 // with a new token, would do better.
 func (r *recovery) tell(ctx context.Context, method, params string) (sent *ownCall, fatal bool) {
-	sent = r.post(ctx, r.next, method, params, insistently)
+	sent = r.post(ctx, r.next, method, params, manner{resends: true, seeks: true}) // It may be on any replica.
 	f := sent.failure
 	if f != nil {
 		uninitialized := method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests)
 		return sent, uninitialized || f.Cause() == fault.CauseLost || f.IsPlainNotFound() || f.Status() == http.StatusUnauthorized
 	}
 	if sent.refusals > 0 {
-		markNoAffinity(r.Session, &sent.Record, sent.Record.LastFault())
+		markNoAffinity(r.link.Session, &sent.Record, sent.Record.LastFault())
 	}
 	if sent.rpc != nil {
 		sent.failure = fault.Refusal("the new session refused it")

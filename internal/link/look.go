@@ -1,0 +1,167 @@
+package link
+
+import (
+	"math"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
+)
+
+// lookTimeout is how long an attempt of a look may go unanswered. The server may be slow, or
+// serve one request at a time, so the writes then go.
+const lookTimeout = 2 * time.Second
+
+// A look asks whether the server is there, for all the writes that its link holds. It sends
+// pairs of harmless requests, since a live server may fail either method. The first pair goes
+// at once, and later ones by its backoff. Retry-After delays none, for an outage may end sooner.
+type look struct {
+	writes  int                           // writes counts those that wait. The worker's lock guards it.
+	trouble atomic.Pointer[fault.Failure] // trouble is the latest that it has met, a refusal of the session too.
+
+	// These are set before done is closed.
+	failure  *fault.Failure // failure is nil if writes may go.
+	answered bool
+	done     chan struct{}
+
+	// Only the worker uses these.
+	resolver
+	schedule  *retry.Schedule
+	due       time.Time // due is when the next pair goes, and zero for the first.
+	windowEnd time.Time
+}
+
+func newLook(s *sender) *look {
+	return &look{
+		resolver: resolver{sender: s, trigger: forRequest, onWorker: true},
+		schedule: retry.NewSchedule(&s.Policy.Retry), done: make(chan struct{}),
+	}
+}
+
+func (k *look) isOver() bool {
+	select {
+	case <-k.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (k *look) isAnswered() bool { return k.isOver() && k.answered }
+
+func (k *look) end(f *fault.Failure) {
+	k.failure = f
+	close(k.done)
+}
+
+// advance sends the next pair when that is due, unless wake comes first.
+func (k *look) advance(wake <-chan struct{}) {
+	if !k.due.IsZero() && !k.awaitTurn(wake) {
+		return
+	}
+	causes := k.link.causes()
+	if causes == 0 {
+		k.end(nil)
+		return
+	}
+	began := time.Now()
+	f := k.sendPair(causes)
+	if f == nil || !f.IsUnrecovered() && k.Endpoint.Health.Trials.Excuses(f.Status()) {
+		k.end(nil)
+		return
+	}
+
+	pause, window := k.schedule.Next(f, 0), k.link.window()
+	length := k.Policy.Retry.Window + f.RetryAfter()
+	if f.IsUnrecovered() {
+		length -= time.Since(began) // The recovery has had resends of its own.
+	}
+	if k.schedule.HasOwnEnd() {
+		length = math.MaxInt64 / 4
+	}
+	k.windowEnd = window.Open(length)
+	if f.IsChallenge() { // Only the client can mend that, and the server is there.
+		k.end(f)
+		return
+	}
+	if pause.Stopped || !k.Policy.Retry.MayPass(k.template.Context(), k.template, f) {
+		window.EndNow()
+	}
+	if k.link.State() == Down {
+		k.end(f)
+		return
+	}
+	k.due = time.Now().Add(min(pause.Wait, time.Until(k.windowEnd)))
+}
+
+// awaitTurn waits for the look's backoff. While nobody is answered, the looks of all links then
+// take turns, so that a server with many sessions is not flooded. It reports whether the next
+// pair is to go.
+func (k *look) awaitTurn(wake <-chan struct{}) bool {
+	select {
+	case <-time.After(time.Until(k.due)):
+	case <-wake:
+		return false
+	}
+	health := &k.Endpoint.Health
+	answered := health.Answers.Next()
+	if !health.IsFailing() {
+		return true
+	}
+	turn, took := health.LookTurn()
+	// A pair that is due at the window's end still goes, if its turn comes at once.
+	windowEnd := time.After(max(time.Until(k.windowEnd), time.Millisecond))
+	select {
+	case turn <- struct{}{}:
+		took()
+	case <-answered:
+	case <-windowEnd:
+		if k.link.State() == Down {
+			k.end(k.trouble.Load())
+			return false
+		}
+	case <-wake:
+		return false
+	}
+	return true
+}
+
+// sendPair returns the trouble that a pair of looks has met, or nil if the server is there.
+func (k *look) sendPair(causes causes) (trouble *fault.Failure) {
+	methods := []string{mcp.Ping, mcp.ListTools} // The cheap one goes first.
+	if mcp.IsStateless(k.template.Header) {
+		methods[0] = mcp.Discover
+	}
+	if causes&(sign|quietSpell) != 0 { // Some servers answer ping without a session.
+		slices.Reverse(methods)
+	}
+	g := k.link.generation()
+	for _, method := range methods {
+		f := k.ask(k.template.Context(), method, k.trouble.Store).failure
+		switch {
+		case f == nil:
+			k.answered = true
+			k.Endpoint.Health.Trials.NoteAnsweredLook()
+			return nil
+		case k.link.generation() != g, f.Cause() == fault.CauseLost: // The write is to meet a loss that is not mended.
+			return nil
+		case f.IsUnrecovered():
+			k.trouble.Store(f)
+			return f
+		case f.IsTrouble():
+			trouble = f
+			if !k.Endpoint.Health.Trials.Excuses(f.Status()) {
+				k.trouble.Store(f)
+			}
+		case f.Status() == http.StatusInternalServerError:
+			trouble = nil
+		default:
+			return nil
+		}
+	}
+	return trouble
+}
