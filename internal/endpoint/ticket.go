@@ -22,6 +22,8 @@ type Ticket struct {
 
 	// These are the counts of answers when the call joined, and of moves when it last asked.
 	laneAnswers, endpointAnswers, moves int
+
+	answersWhenRefused int // answersWhenRefused is the endpoint's count at the call's last refusal.
 }
 
 // News ends a ticket's wait.
@@ -98,7 +100,11 @@ func (t *Ticket) taken() {
 // no answer.
 func (t *Ticket) Refused(r Refusal) (failingFor time.Duration) {
 	defer t.lock()()
-	q := t.queue
+	q, a := t.queue, t.queue.admission
+	if r.Limited && len(a.queued) > 1 && t.answersWhenRefused == a.answers {
+		a.debt.grow()
+	}
+	t.answersWhenRefused = a.answers
 	wasUnderWay := t.settle()
 	t.queued = false
 	q.noteFailure(r)
@@ -144,7 +150,6 @@ func (t *Ticket) Leave() {
 	q.members--
 	q.scout()
 	if q.members == 0 {
-		delete(a.queues, q.lane)
-		a.updateTroubled()
+		a.remove(q)
 	}
 }

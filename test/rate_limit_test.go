@@ -1,0 +1,55 @@
+package test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/stretchr/testify/assert"
+)
+
+func (r *rig) user(name any) *client {
+	return r.client().stateless().with("Authorization", fmt.Sprint("Bearer token-of-", name))
+}
+
+// isResentAfterA429 makes a write that is refused once.
+func (c *client) isResentAfterA429() bool {
+	c.Next("tools/call", page(429))
+	return c.write().ok()
+}
+
+func TestResendsStopBehindALimitThatTheyKeepShut(t *testing.T) {
+	// shut has the users' calls and all their resends refused for a while.
+	shut := func(r *rig, users int) {
+		r.Always(mcptest.Any, page(429))
+		var clients []*client
+		for i := range 10 {
+			clients = append(clients, r.user(i%users).within(3*time.Second))
+		}
+		writeInEach(clients)
+		r.Mend()
+	}
+	subtest(t, "until answers have paid for them", func(t *testing.T, r *rig) {
+		shut(r, 10)
+		c := r.user("new")
+		assert.False(t, c.isResentAfterA429())
+		assert.Len(t, r.observed(resilientmcp.EventBudgetSpent), 1)
+		r.Next("resources/read", page(503))
+		c.read().succeeded()
+		for range 100 {
+			c.read()
+		}
+		assert.True(t, c.isResentAfterA429())
+	})
+	subtest(t, "or 30 s have passed", func(t *testing.T, r *rig) {
+		shut(r, 10)
+		elapse(30 * time.Second)
+		assert.True(t, r.user("new").isResentAfterA429())
+	})
+	subtest(t, "but not behind one user's own limit", func(t *testing.T, r *rig) {
+		shut(r, 1)
+		assert.True(t, r.user("new").isResentAfterA429())
+	})
+}
