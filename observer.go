@@ -24,6 +24,8 @@ const (
 	EventBudgetSpent      EventKind = "budget_spent"      // a resend was withheld, to spare an endpoint in trouble
 	EventFallback         EventKind = "protocol_fallback" // a client goes on to initialize, though a fault ended its server/discover
 	EventNoAffinity       EventKind = "no_affinity"       // a load balancer sends one session's requests to several replicas
+	EventDown             EventKind = "down"              // an endpoint has met only trouble for 2 s, from at least three requests
+	EventUp               EventKind = "up"                // an endpoint that was down has answered, which takes traffic
 )
 
 // An Event is one thing that a [Transport] did about a fault. It holds no secret.
@@ -40,8 +42,8 @@ type Event struct {
 	// MayHaveRun is false only on proof that the server has not acted on the request.
 	MayHaveRun bool
 
-	// Err is the cause. It is nil for a hold, for a recovered session, and for a stream
-	// that the server ended in good order.
+	// Err is the cause. It is nil for a hold, a recovered session, an endpoint that is up,
+	// and a stream that the server ended in good order.
 	Err error
 }
 
@@ -66,8 +68,8 @@ func WithObserver(observe func(context.Context, Event)) Option {
 // error. Keys whose value is zero are left out, as server is without [WithName].
 // A nil logger, the default, logs nothing.
 //
-// Resends, repairs and reconnects are information. What healthy servers cause, a hold, a
-// neutralized stream or one that they end, is for debugging. All else is a warning.
+// Resends, repairs, reconnects and an endpoint's coming up are information. What healthy servers
+// cause, a hold, a neutralized stream or one that they end, is for debugging. All else is a warning.
 func WithLogger(logger *slog.Logger) Option {
 	if logger == nil {
 		return Option{}
@@ -83,7 +85,7 @@ func (e Event) level() slog.Level {
 	switch {
 	case e.Kind == EventNeutralize, e.Kind == EventHold, e.Kind == EventReconnect && e.Err == nil:
 		return slog.LevelDebug
-	case e.Kind == EventResend, e.Kind == EventRepair, e.Kind == EventReconnect:
+	case e.Kind == EventResend, e.Kind == EventRepair, e.Kind == EventReconnect, e.Kind == EventUp:
 		return slog.LevelInfo
 	}
 	return slog.LevelWarn

@@ -218,7 +218,7 @@ func TestHeldCallIsCountedAndItsLookIsNoRequest(t *testing.T) {
 		r.post(endpoint, request("tools/call", "write"))
 		r.post(endpoint, request("tools/call", "write"))
 
-		require.Len(t, r.Seen("tools/list"), 1)
+		require.Len(t, r.Seen("ping"), 1)
 		assert.Equal(t, map[any]int{"failure": 1, "hold": 1}, r.countBy(kind))
 		assert.Equal(t, map[any]int{"tools/call": 2}, countBy(r.durations(), "mcp.method.name"))
 		require.Len(t, r.events(), 2)

@@ -26,6 +26,7 @@ type Health struct {
 	Answers          broadcast.Signal
 	Spells           Spells
 	Trials           Trials
+	Outage           Outage
 
 	mu   sync.Mutex
 	turn chan struct{} // turn is full for a lookInterval after a look has taken it.

@@ -6,6 +6,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
+	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
@@ -36,7 +37,28 @@ func (w *witness) session() *Link {
 }
 
 // reached notes that the endpoint has dealt with the request.
-func (w *witness) reached() { w.series.Endpoint.Health.Answered(w.atEndpoint, w.series.Latest.SentAt) }
+func (w *witness) reached() {
+	health, sent := &w.series.Endpoint.Health, w.series.Latest.SentAt
+	health.Answered(w.atEndpoint, sent)
+	if health.Outage.NoteResponse(sent, true) {
+		w.series.Record.Emit(report.EventUp, nil, 0)
+	}
+}
+
+// noteOutage tells the observers when f shows the endpoint to be down. A server that refuses
+// a session is there.
+func (w *witness) noteOutage(f *fault.Failure) {
+	outage := &w.series.Endpoint.Health.Outage
+	refusesSession := f.Suspicion() != fault.NoSuspicion && f.Status() < 500 && f.MentionsSession()
+	switch {
+	case f.IsTrouble() && !refusesSession:
+		if outage.NoteTrouble() {
+			w.series.Record.Emit(report.EventDown, w.series.Record.Add(f), 0)
+		}
+	case f.Status() != 0:
+		outage.NoteResponse(w.series.Latest.SentAt, false)
+	}
+}
 
 // answered notes a response that raises no doubt.
 func (w *witness) answered() {
@@ -73,6 +95,7 @@ func (w *witness) failed(f *fault.Failure, isLook bool) {
 		w.answered()
 		return
 	}
+	w.noteOutage(f)
 	health, l := &w.series.Endpoint.Health, w.session()
 	if f.IsTrouble() && !isLook {
 		health.Run.Add()

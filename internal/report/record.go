@@ -81,7 +81,7 @@ func (r *Record) NoteRepeat() { r.hadEffect = true }
 
 // Emit tells the observers of something that f has caused.
 func (r *Record) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
-	status := Status{Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect()}
+	status := Status{Attempts: r.Attempts(), MayHaveRun: kind == EventUp || r.mayHaveHadEffect()}
 	if f != nil {
 		status.Code, status.Header, status.Failure = f.Status(), f.Header(), r.Describe(f)
 	}

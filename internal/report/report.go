@@ -41,6 +41,8 @@ const (
 	EventBudgetSpent      EventKind = "budget_spent"
 	EventFallback         EventKind = "protocol_fallback"
 	EventNoAffinity       EventKind = "no_affinity"
+	EventDown             EventKind = "down"
+	EventUp               EventKind = "up"
 )
 
 // An Event is one thing that a call did about a fault.
