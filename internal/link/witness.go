@@ -55,7 +55,7 @@ func (w *witness) noteOutage(f *fault.Failure) {
 		if outage.NoteTrouble() {
 			w.series.Record.Emit(report.EventDown, w.series.Record.Add(f), 0)
 		}
-	case f.Status() != 0:
+	case refusesSession, f.Status() != 0 && !f.IsPlainNotFound(): // A router gives that to a handshake too.
 		outage.NoteResponse(w.series.Latest.SentAt, false)
 	}
 }
