@@ -106,7 +106,8 @@ func WithRetryWindow(d time.Duration) Option {
 
 // ResendUntil returns a context whose requests are not resent after t. Unlike a
 // deadline, it lets an attempt that is under way finish. The one exception is a
-// resend of server/discover, which ends at t with the fault that caused it.
+// resend of server/discover, which ends at t with the fault that caused it. A write
+// waits no longer than t for anything, and fails if it has not gone by then.
 //
 // It is for a program that relays requests, and cannot see its own client's deadline.
 func ResendUntil(ctx context.Context, t time.Time) context.Context {

@@ -8,6 +8,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/send"
 	"github.com/resilientmcp/resilientmcp/internal/table"
 )
@@ -17,8 +18,9 @@ import (
 //
 // The zero Transport sends through [http.DefaultTransport], and has no options.
 type Transport struct {
-	base    base
-	options options
+	base     base
+	options  options
+	shutdown retry.Halt
 
 	own    memory
 	shared *memory // shared is that of a Transport that was given as the base.
@@ -95,7 +97,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if r.Kind.Negotiates() {
 		l = nil
 	}
-	path := attempt.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Endpoint: known}
+	path := attempt.Path{Base: next, Policy: &policy.Policy, Reporter: &policy.reporter, Endpoint: known, Shutdown: &t.shutdown}
 	d := delivery{call: send.New(path, &mem.Memory, r, l), origin: req}
 	if r.Kind == request.Handshake {
 		known.NoteHandshake()
@@ -103,6 +105,17 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	return d.serve()
 }
+
+// Shutdown ends all waiting, so that a program can close its sessions and exit in an outage.
+// Held writes fail, and did not run. Calls that wait for a resend or a resume fail as they stand.
+// Looks, checks of a session, recoveries and reconnects stop. Attempts that are under way go on.
+//
+// Later requests get one attempt and no hold, so that an SDK can still cancel its calls and
+// delete its session. [ErrStateLost] and [ErrRepeated] still stop a call.
+//
+// Shutdown returns at once, and cannot be undone. It does not affect a Transport that was given
+// as t's base. That of a client from [NewClient] or [WrapClient] is client.Transport.(*Transport).
+func (t *Transport) Shutdown() { t.shutdown.Stop() }
 
 // CloseIdleConnections closes the idle connections of the base transport, if
 // it has such a method.

@@ -18,6 +18,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
@@ -27,6 +28,7 @@ type Path struct {
 	Policy   *config.Policy
 	Reporter report.Reporter
 	Endpoint *endpoint.Endpoint
+	Shutdown *retry.Halt // Shutdown is the transport's. It ends no attempt of a client's.
 }
 
 // baseKind says what lies beneath.

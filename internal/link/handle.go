@@ -47,13 +47,15 @@ func (h *Handle) AwaitLook(ctx context.Context, until time.Time) *fault.Failure 
 	return h.hold.await(ctx, until, h.sender)
 }
 
-// AwaitRecovery returns once any recovery is over. If that has failed, the old generation is
-// worth another try. An error is the context's.
-func (h *Handle) AwaitRecovery(ctx context.Context) (err error) {
+// AwaitRecovery returns nil once any recovery is over, unless the context ends first. If the
+// recovery has failed, the old generation is worth another try.
+func (h *Handle) AwaitRecovery(ctx context.Context) *fault.Failure {
 	if r := h.link.recovery.Load(); r != nil {
-		_, err = r.job.wait(ctx)
+		if _, err := r.job.wait(ctx); err != nil {
+			return fault.Interrupted(err)
+		}
 	}
-	return err
+	return nil
 }
 
 // Sending notes that an attempt is about to go.

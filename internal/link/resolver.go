@@ -48,17 +48,16 @@ type suspect struct {
 	resendable bool // It is safe to send the request again.
 }
 
-// asItStands returns what the suspect's failure is if no new session comes of it. A known refusal
-// is then a loss for good, and any other answer is the request's own.
-func (s suspect) asItStands() *fault.Failure {
-	switch f := s.failure; {
+// AsItStands returns what a failure that suggests a lost session is, if no new session comes of it.
+// A known refusal is then a loss for good, and any other answer is the request's own.
+func AsItStands(f *fault.Failure) *fault.Failure {
+	switch {
 	case f.Suspicion() == fault.KnownRefusal:
 		return f.AsLoss(fault.Final)
 	case f.IsPlainNotFound():
 		return f.WithDecision(fault.Transient)
-	default:
-		return f.WithoutSuspicion()
 	}
+	return f.WithoutSuspicion()
 }
 
 // resolve checks the session, and has it recovered if it is lost. It returns what the failure
@@ -71,7 +70,7 @@ func (r *resolver) resolve(ctx context.Context, s suspect) *fault.Failure {
 	r.Endpoint.Health.Spells.Forget()
 	switch {
 	case !s.Request.OutlivesSession(), r.recoveries == maxRounds:
-		return s.asItStands()
+		return AsItStands(s.failure)
 	case !canRecover(r.Policy, r.link.Session):
 		return s.failure.AsLoss(fault.Final)
 	}
@@ -93,7 +92,7 @@ func (r *resolver) confirmLoss(ctx context.Context, s suspect) (plan, *fault.Fai
 	known := f.Suspicion() == fault.KnownRefusal
 	switch {
 	case !canRecover(r.Policy, r.link.Session) && (known || f.Cause() == fault.CauseResponse), !known && !s.Request.OutlivesSession():
-		return plan{}, s.asItStands()
+		return plan{}, AsItStands(s.failure)
 	case !known:
 	case r.link.isReplaced(g):
 		return plan{}, nil
@@ -112,7 +111,7 @@ func (r *resolver) confirmLoss(ctx context.Context, s suspect) (plan, *fault.Fai
 	case finding == fault.Refused && !known:
 		return plan{refusal: checks[0]}, nil
 	case !known:
-		return plan{}, s.asItStands()
+		return plan{}, AsItStands(s.failure)
 	case finding == fault.NoAffinity, finding == fault.Answered && r.link.Session.LacksAffinity():
 		markNoAffinity(r.link.Session, &s.Record, f)
 		return plan{}, wrongReplica(f, countResend(&r.searches))
@@ -132,18 +131,18 @@ func (r *resolver) afterFailedRecovery(ctx context.Context, s suspect, failed *f
 	mayPass := failed.Cause() == fault.CauseAborted || r.Policy.Retry.IsTransient(ctx, r.template, failed)
 	switch {
 	case errors.Is(failed.Err(), errRefusedAlike):
-		return s.asItStands()
+		return AsItStands(s.failure)
 	case known && !mayPass && s.Request.IsSigned():
 		// Only the client can sign an initialize, so it must see the loss.
 		r.store.close(r.link)
-		return s.asItStands()
+		return AsItStands(s.failure)
 	case s.resendable && (mayPass || failed.IsChallenge()):
 		// Any other gets no challenge, which a client would answer by sending the request again.
 		return failed
 	case !known:
-		return s.asItStands().Because(f.Reason() + ", and the session could not be recovered")
+		return AsItStands(s.failure).Because(f.Reason() + ", and the session could not be recovered")
 	case !s.resendable:
-		return s.asItStands().Because(failed.Reason())
+		return AsItStands(s.failure).Because(failed.Reason())
 	}
 	// A server with one session refuses a second, so the old one is worth a last try.
 	r.unrecovered = failed.WithDecision(fault.Final)

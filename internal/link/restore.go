@@ -54,7 +54,7 @@ func (r *recovery) subscribe(uris []string, fail func(*fault.Failure) (taken boo
 	var next atomic.Int64
 	for range min(restoreWorkers, len(uris)) {
 		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(uris)) && r.link.Session.Uses(r.next); i = next.Add(1) - 1 {
+			for i := next.Add(1) - 1; i < int64(len(uris)) && r.link.Session.Uses(r.next) && !r.Shutdown.IsStopped(); i = next.Add(1) - 1 {
 				if !r.link.Session.IsSubscribed(uris[i]) {
 					continue
 				}
@@ -93,7 +93,8 @@ func (r *recovery) tell(ctx context.Context, method, params string) (sent *ownCa
 	f := sent.failure
 	if f != nil {
 		uninitialized := method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests)
-		return sent, uninitialized || f.Cause() == fault.CauseLost || f.IsPlainNotFound() || f.Status() == http.StatusUnauthorized
+		lost := f.Cause() == fault.CauseLost || f.IsPlainNotFound()
+		return sent, uninitialized || lost || f.Status() == http.StatusUnauthorized || r.Shutdown.IsStopped()
 	}
 	if sent.refusals > 0 {
 		markNoAffinity(r.link.Session, &sent.Record, sent.Record.LastFault())

@@ -37,9 +37,10 @@ func canRecover(policy *config.Policy, s *session.Session) bool {
 
 // A manner says how hard one of the transport's own requests tries.
 type manner struct {
-	isLook  bool
-	resends bool // It is resent after a failure that may pass.
-	seeks   bool // It is resent at once after a known refusal, which may be the wrong replica's.
+	isLook   bool
+	resends  bool // It is resent after a failure that may pass.
+	seeks    bool // It is resent at once after a known refusal, which may be the wrong replica's.
+	cleansUp bool // It goes even after the transport has been shut down.
 }
 
 // post sends one message to generation g.
@@ -53,6 +54,11 @@ func (s *sender) send(ctx context.Context, req *request.Request, g *session.Gene
 	c := &ownCall{Series: attempt.Series{Path: s.Path, Request: req, Record: report.New(s.Reporter, req)}, isLook: how.isLook}
 	c.Binding.BindOwn(s.link.Session, g, req, s.began)
 	c.witness = witness{series: &c.Series, link: s.link}
+	if !how.cleansUp {
+		var release context.CancelFunc
+		ctx, release = s.Shutdown.Bound(ctx)
+		defer release()
+	}
 	schedule := retry.NewSchedule(&s.Policy.Retry)
 	for {
 		f := c.attempt(ctx)
@@ -88,7 +94,7 @@ func (s *sender) cancel(g *session.Generation, ids []string) {
 	defer cancel()
 	for _, id := range ids {
 		params := `{"requestId":` + id + `,"reason":"the client has given up on this attempt"}`
-		s.post(ctx, g, mcp.Cancelled, params, manner{seeks: s.link.Session.LacksAffinity()})
+		s.post(ctx, g, mcp.Cancelled, params, manner{cleansUp: true, seeks: s.link.Session.LacksAffinity()})
 	}
 }
 
@@ -101,7 +107,7 @@ func (s *sender) delete(g *session.Generation) {
 	defer cancel()
 	req := &request.Request{HTTP: s.template.Clone(ctx), IsOwn: true, Kind: request.Delete}
 	req.HTTP.Method = http.MethodDelete
-	sent := s.send(ctx, req, g, manner{seeks: s.link.Session.LacksAffinity()})
+	sent := s.send(ctx, req, g, manner{cleansUp: true, seeks: s.link.Session.LacksAffinity()})
 	ReportDelete(&sent.Record, sent.failure)
 }
 

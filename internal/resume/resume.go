@@ -31,7 +31,10 @@ const (
 	maxResumeWait = 5 * time.Minute
 )
 
-var errWaitTooLong = errors.New("the server has asked for too long a wait")
+var (
+	errWaitTooLong = errors.New("the server has asked for too long a wait")
+	errNoResume    = errors.New("there is to be no further resume")
+)
 
 // A Policy holds the options for resumes.
 type Policy struct {
@@ -171,7 +174,7 @@ func (r *Resumer) Prepare(ctx context.Context, f *fault.Failure, from string) *f
 	if left, ok := r.attemptTimeLeft(); ok && left <= 0 && !r.failed(f) {
 		f = fault.Expired(fault.ErrAttemptTimeout)
 	}
-	err := retry.ErrNoResend
+	err := errNoResume
 	if !f.RefusesResume() {
 		err = r.wait(ctx, f)
 	}
@@ -180,7 +183,7 @@ func (r *Resumer) Prepare(ctx context.Context, f *fault.Failure, from string) *f
 		return r.stop(fault.Expired(fault.ErrResumeTimeout))
 	case errors.Is(err, errWaitTooLong):
 		return r.stop(f.WithRetryAfter(max(r.retry, f.RetryAfter())))
-	case errors.Is(err, retry.ErrNoResend):
+	case errors.Is(err, errNoResume):
 		return r.stop(f)
 	case err != nil:
 		return fault.Interrupted(err)
@@ -203,7 +206,7 @@ func (r *Resumer) wait(ctx context.Context, f *fault.Failure) error {
 	if r.failed(f) {
 		pause := r.pauseAfter(f, asked)
 		if pause.TooMany {
-			return retry.ErrNoResend
+			return errNoResume
 		}
 		wait = pause.Wait
 		r.heardAt = r.heardAt.Add(min(time.Since(r.current.began), time.Since(r.heardAt)) + wait)

@@ -1,9 +1,7 @@
 package retry
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -13,9 +11,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
-
-// ErrNoResend ends the wait of a call that is to fail.
-var ErrNoResend = errors.New("there is to be no further attempt")
 
 // A Retrier takes one call's resends through its schedule and its endpoint's queue.
 type Retrier struct {
@@ -38,11 +33,11 @@ func New(policy *Policy, req *request.Request, record *report.Record, admission 
 	return &Retrier{Schedule: schedule, req: req, record: record, admission: admission, lane: lane, until: until}
 }
 
-// Wait returns nil when it is time for the resend after f. It returns ErrNoResend if
-// there is to be none, or the context's error.
-func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
+// Wait returns nil when it is time for the resend after f. It returns f if there is to be none, or
+// the failure of a context that has ended.
+func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) *fault.Failure {
 	if !r.mayPass(ctx, f) {
-		return ErrNoResend
+		return f
 	}
 	if r.ticket != nil {
 		r.refund()
@@ -59,20 +54,20 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) error {
 		}
 	}
 	if pause.TooMany || !HasTime(ctx, r.until, pause.Wait) {
-		return ErrNoResend
+		return f
 	}
 	if r.ticket == nil {
 		r.ticket = r.admission.Join(r.lane, refusal, r.policy.Window)
 	}
 	if r.ticket == nil {
 		r.record.Emit(report.EventBudgetSpent, f, 0)
-		return ErrNoResend
+		return f
 	}
 
 	r.record.Emit(report.EventResend, f, pause.Wait)
 	err := Sleep(ctx, pause.Wait)
 	if err != nil {
-		return err
+		return fault.Interrupted(err)
 	}
 	if refusal.Limited { // The last tenth gives an end to a call that is always refused.
 		r.refundable += pause.Wait * 9 / 10
@@ -102,7 +97,7 @@ func (r *Retrier) mayPass(ctx context.Context, f *fault.Failure) bool {
 
 // awaitTurn waits in the queue. A scout that is refused meanwhile stands for a try of this
 // call's, if one was due, so that its schedule comes to an end.
-func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) error {
+func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpoint.Refusal, latest time.Time) *fault.Failure {
 	waiting := ctx
 	if !latest.IsZero() {
 		var cancel context.CancelFunc
@@ -117,8 +112,10 @@ func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpo
 		switch {
 		case news == endpoint.Admitted:
 			return nil
+		case request.ContextError(ctx) != nil:
+			return fault.Interrupted(request.ContextError(ctx))
 		case news == endpoint.NoNews:
-			return cmp.Or(request.ContextError(ctx), ErrNoResend)
+			return f
 		case moved, time.Now().Before(r.due):
 			continue
 		}
@@ -129,7 +126,7 @@ func (r *Retrier) awaitTurn(ctx context.Context, f *fault.Failure, refusal endpo
 		case pause.TooMany:
 			r.ticket.Exhausted(refusal)
 			r.record.Emit(report.EventBudgetSpent, f, 0)
-			return ErrNoResend
+			return f
 		}
 	}
 }

@@ -6,7 +6,6 @@ package send
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/attempt"
@@ -52,7 +51,6 @@ type Call struct {
 	queue   queuePlace
 	reader  reader
 	running runningAttempt
-	halt    halt
 	body    streamBody // body is in use once its call is set. It saves most calls an allocation.
 }
 
@@ -90,7 +88,6 @@ func (c *Call) End() {
 		c.gate.noteDoubt()
 		c.Record.End(report.EndedAbandoned)
 	}
-	c.halt.stop()
 	if f := c.Record.Failure(); f != nil && f.IsAnswer() {
 		c.queue.answered()
 	}
@@ -142,7 +139,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.
 		c.Record.Add(f)
 		step := fault.Next(f, c.state(mode, immediate))
 		if step == fault.CheckSession {
-			f = c.checkSession(ctx, f)
+			f = c.awaitCheck(ctx, f)
 			continue
 		}
 		if step == fault.GiveUp {
@@ -153,7 +150,6 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.
 			c.Binding.EnterLedger()
 		}
 
-		var err error
 		switch step {
 		case fault.GiveUp:
 			return nil, f
@@ -167,14 +163,11 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.
 			}
 			c.Record.Emit(report.EventResend, f, 0)
 		case fault.BackOff:
-			err = c.queue.retrier().Wait(ctx, f)
+			if last := c.awaitResend(ctx, f); last != nil {
+				return nil, last
+			}
 		}
-		switch {
-		case errors.Is(err, retry.ErrNoResend):
-			return nil, f
-		case err != nil:
-			return nil, fault.Interrupted(err)
-		case step != fault.ResumeNow && !f.NotRun() && !f.LacksOnlyTrust():
+		if step != fault.ResumeNow && !f.NotRun() && !f.LacksOnlyTrust() {
 			c.replaceAttempt()
 		}
 		f = nil
@@ -182,30 +175,18 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.
 }
 
 func (c *Call) state(mode mode, immediate int) fault.CallState {
-	until := c.resendsUntil()
+	until, running := c.resendsUntil(), !c.Shutdown.IsStopped()
 	return fault.CallState{
 		Single:          mode == once,
 		MayCheckSession: c.Request.Kind == request.Message,
-		SeeksReplica:    c.Binding.Session.LacksAffinity() && c.replicaTries < link.ReplicaTries,
+		SeeksReplica:    running && c.Binding.Session.LacksAffinity() && c.replicaTries < link.ReplicaTries,
 		Resumable:       c.isResumable(),
 		MayHandBack:     c.Request.Kind == request.Message || c.resumer.WasAccepted(),
 		Resendable:      c.Request.Body.Replayable() && !c.Request.Pending.PartlyAnswered(),
-		MayResendNow:    immediate < maxImmediate && (until.IsZero() || !time.Now().After(until)),
+		MayResendNow:    running && immediate < maxImmediate && (until.IsZero() || !time.Now().After(until)),
 		MayHaveRun:      c.Record.MayHaveRun(),
 		Repeatable:      c.isRepeatable,
 	}
-}
-
-// checkSession returns what a failure that suggests a lost session proves to be.
-func (c *Call) checkSession(ctx context.Context, f *fault.Failure) *fault.Failure {
-	c.Binding.EnterLedger()
-	began := time.Now()
-	f = c.Link.Resolve(ctx, f, !c.Record.MayHaveRun() || c.isRepeatable())
-	if f.IsUnrecovered() {
-		c.queue.retrier().Charge(time.Since(began))
-	}
-	c.replicaTries = 0
-	return f
 }
 
 // attempt sends the call once, and judges the answer as far as it can be judged
@@ -244,7 +225,7 @@ func (c *Call) settle(ctx context.Context, x *attempt.Attempt, f *fault.Failure)
 		c.gate.noteFailure(f)
 	}
 	if x.HoldsDoubted() {
-		f = c.checkSession(ctx, c.Record.Add(f))
+		f = c.awaitCheck(ctx, c.Record.Add(f))
 		if f.Cause() != fault.CauseResponse {
 			c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
 		} else if f = c.reader.complete(x, x.AcceptDoubted()); f == nil {
@@ -258,16 +239,6 @@ func (c *Call) settle(ctx context.Context, x *attempt.Attempt, f *fault.Failure)
 		c.cancelRunning()
 	}
 	return f
-}
-
-// awaitResume returns nil when it is time to resume after f, or else the failure that is left.
-func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
-	left := c.resumer.Prepare(ctx, f, c.Binding.Cursor().ID)
-	if left != nil && left.Cause() != fault.CauseAborted {
-		c.cancelRunning()
-		c.Binding.DropCursor()
-	}
-	return left
 }
 
 // cancelRunning tells the server to stop working on an attempt that the transport has

@@ -12,7 +12,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/link"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/repeat"
-	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
@@ -57,9 +56,7 @@ func (g *gate) admit(ctx context.Context) *fault.Failure {
 	}
 	f := g.stopUnwanted()
 	if f == nil && g.needsLook() {
-		c.Binding.EnterLedger()
-		c.Record.Emit(report.EventHold, nil, 0)
-		f = c.Link.AwaitLook(ctx, c.resendsUntil())
+		f = c.awaitLook(ctx)
 	}
 	if f == nil {
 		f = g.pickGeneration(ctx)
@@ -92,16 +89,14 @@ func (g *gate) pickGeneration(ctx context.Context) *fault.Failure {
 		return nil
 	}
 	recovering := c.Link.State() == link.Recovering
-	if awaited := c.Binding.PickGeneration(); awaited || !recovering {
+	if awaited := c.Binding.PickGeneration(); awaited || !recovering || c.Shutdown.IsStopped() {
 		return nil
 	}
-	c.Binding.EnterLedger()
-	err := c.Link.AwaitRecovery(ctx)
-	if err != nil {
-		return fault.Interrupted(err)
+	f := c.awaitRecovery(ctx)
+	if f == nil {
+		c.Binding.PickGeneration()
 	}
-	c.Binding.PickGeneration()
-	return nil
+	return f
 }
 
 // stopUnwanted fails a request that the client has cancelled, or that repeats one
@@ -136,7 +131,7 @@ func (g *gate) guardState(ctx context.Context) *fault.Failure {
 // needsLook reports whether the next attempt is a write that would go into trouble.
 func (g *gate) needsLook() bool {
 	c := g.call
-	if !c.Request.HasWrite() || c.Link.State() == link.Ready {
+	if !c.Request.HasWrite() || c.Link.State() == link.Ready || c.Shutdown.IsStopped() {
 		return false
 	}
 	// A write that the server or a trusted gateway has just refused is as harmless as a look.

@@ -2,6 +2,7 @@ package send
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"net/http"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/reply"
 	"github.com/resilientmcp/resilientmcp/internal/request"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
 // A streamBody is a reply that the client reads as SSE. It has no goroutine: Read
@@ -22,12 +24,14 @@ type streamBody struct {
 	call    *Call
 	current atomic.Pointer[attempt.Attempt] // current is nil between attempts.
 	closed  atomic.Bool
+	halt    retry.Halt // halt lets Close end the waits of a Read.
 
 	heardAt     atomic.Pointer[time.Time]     // heardAt is the call's own last message, once it has had a question.
 	interrupted atomic.Pointer[fault.Failure] // interrupted is set if the call has been failed from outside.
 
-	mu       sync.Mutex     // Read holds it.
-	failure  *fault.Failure // failure ended the last attempt.
+	mu       sync.Mutex      // Read holds it.
+	ctx      context.Context // ctx is nil until a Read has to wait, which for a healthy reply is never.
+	failure  *fault.Failure  // failure ended the last attempt.
 	unread   []byte
 	lastRead time.Time // lastRead is kept only while the reply is being resumed.
 	err      error     // Once it is set, the call has ended.
@@ -96,7 +100,7 @@ func (b *streamBody) advance() {
 	case b.closed.Load(), b.interrupted.Load() != nil: // That says nothing of the server.
 		x.Release()
 	default:
-		b.failure = c.settle(c.halt.context(c.Request.HTTP.Context()), x, b.failure)
+		b.failure = c.settle(b.context(), x, b.failure)
 	}
 	if b.failure != nil {
 		b.current.Store(nil)
@@ -105,10 +109,18 @@ func (b *streamBody) advance() {
 	b.unread = x.Ready
 }
 
+// context returns the request's, which the end of the body ends too.
+func (b *streamBody) context() context.Context {
+	if b.ctx == nil {
+		b.ctx, _ = b.halt.Bound(b.call.Request.HTTP.Context())
+	}
+	return b.ctx
+}
+
 // carryOn finds the next attempt, or ends the call.
 func (b *streamBody) carryOn() {
 	c, client := b.call, b.call.Request.HTTP.Context()
-	ctx := c.halt.context(client)
+	ctx := b.context()
 	if err := request.ContextError(ctx); err != nil {
 		b.failure = fault.Aborted(err)
 	}
@@ -166,7 +178,7 @@ func (b *streamBody) FailWhenSilent(d time.Duration, f *fault.Failure) {
 // interrupt has the call fail with f, unless it has been answered.
 func (b *streamBody) interrupt(f *fault.Failure) {
 	b.interrupted.Store(f)
-	b.call.halt.stop()
+	b.halt.Stop()
 	if x := b.current.Load(); x != nil && !x.Answered.Load() {
 		x.Close()
 	}
@@ -175,6 +187,7 @@ func (b *streamBody) interrupt(f *fault.Failure) {
 func (b *streamBody) finish(err error) {
 	if b.err == nil {
 		b.call.End()
+		b.halt.Stop()
 	}
 	b.err = err
 }
@@ -197,7 +210,7 @@ func (b *streamBody) Close() error {
 	if b.call.gate.guarded != nil {
 		b.call.gate.guarded.End()
 	}
-	b.call.halt.stop()
+	b.halt.Stop()
 	if x != nil {
 		x.Close()
 	}

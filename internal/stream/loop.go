@@ -101,6 +101,11 @@ func (l *loop) run(src source) {
 		if err != nil {
 			continue
 		}
+		if !l.conn.began.IsZero() && l.call.Shutdown.IsStopped() {
+			l.open()
+			<-l.ctx.Done() // If its stream ended, the client would reconnect by itself.
+			return
+		}
 		f, complete := l.connect(ctx, src)
 		if complete {
 			return
@@ -122,7 +127,9 @@ func (l *loop) run(src source) {
 		l.memory.NotBefore = time.Now().Add(wait)
 		src.remember()
 		l.open()
-		l.call.Record.Emit(report.EventReconnect, f, wait)
+		if !l.call.Shutdown.IsStopped() {
+			l.call.Record.Emit(report.EventReconnect, f, wait)
+		}
 	}
 }
 
