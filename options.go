@@ -55,8 +55,8 @@ func WithRepeatableToolsFunc(repeatable func(endpoint *url.URL, tool string) boo
 
 // WithTrustedToolHints is like [WithRepeatableTools] for the tools that
 // tools/list marked with readOnlyHint or idempotentHint, in the same session or,
-// without sessions, under the same credentials. Use it only with servers that
-// you trust.
+// without sessions, under the same credentials. After a recovery, or a gap in a
+// subscription, the tools are listed again. Use it only with servers that you trust.
 func WithTrustedToolHints() Option {
 	return Option{set: func(p *policy) { p.TrustHints = true }}
 }

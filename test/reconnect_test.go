@@ -272,14 +272,15 @@ func TestAfterAGapInASubscription(t *testing.T) {
 		elapse(time.Minute)
 		assert.Equal(t, []string{acknowledged}, s.got("method"))
 	})
-	subtest(t, "tool hints are forgotten", func(t *testing.T, r *rig) {
+	subtest(t, "tool hints are listed again", func(t *testing.T, r *rig) {
 		r.Next("subscriptions/listen", acknowledge(toolsFilter).Then(after(time.Minute, drop)), acknowledge(toolsFilter).Then(hang))
 		r.subscribeTo(toolsFilter)
 		c := r.client().stateless()
 		c.list().succeeded()
 		require.True(t, c.resent("read"))
 		elapse(time.Hour)
-		assert.False(t, c.resent("read"))
+		assert.Equal(t, 2, r.count("tools/list"))
+		assert.True(t, c.resent("read"))
 	}, resilientmcp.WithTrustedToolHints())
 }
 

@@ -151,6 +151,17 @@ func (h *Handle) RecoverIfLost(ctx context.Context, g *session.Generation) (live
 	return true
 }
 
+// Relist brings the request's hints up to date. It returns the failure that has left them stale, or nil.
+func (h *Handle) Relist(ctx context.Context) *fault.Failure {
+	return h.sender().relist(ctx, h.series.Binding.Generation(), h.series.Binding.Hints())
+}
+
+// RelistInBackground is Relist for a server that is known to be there.
+func (h *Handle) RelistInBackground() {
+	s := h.sender()
+	go s.relistBriefly(s.template.Context(), h.series.Binding.Generation(), h.series.Binding.Hints())
+}
+
 // CanRecover reports whether the transport, and not the client, deals with the loss of the session.
 func (h *Handle) CanRecover() bool { return canRecover(h.series.Policy, h.series.Binding.Session) }
 

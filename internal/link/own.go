@@ -84,7 +84,7 @@ func (c *ownCall) Message(m *jsonrpc.Message, data []byte) []byte {
 	c.Latest.ResetClock()
 	s := c.Binding.Session
 	if m.Method == mcp.ToolsChanged && s != nil {
-		c.Binding.ForgetHints()
+		s.Hints().Forget()
 	}
 	if m.ID != "" && s != nil && c.Request.Kind != request.Handshake {
 		s.Listening.Post(bytes.Clone(c.Binding.InboundMessage(m, data, nil)))

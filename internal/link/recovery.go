@@ -109,6 +109,7 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	if f != nil {
 		return f
 	}
+	r.relistBriefly(ctx, r.next, r.link.Session.Hints())
 	return r.restore(ctx)
 }
 

@@ -291,7 +291,7 @@ func (c *Call) isRepeatable() bool {
 				return true
 			}
 		}
-		return c.Policy.TrustHints && c.Binding.IsHinted(tool)
+		return c.Policy.TrustHints && c.Binding.Hints().Has(tool)
 	})
 }
 

@@ -61,6 +61,9 @@ func (g *gate) admit(ctx context.Context) *fault.Failure {
 	if f == nil {
 		f = g.pickGeneration(ctx)
 	}
+	if f == nil && c.Policy.TrustHints && c.Record.MayHaveRun() && c.Request.HasWrite() {
+		f = g.confirmHint(ctx)
+	}
 	if f == nil { // Much may have happened while it waited.
 		f = g.stopUnwanted()
 	}
@@ -97,6 +100,21 @@ func (g *gate) pickGeneration(ctx context.Context) *fault.Failure {
 		c.Binding.PickGeneration()
 	}
 	return f
+}
+
+// confirmHint stops the resend of a call that may have run, if its tool has lost its hint meanwhile.
+func (g *gate) confirmHint(ctx context.Context) *fault.Failure {
+	c := g.call
+	if c.Binding.Hints().AreStale() {
+		f := c.awaitHints(ctx)
+		if f != nil {
+			return f
+		}
+	}
+	if c.isRepeatable() {
+		return nil
+	}
+	return fault.NotSent(c.Record.LastFault().Reason()+", and the server no longer calls the tool safe to repeat", nil)
 }
 
 // stopUnwanted fails a request that the client has cancelled, or that repeats one

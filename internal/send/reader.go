@@ -146,7 +146,7 @@ func (r *reader) Message(m *jsonrpc.Message, data []byte) []byte {
 	r.asked = r.asked || m.ID != ""
 	r.awaitNext(!mcp.ConcernsSession(m.Method))
 	if m.Method == mcp.ToolsChanged && c.Policy.TrustHints {
-		c.Binding.ForgetHints()
+		c.Binding.Hints().Forget()
 	}
 
 	var asker session.Asker

@@ -62,6 +62,19 @@ func (c *Call) awaitRecovery(ctx context.Context) *fault.Failure {
 	return f
 }
 
+// awaitHints returns nil once the tools have been listed again. A listing that meets an outage
+// stands for an attempt that does.
+func (c *Call) awaitHints(ctx context.Context) *fault.Failure {
+	f, cutShort := c.await(ctx, c.writeLimit(), c.Link.Relist)
+	switch {
+	case cutShort:
+		return fault.NotSent(c.Record.LastFault().Reason(), nil)
+	case f == nil || f.Cause() == fault.CauseAborted:
+		return f
+	}
+	return fault.OfLook(f).WithDecision(fault.Transient)
+}
+
 // awaitCheck returns what a failure that suggests a lost session proves to be.
 func (c *Call) awaitCheck(ctx context.Context, f *fault.Failure) *fault.Failure {
 	began := time.Now()

@@ -167,14 +167,8 @@ func (b *Binding) AdoptAbandoned() (silence Silence, found bool) {
 // call's stream.
 func (b *Binding) Asker() Asker { return b.ledger().askerOf(b.req.Messages[0].ID) }
 
-// LearnHints reads which tools one page of a tools/list result calls safe to repeat.
-func (b *Binding) LearnHints(result []byte, firstPage bool) { b.ledger().learnHints(result, firstPage) }
-
-// ForgetHints drops the hints, as a change of the server's tools requires.
-func (b *Binding) ForgetHints() { b.ledger().forgetHints() }
-
-// IsHinted reports whether the server has called a tool safe to repeat.
-func (b *Binding) IsHinted(tool string) bool { return b.ledger().isHinted(tool) }
+// Hints returns those of the request's session or, without one, of its caller.
+func (b *Binding) Hints() *Hints { return &b.ledger().hints }
 
 // KeepCookies takes the cookies of a response.
 func (b *Binding) KeepCookies(h http.Header) { b.keepCookies(h, b.req.IsOwn) }

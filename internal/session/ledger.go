@@ -12,13 +12,11 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/table"
-	"github.com/tidwall/gjson"
 )
 
 const (
 	maxAbandoned = 256
 	maxQuestions = 256
-	maxHints     = 4096
 )
 
 // Ledgers holds those of the clients that have no session, within bounds. The zero value is ready.
@@ -43,7 +41,7 @@ type ledger struct {
 	// asking has the calls in progress on whose streams the server has put a question.
 	asking map[*Binding]*asking
 
-	hints map[string]struct{} // hints has the tools that the server calls safe to repeat.
+	hints Hints
 }
 
 // A sentRequest records how a request last went to the server.
@@ -195,36 +193,4 @@ func (l *ledger) takeAbandoned(at Cursor) (taken []sentRequest) {
 		return sent.cursor == at
 	})
 	return taken
-}
-
-// learnHints reads one page of a tools/list result.
-func (l *ledger) learnHints(result []byte, firstPage bool) {
-	tools := gjson.GetBytes(result, "tools").Array()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if firstPage || l.hints == nil {
-		l.hints = map[string]struct{}{}
-	}
-	for _, tool := range tools {
-		name := strings.Clone(tool.Get("name").Str) // A substring would hold the whole list.
-		safe := tool.Get("annotations.readOnlyHint").Type == gjson.True ||
-			tool.Get("annotations.idempotentHint").Type == gjson.True
-		delete(l.hints, name)
-		if safe && len(l.hints) < maxHints {
-			l.hints[name] = struct{}{}
-		}
-	}
-}
-
-func (l *ledger) isHinted(tool string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_, ok := l.hints[tool]
-	return ok
-}
-
-func (l *ledger) forgetHints() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.hints = nil
 }

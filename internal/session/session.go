@@ -123,3 +123,6 @@ func (s *Session) Settings() (level string, subscriptions []string) {
 
 // AskerOf returns the call in progress whose question has that id, or nil.
 func (s *Session) AskerOf(id string) Asker { return s.ledger.askerOf(id) }
+
+// Hints returns what the server has said of its tools.
+func (s *Session) Hints() *Hints { return &s.ledger.hints }

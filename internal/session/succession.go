@@ -12,6 +12,7 @@ import (
 func (s *Session) Stage(id string, cookies Jar) *Generation {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.ledger.hints.MarkStale() // The new server's tools may differ.
 	s.opened++
 	s.staged = NewGeneration(s.opened, id, cookies)
 	s.Listening.interrupt()
@@ -35,7 +36,6 @@ func (s *Session) Finish(succeeded bool) (adopted bool) {
 	}
 	s.loss.note(lost)
 	s.current.Store(staged)
-	s.ledger.forgetHints() // The new server's tools may differ.
 	return true
 }
 

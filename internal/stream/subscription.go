@@ -90,7 +90,8 @@ func (s *subscription) acknowledge(msg []byte) (first bool) {
 		s.owed = reply.AsEvents(s.gapNotifications()...)
 	}
 	if !first && s.call.Policy.TrustHints {
-		s.call.Binding.ForgetHints() // The tools may have changed in the gap.
+		s.call.Binding.Hints().MarkStale() // The tools may have changed since any listing in the gap.
+		s.call.Link.RelistInBackground()
 	}
 	s.acknowledged, s.connections = true, 0
 	return first
@@ -148,6 +149,9 @@ func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
 	case s.isRefusedForGood(ctx, f):
 		s.fail(f)
 		return stepEnd
+	}
+	if s.acknowledged && s.connections == 0 && c.Policy.TrustHints {
+		c.Binding.Hints().MarkStale()
 	}
 	s.connections++
 	c.Request.Pending.Reopen()
