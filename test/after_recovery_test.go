@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"testing"
@@ -224,4 +225,20 @@ func TestARateLimitDoesNotLeaveANewSessionUninitialized(t *testing.T) {
 		require.Len(t, r.server.Sessions(), 1)
 		assert.True(t, r.server.Sessions()[0].Initialized)
 	}, resilientmcp.WithTrustedGateways())
+}
+
+func TestASubscriberHearsOfEachResourceAfterARecovery(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		listening := c.listen()
+		want := []string{""} // The server has declared one list.
+		for i := range 100 {
+			want = append(want, fmt.Sprintf(`file:///"%d"`, i))
+			c.call("resources/subscribe", fmt.Sprintf(`{"uri":%q}`, want[i+1])).succeeded()
+		}
+		c.call("resources/unsubscribe", fmt.Sprintf(`{"uri":%q}`, want[100])).succeeded()
+		r.restart()
+		elapse(time.Minute)
+		assert.ElementsMatch(t, want[:100], listening.got("params.uri"))
+	})
 }

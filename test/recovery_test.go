@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/cookiejar"
+	"strconv"
 	"testing"
 	"time"
 
@@ -400,4 +401,35 @@ func TestDeleteIsOneShortAttempt(t *testing.T) {
 		assert.Equal(t, 2*time.Second, got.took)
 		assert.Equal(t, 1, r.count(http.MethodDelete))
 	})
+}
+
+func TestAnErrorWithANullIDRaisesDoubtOnlyInA2xx(t *testing.T) {
+	const invalid = `{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"Invalid Request"}}`
+	for name, refusal := range map[string]mcptest.Fault{"JSON": asJSON(invalid), "SSE": stream(event(invalid))} {
+		subtest(t, "a loss, as "+name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.server.SetRefusal(refusal)
+			r.forget()
+			c.read().succeeded()
+			r.forget()
+			c.write().mayHaveRun()
+			c.write().succeeded()
+			assert.Equal(t, 1, r.takeRuns("k"))
+		})
+		subtest(t, "the request's own, as "+name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("tools/call", refusal)
+			assert.EqualValues(t, -32600, c.write().response().Get("error.code").Int())
+			assert.Equal(t, 1, r.count("initialize"))
+		})
+	}
+	for _, status := range []int{429, 500, 503} {
+		subtest(t, strconv.Itoa(status), func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Next("resources/read", respond(status, mcptest.JSON, invalid))
+			sent := r.fromNow()
+			c.read().succeeded()
+			assert.Equal(t, []string{"resources/read", "resources/read"}, sent())
+		})
+	}
 }

@@ -82,7 +82,7 @@ func BrokenReply(r Reply) *Failure {
 // Doubted is the failure of a 2xx whose JSON-RPC error may mean a lost session.
 func Doubted(status int, header http.Header, rpc *jsonrpc.Error, id string) *Failure {
 	return &Failure{
-		cause: CauseResponse, reason: "the server answered with an error about a session", suspicion: Doubt,
+		cause: CauseResponse, reason: "the server answered with an error that may mean a lost session", suspicion: Doubt,
 		status: status, header: header, rpc: rpc, rpcID: id,
 	}
 }

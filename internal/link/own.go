@@ -87,7 +87,7 @@ func (c *ownCall) Message(m *jsonrpc.Message, data []byte) []byte {
 		s.Hints().Forget()
 	}
 	if m.ID != "" && s != nil && c.Request.Kind != request.Handshake {
-		s.Listening.Post(bytes.Clone(c.Binding.InboundMessage(m, data, nil)))
+		s.Listening.Ask(c.Binding.InboundMessage(m, data, nil))
 	}
 	return nil
 }

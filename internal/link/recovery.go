@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/session"
@@ -137,7 +136,7 @@ func (r *recovery) finish(f *fault.Failure) *fault.Failure {
 	l.recovery.Store(nil)
 	if adopted {
 		for _, method := range mcp.DeclaredChanges(r.initialize.value) {
-			l.Session.Listening.Post(jsonrpc.NewRequest("", method, ""))
+			l.Session.Listening.Notify(method, "")
 		}
 		r.initialize.Record.Emit(report.EventSessionRecovered, nil, 0)
 	}

@@ -59,7 +59,8 @@ func (r *recovery) subscribe(uris []string, fail func(*fault.Failure) (taken boo
 					continue
 				}
 				ctx, cancel := context.WithTimeout(r.template.Context(), recoveryTimeout)
-				sent, fatal := r.tell(ctx, mcp.SubscribeResource, `{"uri":`+jsonrpc.Quote(uris[i])+`}`)
+				params := `{"uri":` + jsonrpc.Quote(uris[i]) + `}`
+				sent, fatal := r.tell(ctx, mcp.SubscribeResource, params)
 				cancel()
 				if fatal && fail(sent.failure) {
 					return
@@ -67,6 +68,8 @@ func (r *recovery) subscribe(uris []string, fail func(*fault.Failure) (taken boo
 				if sent.failure != nil {
 					sent.Record.EmitLoss(sent.failure)
 				}
+				// The resource may have changed while nobody was subscribed to it.
+				r.link.Session.Listening.Notify(mcp.Updated, params)
 			}
 		})
 	}

@@ -188,7 +188,7 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		r.Limit(EndGrace, errGraceOver)
 		return nil
 	}
-	if res.rpc != nil && r.Doubts && !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
+	if r.raisesDoubt(m, res.rpc) {
 		got.doubt = fault.Doubted(r.status, r.header, res.rpc, m.ID)
 		return nil
 	}
@@ -216,6 +216,12 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		return jsonrpc.NewError(res.req.ID, value)
 	}
 	return jsonrpc.NewResult(res.req.ID, value)
+}
+
+// raisesDoubt reports whether m, whose error is rpc, may be how the server refuses a lost session.
+// A server that has not even read the request's id may have turned it away at the door.
+func (r *Reader) raisesDoubt(m *jsonrpc.Message, rpc *jsonrpc.Error) bool {
+	return rpc != nil && r.Doubts && !r.messages.sawMessage && (m.ID == "" || fault.SpeaksOfSession(rpc))
 }
 
 // A response is a message that has been matched to a request.
@@ -262,7 +268,7 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	f := r.broken(flaw)
 	if res.rpc != nil { // It answers all that stay unanswered.
 		f = f.WithError(res.rpc)
-		if !r.messages.sawMessage && fault.SpeaksOfSession(res.rpc) {
+		if r.raisesDoubt(m, res.rpc) {
 			f = fault.Doubted(r.status, r.header, res.rpc, "")
 		}
 	}

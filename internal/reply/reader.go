@@ -72,7 +72,7 @@ type Reader struct {
 	Framed bool // The client gets SSE.
 	Finite bool // The client expects this GET stream to end.
 
-	// Doubts makes a first message that is an error about a session a failure. The
+	// Doubts makes a first message that is an error about a session, or under a null id, a failure. The
 	// caller may then take it as the answer after all, with [Reader.AcceptDoubted].
 	Doubts bool
 

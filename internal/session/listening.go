@@ -3,15 +3,15 @@ package session
 import (
 	"bytes"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/broadcast"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 )
 
-// maxOutbox bounds what is kept for a client that does not listen.
-const maxOutbox = 16
+// maxOutboxQuestions bounds what a server can have kept for a client that does not listen.
+const maxOutboxQuestions = 16
 
 // Listening is where a session and its listening stream meet. The zero value is
 // ready, and safe for concurrent use.
@@ -24,10 +24,17 @@ type Listening struct {
 	change  context.CancelFunc
 
 	listener *func() // listener is called when the outbox fills, and is nil while nobody listens.
-	outbox   [][]byte
+	outbox   outbox
 
 	tried   *Generation // tried is the last that the listener has tried to connect to.
 	nextTry broadcast.Signal
+}
+
+// An outbox holds the messages that the client is owed, each once.
+type outbox struct {
+	msgs      [][]byte
+	has       map[string]bool
+	questions int
 }
 
 // StreamMemory is what a client's listening streams hand on to each other, for
@@ -65,7 +72,7 @@ func (l *Listening) Attach(deliver func()) (detach func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.listener = &deliver
-	if len(l.outbox) > 0 {
+	if len(l.outbox.msgs) > 0 {
 		go deliver()
 	}
 	return func() {
@@ -78,17 +85,34 @@ func (l *Listening) Attach(deliver func()) (detach func()) {
 	}
 }
 
-// Post puts messages for the client into the outbox, unless they are there already.
-func (l *Listening) Post(msgs ...[]byte) {
+// Notify owes the client a notification of the transport's own.
+func (l *Listening) Notify(method, params string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, msg := range msgs {
-		isCopy := func(queued []byte) bool { return bytes.Equal(queued, msg) }
-		if len(l.outbox) < maxOutbox && !slices.ContainsFunc(l.outbox, isCopy) {
-			l.outbox = append(l.outbox, msg)
-		}
+	l.post(jsonrpc.NewRequest("", method, params))
+}
+
+// Ask owes the client a server's question.
+func (l *Listening) Ask(question []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.outbox.questions < maxOutboxQuestions {
+		l.outbox.questions++
+		l.post(bytes.Clone(question))
 	}
-	if l.listener != nil && len(l.outbox) > 0 {
+}
+
+// post needs the lock.
+func (l *Listening) post(msg []byte) {
+	box := &l.outbox
+	if box.has[string(msg)] {
+		return
+	}
+	if box.has == nil {
+		box.has = map[string]bool{}
+	}
+	box.msgs, box.has[string(msg)] = append(box.msgs, msg), true
+	if l.listener != nil && len(box.msgs) == 1 {
 		go (*l.listener)()
 	}
 }
@@ -97,7 +121,7 @@ func (l *Listening) Post(msgs ...[]byte) {
 func (l *Listening) TakeOutbox() (msgs [][]byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	msgs, l.outbox = l.outbox, nil
+	msgs, l.outbox = l.outbox.msgs, outbox{}
 	return msgs
 }
 
