@@ -16,6 +16,9 @@ import (
 // serve one request at a time, so the writes then go.
 const lookTimeout = 2 * time.Second
 
+// maxRecoveryPause bounds the pause that follows a recovery which has failed slowly.
+const maxRecoveryPause = 2 * time.Second
+
 // A look asks whether the server is there, for all the writes that its link holds. It sends
 // pairs of harmless requests, since a live server may fail either method. The first pair goes
 // at once, and later ones by its backoff. Retry-After delays none, for an outage may end sooner.
@@ -70,30 +73,32 @@ func (k *look) advance(wake <-chan struct{}) {
 	}
 	began := time.Now()
 	f := k.sendPair(causes)
-	if f == nil || !f.IsUnrecovered() && k.Endpoint.Health.Trials.Excuses(f.Status()) {
+	switch {
+	case f == nil, !f.IsUnrecovered() && k.Endpoint.Health.Trials.Excuses(f.Status()):
 		k.end(nil)
-		return
+	case f.IsChallenge(): // A recovery needs a login, which only the client can give.
+		k.end(f)
+	case f.IsUnrecovered(): // The recovery has had resends of its own.
+		k.backOff(f, time.Since(began))
+	default:
+		k.backOff(f, 0)
 	}
+}
 
-	pause, window := k.schedule.Next(f, 0), k.link.window()
-	length := k.Policy.Retry.Window + f.RetryAfter()
-	if f.IsUnrecovered() {
-		length -= time.Since(began) // The recovery has had resends of its own.
-	}
+// backOff plans the pair that follows trouble, or ends the look if its window is over. The time
+// that has been spent counts against the window, and lengthens the pause.
+func (k *look) backOff(f *fault.Failure, spent time.Duration) {
+	pause, window := k.schedule.Next(f, min(spent, maxRecoveryPause)), k.link.window()
+	length := k.Policy.Retry.Window + f.RetryAfter() - spent
 	if k.schedule.HasOwnEnd() {
 		length = math.MaxInt64 / 4
 	}
 	k.windowEnd = window.Open(length)
-	if f.IsChallenge() { // Only the client can mend that, and the server is there.
-		k.end(f)
-		return
-	}
 	if pause.Stopped || !k.Policy.Retry.MayPass(k.template.Context(), k.template, f) {
 		window.EndNow()
 	}
 	if k.link.State() == Down {
 		k.end(f)
-		return
 	}
 	k.due = time.Now().Add(min(pause.Wait, time.Until(k.windowEnd)))
 }
