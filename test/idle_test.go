@@ -47,6 +47,30 @@ func TestAConnectionThatIsAboutToCloseTakesNoWrite(t *testing.T) {
 	}
 }
 
+func TestAWriteAvoidsAConnectionThatGunicornIsAboutToClose(t *testing.T) {
+	for _, tc := range []struct {
+		server, keepAlive string
+		idle              time.Duration
+		reused            bool
+	}{
+		{"gunicorn", "", 1400 * time.Millisecond, true},
+		{"gunicorn", "", 1600 * time.Millisecond, false},
+		{"Uvicorn/0.40", "", 2400 * time.Millisecond, false},
+		{"uvicorn", "", 2600 * time.Millisecond, true},
+		{"uvicorn", "", 5 * time.Second, false},
+		{"uvicorn", "timeout=20", 2 * time.Second, true},
+		{"nginx", "", 2 * time.Second, true},
+	} {
+		subtest(t, fmt.Sprint(tc), func(t *testing.T, r *rig) {
+			r.Always(mcptest.Any, pass.With("Server", tc.server).With("Keep-Alive", tc.keepAlive))
+			c := r.connect()
+			elapse(tc.idle)
+			c.write().succeeded()
+			assert.Equal(t, tc.reused, r.last("tools/call").Connection() == 1)
+		})
+	}
+}
+
 func TestAWritePassesOverAWholePoolThatIsAboutToClose(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.connect()

@@ -59,7 +59,7 @@ func (x *Attempt) run(continues bool) *fault.Failure {
 	s.sent = resp.Request
 	s.Record.Received(resp.StatusCode, resp.Header)
 	s.Endpoint.NoteResponse(resp)
-	s.Endpoint.Idle.NoteResponse(mcp.Header(resp.Header, "Keep-Alive"), x.SentAt)
+	s.Endpoint.Idle.NoteResponse(resp.Header, x.SentAt)
 	s.Binding.KeepCookies(resp.Header)
 	switch {
 	case resp.StatusCode/100 == 2:

@@ -1,10 +1,14 @@
 package endpoint
 
 import (
+	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 const (
@@ -14,14 +18,19 @@ const (
 	// Servers that name no limit mostly close after 5 s, as uvicorn does, or after much longer.
 	unnamedLimitFrom = 4 * time.Second
 	unnamedLimitTo   = 7 * time.Second
+
+	// gunicorn closes after 2 s. With uvicorn's worker it goes by that name.
+	gunicornLimitFrom = 1500 * time.Millisecond
+	gunicornLimitTo   = 2500 * time.Millisecond
 )
 
 // Idle knows which of the idle HTTP/1 connections to an endpoint are not to be trusted. The
 // zero value is ready, and safe for concurrent use.
 type Idle struct {
-	named     atomic.Pointer[keepAlive] // named is nil if the last response had no Keep-Alive header.
-	roundTrip atomic.Int64              // roundTrip is the shortest time to a response with one.
-	retiredAt atomic.Pointer[time.Time]
+	named         atomic.Pointer[keepAlive] // named is nil if the last response had no Keep-Alive header.
+	roundTrip     atomic.Int64              // roundTrip is the shortest time to a response with one.
+	mayBeGunicorn atomic.Bool
+	retiredAt     atomic.Pointer[time.Time]
 }
 
 type keepAlive struct {
@@ -31,10 +40,14 @@ type keepAlive struct {
 
 var keepAliveTimeout = regexp.MustCompile(`(?i)(?:^|[,;\s])timeout\s*=\s*"?(\d{1,9})`)
 
-// NoteResponse takes the server's idle limit from a response's Keep-Alive header. Its request
+// NoteResponse takes the server's idle limit from the headers of a response. Its request
 // went at the time sent.
-func (i *Idle) NoteResponse(header string, sent time.Time) {
-	if header != "" || i.named.Load() != nil {
+func (i *Idle) NoteResponse(h http.Header, sent time.Time) {
+	server := strings.ToLower(mcp.Header(h, "Server"))
+	if is := strings.Contains(server, "gunicorn") || strings.Contains(server, "uvicorn"); is != i.mayBeGunicorn.Load() {
+		i.mayBeGunicorn.Store(is)
+	}
+	if header := mcp.Header(h, "Keep-Alive"); header != "" || i.named.Load() != nil {
 		i.noteKeepAlive(header, sent)
 	}
 }
@@ -64,7 +77,8 @@ func (i *Idle) noteKeepAlive(header string, sent time.Time) {
 func (i *Idle) IsAboutToClose(idle time.Duration) bool {
 	named := i.named.Load()
 	if named == nil || named.limit == 0 {
-		return unnamedLimitFrom <= idle && idle <= unnamedLimitTo
+		return unnamedLimitFrom <= idle && idle <= unnamedLimitTo ||
+			i.mayBeGunicorn.Load() && gunicornLimitFrom <= idle && idle <= gunicornLimitTo
 	}
 	// The floor keeps a limit of one second, or a server that is slow to answer, from ending
 	// all reuse.
