@@ -7,10 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/table"
 )
+
+// maxEqualCalls bounds how many equal calls in progress a write asks whether their callers have
+// left. Any others block it as soon as they notice.
+const maxEqualCalls = 32
 
 // A Guard remembers the writes that must not be made again for a while. Past the limit of its
 // table it forgets the oldest. The zero value is ready, and safe for concurrent use.
@@ -18,37 +21,37 @@ type Guard struct {
 	blockedUntil table.Table[key, time.Time]
 
 	mu   sync.Mutex
-	open map[endpoint.Caller]map[*Write]struct{} // open holds the writes in progress that have been sent.
+	open map[key]map[*Write]struct{} // open holds the writes in progress that have been sent, under each of their keys.
 }
 
 // A Write is one call that a Guard watches.
 type Write struct {
 	guard    *Guard
-	caller   endpoint.Caller
-	calls    []endpoint.Digest
-	ids      []endpoint.Digest
+	keys     []key // keys has those of its calls, and then those of their ids.
+	calls    []key
 	blockFor time.Duration
 	done     <-chan struct{} // done is that of the caller's context.
+	isOpen   bool            // The Guard's lock guards it.
 }
 
 // Watch returns the Write for req, which blocks equal calls for d if it ends in doubt.
 func (g *Guard) Watch(req *request.Request, d time.Duration) *Write {
-	w := &Write{guard: g, caller: callerOf(req), calls: callsIn(req), blockFor: d, done: req.HTTP.Context().Done()}
+	caller := callerOf(req)
+	w := &Write{guard: g, calls: callsIn(caller, req), blockFor: d, done: req.HTTP.Context().Done()}
+	w.keys = w.calls
 	for _, pending := range req.Pending.All {
-		w.ids = append(w.ids, endpoint.DigestOf(pending.ID))
+		w.keys = append(w.keys, keyOfID(caller, pending.ID))
 	}
 	return w
 }
 
 // Cancel notes a client's notifications/cancelled, by which a caller leaves too.
 func (g *Guard) Cancel(req *request.Request) {
-	caller, id := callerOf(req), endpoint.DigestOf(req.Param(0, "requestId").Raw)
+	id := keyOfID(callerOf(req), req.Param(0, "requestId").Raw)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for w := range g.open[caller] {
-		if slices.Contains(w.ids, id) {
-			w.Block()
-		}
+	for w := range g.open[id] {
+		w.Block()
 	}
 }
 
@@ -57,19 +60,26 @@ func (w *Write) IsRepeat() bool {
 	g := w.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	// A caller may be back with its next try before its last call has noticed that it left.
-	for other := range g.open[w.caller] {
-		if other != w && other.callerHasLeft() && slices.ContainsFunc(other.calls, w.has) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(w.calls, func(call endpoint.Digest) bool {
-		until := g.blockedUntil.Get(key{w.caller, call})
-		return until != nil && time.Now().Before(*until)
+	return slices.ContainsFunc(w.calls, func(call key) bool {
+		until := g.blockedUntil.Get(call)
+		return until != nil && time.Now().Before(*until) || w.followsAbandoned(call)
 	})
 }
 
-func (w *Write) has(call endpoint.Digest) bool { return slices.Contains(w.calls, call) }
+// followsAbandoned reports whether the caller of an equal call has left. It may be back with its
+// next try before that call has noticed. The caller holds the lock.
+func (w *Write) followsAbandoned(call key) bool {
+	asked := 0
+	for other := range w.guard.open[call] {
+		if other != w && other.callerHasLeft() {
+			return true
+		}
+		if asked++; asked == maxEqualCalls {
+			break
+		}
+	}
+	return false
+}
 
 func (w *Write) callerHasLeft() bool {
 	select {
@@ -86,12 +96,15 @@ func (w *Write) Sending() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.open == nil {
-		g.open = map[endpoint.Caller]map[*Write]struct{}{}
+		g.open = map[key]map[*Write]struct{}{}
 	}
-	if g.open[w.caller] == nil {
-		g.open[w.caller] = map[*Write]struct{}{}
+	for _, k := range w.keys {
+		if g.open[k] == nil {
+			g.open[k] = map[*Write]struct{}{}
+		}
+		g.open[k][w] = struct{}{}
 	}
-	g.open[w.caller][w] = struct{}{}
+	w.isOpen = true
 }
 
 // NotRun notes that no attempt so far has run.
@@ -108,7 +121,7 @@ func (w *Write) End() { w.settle(true) }
 func (w *Write) Block() {
 	until := time.Now().Add(w.blockFor)
 	for _, call := range w.calls {
-		w.guard.blockedUntil.Put(key{w.caller, call}, &until)
+		w.guard.blockedUntil.Put(call, &until)
 	}
 }
 
@@ -116,12 +129,14 @@ func (w *Write) settle(inDoubt bool) {
 	g := w.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	writes := g.open[w.caller]
-	if _, sent := writes[w]; sent && inDoubt {
+	if w.isOpen && inDoubt {
 		w.Block()
 	}
-	delete(writes, w)
-	if len(writes) == 0 {
-		delete(g.open, w.caller)
+	w.isOpen = false
+	for _, k := range w.keys {
+		delete(g.open[k], w)
+		if len(g.open[k]) == 0 {
+			delete(g.open, k)
+		}
 	}
 }

@@ -1,22 +1,21 @@
 package repeat
 
 import (
-	"encoding/json"
 	"maps"
 	"net/http"
-	"strings"
 
 	"github.com/resilientmcp/resilientmcp/internal/endpoint"
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-// A key is equal for calls that are the same.
+// A key is equal for calls that are the same, or that one caller knows by the same id.
 type key struct {
 	caller endpoint.Caller
 	call   endpoint.Digest
 }
+
+func keyOfID(caller endpoint.Caller, id string) key { return key{caller, endpoint.DigestOf("id", id)} }
 
 // callerOf returns who has made a request. A token may be renewed within a session, and a
 // balancer may change a cookie at any time.
@@ -31,36 +30,18 @@ func callerOf(req *request.Request) endpoint.Caller {
 	return endpoint.CallerOf(&stable)
 }
 
-// callsIn returns a digest for each write in a request.
-func callsIn(req *request.Request) (calls []endpoint.Digest) {
+// callsIn returns a key for each write in a request.
+func callsIn(caller endpoint.Caller, req *request.Request) (calls []key) {
 	body, loaded := req.Load()
 	for _, pending := range req.Pending.All {
 		i := pending.Message
-		switch method := req.Messages[i].Method; {
-		case method == mcp.CallTool:
-			calls = append(calls, endpoint.DigestOf(method, req.Param(i, "name").Str, canonical(req.Param(i, "arguments").Raw, "")))
-		case !loaded || req.Messages[i].IsWrite(body):
-			calls = append(calls, endpoint.DigestOf(method, canonical(req.Param(i, "@this").Raw, "_meta")))
+		switch m := &req.Messages[i]; {
+		case m.Method == mcp.CallTool:
+			call := endpoint.DigestOf(m.Method, req.Param(i, "name").Str) + digestMembers(req.Param(i, "arguments"), "")
+			calls = append(calls, key{caller, call})
+		case !loaded || m.IsWrite(body):
+			calls = append(calls, key{caller, endpoint.DigestOf(m.Method) + digestMembers(req.Param(i, "@this"), "_meta")})
 		}
 	}
 	return calls
-}
-
-// canonical returns a JSON object with its keys in order, less one member if that is named. A
-// missing object is an empty one, and anything else stays as it is.
-func canonical(object, less string) string {
-	decoder := json.NewDecoder(strings.NewReader(object))
-	decoder.UseNumber()
-	var members map[string]any
-	err := decoder.Decode(&members)
-	if err != nil {
-		return object
-	}
-	if less != "" {
-		delete(members, less)
-	}
-	if len(members) == 0 {
-		return ""
-	}
-	return string(jsonrpc.Encode(members))
 }
