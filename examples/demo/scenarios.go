@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
@@ -34,6 +35,7 @@ var scenarios = []scenario{
 	}),
 	{name: "a 3 s redeploy", toolCalls: redeployCalls, play: playRedeploy},
 	{name: "without sessions", toolCalls: redeployCalls, stateless: true, play: playRedeploy},
+	{name: "an overload", toolCalls: overloadCalls, stateless: true, play: playOverload},
 }
 
 // inTurn returns a scenario of one call after another: reads at even places, and tool
@@ -101,5 +103,31 @@ func playRedeploy(ctx context.Context, t *trial) error {
 	if session.ID() != "" && session.Ping(ctx, nil) != nil {
 		t.sessionsLost++
 	}
+	return nil
+}
+
+const (
+	overloadCalls = 200
+	offered       = 50 // calls a second
+	capacity      = 40 // requests a second
+)
+
+// playOverload begins tool calls a little faster than a rate limit lets them through. It answers
+// the others with 503, as nginx's limit_req does.
+func playOverload(ctx context.Context, t *trial) error {
+	session, err := t.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	t.server.gateway.Always(mcptest.Any, mcptest.Bucket(capacity, 5, mcptest.ErrorPage(http.StatusServiceUnavailable)))
+
+	var calls sync.WaitGroup
+	began := time.Now()
+	for call := range overloadCalls {
+		time.Sleep(time.Until(began.Add(time.Duration(call) * time.Second / offered)))
+		calls.Go(func() { t.charge(ctx, session, order{call}) })
+	}
+	calls.Wait()
 	return nil
 }

@@ -14,6 +14,8 @@ A session that dies is replaced at once; without that, every later call fails.
 A tool call that may have run is resent by resilientmcp only if you allow it.
 In the redeploy, one call is running when the server stops, and 14 begin while a gateway
 answers 502. resilientmcp holds those unsent until the new server answers.
+The overloaded server gets 50 calls a second, takes 40, and answers the rest with 503.
+That is no proof that a tool did not run, so resilientmcp resends none.
 These tools keep nothing in the session, so WithStatelessTools is on. By default, tool
 calls fail with ErrStateLost after a restart, until a caller has been told.
 `

@@ -47,6 +47,24 @@ func Limit(perSecond int, refusal Fault) Fault {
 	}
 }
 
+// Bucket passes that many requests a second, and up to a burst of them at once, as nginx's
+// limit_req does. It gives the others the refusal.
+func Bucket(perSecond, burst float64, refusal Fault) Fault {
+	var mu sync.Mutex
+	tokens, last := burst, time.Now()
+	return func(w http.ResponseWriter, r *Request) {
+		mu.Lock()
+		tokens, last = min(burst, tokens+time.Since(last).Seconds()*perSecond), time.Now()
+		fault := refusal
+		if tokens >= 1 {
+			fault = Pass
+			tokens--
+		}
+		mu.Unlock()
+		fault(w, r)
+	}
+}
+
 // CutIdle gives up on a backend that has sent nothing for d, as nginx does: with a
 // 504 before the headers, and by closing the connection after them.
 func CutIdle(d time.Duration) Fault {
