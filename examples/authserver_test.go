@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
+	"strings"
+
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 const (
@@ -13,10 +16,10 @@ const (
 )
 
 // startProtectedServer starts an MCP server that is its own authorization server.
-func startProtectedServer() *server {
+func startProtectedServer() *resilientmcptest.Gateway {
 	mux := http.NewServeMux()
-	s := start("/mcp", mux)
-	origin, shop := s.http.URL, newShop(nil)
+	s := resilientmcptest.NewGateway(nil, func() http.Handler { return mux })
+	origin, shop := strings.TrimSuffix(s.URL, "/mcp"), newShop()
 	code, token := rand.Text(), rand.Text()
 
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {

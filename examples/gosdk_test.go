@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // With the official Go SDK, the HTTP client goes into the transport.
@@ -26,7 +27,7 @@ func Example_goSDK() {
 	defer session.Close()
 
 	// A read is safe to resend, so its caller sees no fault.
-	server.FailNext("tools/list", http.StatusServiceUnavailable)
+	server.Next("tools/list", resilientmcptest.Status(http.StatusServiceUnavailable))
 	list, err := session.ListTools(ctx, nil)
 	if err != nil {
 		panic(err)
@@ -34,13 +35,13 @@ func Example_goSDK() {
 	fmt.Println(len(list.Tools), "tools")
 
 	// A tool call may have run, so it fails.
-	server.FailNext("tools/call", http.StatusBadGateway)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusBadGateway))
 	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "charge"})
 	fmt.Println(err)
 
 	// The session outlives that, and a restart of the server too. But what the charge
 	// may have left in it is gone, so the next tool call fails to say so.
-	server.Restart()
+	server.Redeploy(0)
 	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
 	fmt.Println(err)
 

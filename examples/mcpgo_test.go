@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // With mark3labs/mcp-go, the HTTP client is an option.
@@ -31,7 +32,7 @@ func Example_mcpGo() {
 	}
 
 	// A read is safe to resend, so its caller sees no fault.
-	server.FailNext("tools/list", http.StatusServiceUnavailable)
+	server.Next("tools/list", resilientmcptest.Status(http.StatusServiceUnavailable))
 	list, err := c.ListTools(ctx, mcp.ListToolsRequest{})
 	if err != nil {
 		panic(err)
@@ -39,13 +40,13 @@ func Example_mcpGo() {
 	fmt.Println(len(list.Tools), "tools")
 
 	// A tool call may have run, so it fails. The error page stays out of the error.
-	server.FailNext("tools/call", http.StatusBadGateway)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusBadGateway))
 	_, err = c.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "charge"}})
 	fmt.Println(err)
 
 	// The session outlives that, and a restart of the server too. But what the charge
 	// may have left in it is gone, so the next tool call fails to say so.
-	server.Restart()
+	server.Redeploy(0)
 	_, err = c.CallTool(ctx, mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "search"}})
 	fmt.Println(err)
 

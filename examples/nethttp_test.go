@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // No SDK is needed. A hand-written client gets resends and session recovery, and a
@@ -28,12 +29,12 @@ func Example_plainHTTP() {
 		panic(err)
 	}
 
-	server.FailNext("tools/call", http.StatusServiceUnavailable)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusServiceUnavailable))
 	_, err := c.call("tools/call", object{"name": "charge"})
 	fmt.Println(err)
 
 	// The first tool call after a restart tells of the loss, and the next one runs.
-	server.Restart()
+	server.Redeploy(0)
 	_, err = c.call("tools/call", object{"name": "search"})
 	fmt.Println(err)
 

@@ -9,6 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // go-sdk takes a second client for OAuth. Make it with NewOAuthClient, which keeps
@@ -17,7 +18,7 @@ func Example_oauthGoSDK() {
 	ctx := context.Background()
 	server := startProtectedServer()
 	defer server.Close()
-	server.FailNext("/.well-known/oauth-authorization-server", http.StatusServiceUnavailable)
+	server.Next("/.well-known/oauth-authorization-server", resilientmcptest.Status(http.StatusServiceUnavailable))
 
 	login, err := auth.NewAuthorizationCodeHandler(&auth.AuthorizationCodeHandlerConfig{
 		Client:              resilientmcp.NewOAuthClient(nil),

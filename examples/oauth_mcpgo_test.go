@@ -9,6 +9,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // mcp-go takes a second client for OAuth. Make it with NewOAuthClient, which keeps
@@ -17,7 +18,7 @@ func Example_oauthMCPGo() {
 	ctx := context.Background()
 	server := startProtectedServer()
 	defer server.Close()
-	server.FailNext("/.well-known/oauth-authorization-server", http.StatusServiceUnavailable)
+	server.Next("/.well-known/oauth-authorization-server", resilientmcptest.Status(http.StatusServiceUnavailable))
 
 	c, err := client.NewOAuthStreamableHttpClient(server.URL, client.OAuthConfig{
 		HTTPClient:  resilientmcp.NewOAuthClient(nil),

@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // TrackOutcome tells whether a failed call may have run, whatever the SDK does to
@@ -35,16 +36,16 @@ func Example_trackOutcome() {
 		}
 	}
 
-	server.FailNext("tools/call", http.StatusGatewayTimeout)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusGatewayTimeout))
 	charge(session)
 
-	server.FailNext("tools/call", http.StatusTooManyRequests) // proof that it did not run
+	server.Next("tools/call", resilientmcptest.Status(http.StatusTooManyRequests)) // proof that it did not run
 	charge(session)
 
-	server.ThrottleNext("tools/call", "3600") // too long to wait for
+	server.Next("tools/call", resilientmcptest.Status(http.StatusTooManyRequests).With("Retry-After", "3600")) // too long to wait for
 	charge(session)
 
-	server.FailNext("tools/call", http.StatusGatewayTimeout)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusGatewayTimeout))
 	charge(unwired)
 
 	// Output:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // A 502 leaves open whether a tool ran, so the call is resent only if you say that
@@ -19,16 +20,16 @@ func Example_repeatableTools() {
 	session := connect(ctx, server.URL, resilientmcp.NewClient(nil, resilientmcp.WithRepeatableTools("search")))
 	defer session.Close()
 
-	server.FailNext("tools/call", http.StatusBadGateway)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusBadGateway))
 	_, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "search"})
 	fmt.Println("search succeeded:", err == nil)
 
-	server.FailNext("tools/call", http.StatusBadGateway)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusBadGateway))
 	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "charge"})
 	fmt.Println("charge succeeded:", err == nil)
 
 	// The context opts one call in: here, one with a key by which the tool knows a repeat.
-	server.FailNext("tools/call", http.StatusBadGateway)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusBadGateway))
 	_, err = session.CallTool(resilientmcp.Repeatable(ctx), &mcp.CallToolParams{
 		Name:      "charge",
 		Arguments: map[string]any{"idempotencyKey": "order-17"},

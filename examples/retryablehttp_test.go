@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // To move over from go-retryablehttp, replace its client and keep its settings.
@@ -37,16 +38,16 @@ func Example_fromRetryableHTTP() {
 	session := connect(ctx, server.URL, httpClient)
 	defer session.Close()
 
-	server.FailNext("tools/list", http.StatusInternalServerError)
+	server.Next("tools/list", resilientmcptest.Status(http.StatusInternalServerError))
 	_, err := session.ListTools(ctx, nil)
 	fmt.Println(err)
 
-	server.FailNext("tools/list", http.StatusBadGateway, http.StatusBadGateway, http.StatusBadGateway)
+	server.Next("tools/list", resilientmcptest.Status(http.StatusBadGateway), resilientmcptest.Status(http.StatusBadGateway), resilientmcptest.Status(http.StatusBadGateway))
 	_, err = session.ListTools(ctx, nil)
 	fmt.Println(err)
 
 	// Whatever checkRetry would say, a call that may have run is not resent.
-	server.FailNext("tools/call", http.StatusBadGateway)
+	server.Next("tools/call", resilientmcptest.Status(http.StatusBadGateway))
 	_, err = session.CallTool(ctx, &mcp.CallToolParams{Name: "charge"})
 	fmt.Println(err)
 

@@ -1,93 +1,82 @@
 package examples_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"fmt"
+	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/mcptest"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 )
 
 // This file and authserver_test.go stand in for real servers. Nothing in them
 // needs to be copied.
 
-// A server is an MCP server on loopback, behind a gateway that fails on request.
+// startServer starts an MCP server on loopback, behind a gateway that fails on request.
 // Its tools are "search" and "charge".
-type server struct {
-	URL string // the MCP endpoint
-
-	gateway mcptest.Gateway
-	http    *httptest.Server
-}
-
-func start(path string, backend http.Handler) *server {
-	s := new(server)
-	s.gateway.SetBackend(backend)
-	s.http = httptest.NewServer(&s.gateway)
-	s.URL = s.http.URL + path
-	return s
-}
-
-func startServer() *server { return start("/mcp", newShop(nil)) }
+func startServer() *resilientmcptest.Gateway { return resilientmcptest.NewGateway(nil, newShop) }
 
 // startBridge starts a bridge that takes only POSTs, and chokes on anything newer
 // than protocol 2025-03-26.
-func startBridge() *server {
-	s := start("/api/2.0/mcp/external/shop", newShop(&mcp.StreamableHTTPOptions{JSONResponse: true}))
-	choke := mcptest.ErrorPage(http.StatusInternalServerError)
-	s.gateway.Always(http.MethodGet, choke)
-	s.gateway.Always(http.MethodDelete, choke)
-	s.gateway.Always("server/discover", choke)
-	s.gateway.Always("initialize", func(w http.ResponseWriter, r *mcptest.Request) {
-		if strings.Contains(r.Body, `"2025-03-26"`) {
-			r.Forward(w)
-		} else {
-			choke(w, r)
-		}
+func startBridge() *resilientmcptest.Gateway {
+	bridge := resilientmcptest.NewGateway(nil, func() http.Handler {
+		return intercept(newShop(), func(w http.ResponseWriter, r *http.Request, msg message) bool {
+			isTooNew := msg.Method == "server/discover" || msg.Method == "initialize" && msg.Params.ProtocolVersion != "2025-03-26"
+			chokes := r.Method != http.MethodPost || isTooNew
+			if chokes {
+				http.Error(w, "internal error", http.StatusInternalServerError)
+			}
+			return chokes
+		})
 	})
-	return s
+	bridge.URL = strings.TrimSuffix(bridge.URL, "/mcp") + "/api/2.0/mcp/external/shop"
+	return bridge
 }
 
 // newShop returns a server of protocol 2025-11-25, which has sessions to lose.
-func newShop(opts *mcp.StreamableHTTPOptions) http.Handler {
+func newShop() http.Handler {
+	// go-sdk would answer the probe with its older versions, at which mcp-go gives up.
+	return intercept(newShopWith(nil), func(w http.ResponseWriter, _ *http.Request, msg message) bool {
+		if msg.Method != "server/discover" {
+			return false
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"method not found"}}`, msg.ID)
+		return true
+	})
+}
+
+func newShopWith(opts *mcp.StreamableHTTPOptions) http.Handler {
 	shop := mcp.NewServer(&mcp.Implementation{Name: "shop", Version: "1"}, nil)
 	for name, answer := range map[string]string{"search": "found tea", "charge": "charged"} {
 		mcp.AddTool(shop, &mcp.Tool{Name: name}, func(context.Context, *mcp.CallToolRequest, any) (*mcp.CallToolResult, any, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: answer}}}, nil, nil
 		})
 	}
-	// go-sdk would answer the probe with its older versions, at which mcp-go gives up.
-	legacy := new(mcptest.Gateway)
-	legacy.Always("server/discover", mcptest.RPCError(http.StatusOK, "$id", -32601, "method not found"))
-	legacy.SetBackend(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return shop }, opts))
-	return legacy
+	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return shop }, opts)
 }
 
-// FailNext answers the next requests with that MCP method or URL path with an
-// error page, one for each status.
-func (s *server) FailNext(name string, statuses ...int) {
-	for _, status := range statuses {
-		s.gateway.Next(name, mcptest.ErrorPage(status))
-	}
+type message struct {
+	ID     json.RawMessage
+	Method string
+	Params struct{ ProtocolVersion string }
 }
 
-// ThrottleNext answers the next request with that MCP method with a 429.
-func (s *server) ThrottleNext(method, retryAfter string) {
-	s.gateway.Next(method, mcptest.ErrorPage(http.StatusTooManyRequests).With("Retry-After", retryAfter))
-}
-
-// Restart loses every session.
-func (s *server) Restart() { s.gateway.SetBackend(newShop(nil)) }
-
-// Requests returns how many requests had that MCP method or URL path, or else that
-// HTTP method.
-func (s *server) Requests(name string) int { return len(s.gateway.Seen(name)) }
-
-func (s *server) Close() {
-	s.http.CloseClientConnections()
-	s.http.Close()
+// intercept gives next the requests that first does not answer.
+func intercept(next http.Handler, first func(http.ResponseWriter, *http.Request, message) (answered bool)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		var msg message
+		_ = json.Unmarshal(body, &msg) // A GET has none.
+		if !first(w, r, msg) {
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
 // connect opens a go-sdk session, as Example_goSDK does.

@@ -16,6 +16,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/resilientmcp/resilientmcp/otelresilientmcp"
+	"github.com/resilientmcp/resilientmcp/resilientmcptest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
@@ -138,10 +139,13 @@ func TestOrderDecidesSpans(t *testing.T) {
 // oauth2.Transport adds its token to every request, a redirected one too. So only
 // the client's redirect policy keeps the token from another origin.
 func TestAdvisedStackKeepsItsTokenFromOtherOrigins(t *testing.T) {
-	home, elsewhere := startServer(), startServer()
-	defer home.Close()
-	defer elsewhere.Close()
-	home.gateway.Always(mcptest.Any, mcptest.ErrorPage(http.StatusTemporaryRedirect).With("Location", elsewhere.URL))
+	elsewhere, sent := resilientmcptest.NewGateway(t, newShop), new(atomic.Value)
+	home := resilientmcptest.NewGateway(t, func() http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			sent.Store(r.Header.Get("Authorization"))
+			http.Redirect(w, r, elsewhere.URL, http.StatusTemporaryRedirect)
+		})
+	})
 
 	tokens := oauth2.StaticTokenSource(&oauth2.Token{AccessToken: mcptest.Secret})
 	base := &oauth2.Transport{Source: tokens, Base: otelhttp.NewTransport(resilientmcp.NewBaseTransport())}
@@ -154,7 +158,7 @@ func TestAdvisedStackKeepsItsTokenFromOtherOrigins(t *testing.T) {
 	_, err = c.Initialize(t.Context(), mcpgo.InitializeRequest{})
 
 	require.ErrorContains(t, err, "redirect")
-	assert.Equal(t, "Bearer "+mcptest.Secret, home.gateway.Seen(mcptest.Any)[0].Header.Get("Authorization"))
+	assert.Equal(t, "Bearer "+mcptest.Secret, sent.Load())
 	assert.Zero(t, elsewhere.Requests(mcptest.Any))
 }
 

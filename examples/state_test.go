@@ -32,7 +32,7 @@ func Example_stateLost() {
 		}
 	}
 	charge()
-	server.Restart()
+	server.Redeploy(0)
 	charge()
 	charge()
 
@@ -59,7 +59,7 @@ func Example_statelessTools() {
 			panic(err)
 		}
 		fmt.Println(result.Content[0].(*mcp.TextContent).Text)
-		server.Restart()
+		server.Redeploy(0)
 	}
 
 	// Output:

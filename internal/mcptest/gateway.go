@@ -1,6 +1,7 @@
 // Package mcptest has the parts that the tests, the benchmarks and the demo build
 // a faulty path from: a gateway that injects faults, a balancer, a small MCP server
-// that can take on the ways of the SDKs, and a network in memory.
+// that can take on the ways of the SDKs, and a network in memory. Package
+// resilientmcptest gives users the general ones, behind a small API.
 package mcptest
 
 import (
