@@ -202,7 +202,7 @@ func TestBadRedirectIsNamedWithoutItsQuery(t *testing.T) {
 }
 
 func TestKeyInThePathStaysOutOfErrors(t *testing.T) {
-	for segment, isKey := range map[string]bool{"k3y0123456789abcdef0123456": true, "0b9e4c1e-7d52-4f0a-9c3b-5a6d7e8f9a0b": false, "issue-tracker-server-v2": false} {
+	for segment, isKey := range map[string]bool{"k3y0123456789abcdef0123456": true, "0b9e4c1e-7d52-4f0a-9c3b-5a6d7e8f9a0b": true, "issue-tracker-server-v2": false} {
 		inMemory(t, upstream.DefaultConfig(), func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
 			s.URL.Path = "/s/" + segment + "/mcp"
 			gateway.Next("initialize", mcptest.ErrorPage(401), mcptest.Respond(400, mcptest.JSON, `{"message":"no route for `+s.URL.Path+`"}`))
