@@ -31,7 +31,7 @@ func (cs *calls) add(c *call) {
 	if cs.byID == nil {
 		cs.byID = map[string][]*call{}
 	}
-	key := c.request.ID.Key()
+	key := wire.IDKey(c.request.ID)
 	cs.byID[key] = append(cs.byID[key], c)
 }
 
@@ -39,7 +39,7 @@ func (cs *calls) add(c *call) {
 func (cs *calls) take(c *call) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	key := c.request.ID.Key()
+	key := wire.IDKey(c.request.ID)
 	i := slices.Index(cs.byID[key], c)
 	if i < 0 {
 		return false
@@ -52,10 +52,10 @@ func (cs *calls) take(c *call) bool {
 }
 
 // find returns the oldest call with that id, or nil.
-func (cs *calls) find(id wire.ID) *call {
+func (cs *calls) find(id string) *call {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	found := cs.byID[id.Key()]
+	found := cs.byID[wire.IDKey(id)]
 	if len(found) == 0 {
 		return nil
 	}

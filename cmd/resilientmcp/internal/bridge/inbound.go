@@ -34,7 +34,7 @@ func (b *bridge) relayQuestion(m wire.Message) {
 
 func (b *bridge) relayNotification(m wire.Message) {
 	if m.Method == mcp.Cancelled {
-		b.questions.remove(wire.ID(m.Params.Get("requestId").Raw))
+		b.questions.remove(m.Param("requestId").Raw)
 	}
 	b.output.write(m.Raw)
 }
@@ -62,13 +62,13 @@ func (b *bridge) answer(c *call, a connection.Answer) {
 		b.output.write(endOfSubscription(c.request.ID))
 		return
 	case method != mcp.Discover: // a refused probe is how a client learns the server's era
-		b.client.Logger.Warn("resilientmcp: request failed", "method", method, "error", a.Response.Error.Get("message").Str)
+		b.client.Logger.Warn("resilientmcp: request failed", "method", method, "error", a.Response.Err().Message)
 	}
 	b.output.write(a.Response.Raw)
 }
 
 // endOfSubscription returns the result that a server sends when it shuts down in good order.
-func endOfSubscription(id wire.ID) []byte {
+func endOfSubscription(id string) []byte {
 	result := fmt.Appendf(nil, `{"resultType":"complete","_meta":{"io.modelcontextprotocol/subscriptionId":%s}}`, id)
-	return jsonrpc.NewResult(string(id), result)
+	return jsonrpc.NewResult(id, result)
 }

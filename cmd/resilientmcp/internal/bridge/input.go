@@ -13,7 +13,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -78,7 +77,7 @@ func lastEdge(b []byte) []byte  { return b[max(0, len(b)-edgeSize):] }
 var trailingID = regexp.MustCompile(`,\s*"id"\s*:\s*(-?\d+|"(?:[^"\\]|\\.)*")\s*(?:,\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*)*}\s*$`)
 
 // id returns the message's id if it stands at either end, so that its sender need not wait for ever.
-func (l longLine) id() wire.ID {
+func (l longLine) id() string {
 	id := gjson.GetBytes(l.head, "id")
 	if id.Exists() && id.Index+len(id.Raw) < len(l.head) {
 		return checkedID([]byte(id.Raw))
@@ -90,11 +89,11 @@ func (l longLine) id() wire.ID {
 	return checkedID(match[1])
 }
 
-func checkedID(raw []byte) wire.ID {
+func checkedID(raw []byte) string {
 	if !utf8.Valid(raw) || !json.Valid(raw) {
 		return ""
 	}
-	return wire.ID(raw)
+	return string(raw)
 }
 
 func (l longLine) isResponse() bool {

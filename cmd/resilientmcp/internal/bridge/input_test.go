@@ -123,7 +123,7 @@ func FuzzInput(f *testing.F) {
 			answers := map[string]int{}
 			for _, line := range r.stdout.take() {
 				requireMessageLine(r.t, line)
-				answers[wire.ID(gjson.Get(line, "id").Raw).Key()]++
+				answers[wire.IDKey(gjson.Get(line, "id").Raw)]++
 			}
 			for key, requests := range countRequests(input) {
 				require.GreaterOrEqual(r.t, answers[key], requests, "answers to %s", key)
@@ -142,9 +142,9 @@ func countRequests(input string) map[string]int {
 		messages, _ := wire.Parse(line)
 		for _, m := range messages {
 			if m.IsRequest() && m.Validate() == nil {
-				counts[m.ID.Key()]++
+				counts[wire.IDKey(m.ID)]++
 			} else if m.Method == mcp.Cancelled {
-				counts[wire.ID(m.Params.Get("requestId").Raw).Key()]--
+				counts[wire.IDKey(m.Param("requestId").Raw)]--
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -85,24 +86,24 @@ func (b *bridge) refuseLongLine(line longLine) {
 }
 
 // refuse gives the host an error for input that cannot be relayed.
-func (b *bridge) refuse(id wire.ID, code int64, reason string) {
+func (b *bridge) refuse(id string, code int64, reason string) {
 	b.client.Logger.Warn("resilientmcp: input refused", "error", reason)
 	b.output.write(wire.Error{Code: code, Message: reason}.Response(id))
 }
 
 // refuseResponse gives the error to both sides. The id is the server's, and the
 // host would take it for one of its own.
-func (b *bridge) refuseResponse(id wire.ID, reason string) {
+func (b *bridge) refuseResponse(id string, reason string) {
 	b.refuse("", wire.CodeInvalidRequest, reason)
-	if id.Valid() {
+	if jsonrpc.ValidID(id) {
 		b.failQuestion(id, "the client's response was refused: "+reason)
 	}
 }
 
-func (b *bridge) refuseQuestion(id wire.ID) { b.failQuestion(id, "the client has gone") }
+func (b *bridge) refuseQuestion(id string) { b.failQuestion(id, "the client has gone") }
 
 // failQuestion answers a request of the server's in the host's place.
-func (b *bridge) failQuestion(id wire.ID, reason string) {
+func (b *bridge) failQuestion(id string, reason string) {
 	b.sendResponse(id, wire.Error{Code: resilientmcp.CodeTransportFailure, Message: reason}.Response(id))
 }
 
@@ -135,7 +136,7 @@ func (b *bridge) acceptRequest(m wire.Message) {
 // the cancellation; in the other the server must get the notification too. That
 // waits for nothing but its own request, which it must not overtake.
 func (b *bridge) acceptCancellation(m wire.Message) {
-	c := b.calls.find(wire.ID(m.Params.Get("requestId").Raw))
+	c := b.calls.find(m.Param("requestId").Raw)
 	if c == nil || !b.calls.take(c) {
 		b.sendWhen(m, b.order.afterHandshake())
 		return
@@ -153,9 +154,9 @@ func (b *bridge) acceptCancellation(m wire.Message) {
 	})
 }
 
-func (b *bridge) sendResponse(id wire.ID, response []byte) {
+func (b *bridge) sendResponse(id string, response []byte) {
 	b.questions.remove(id)
-	b.sendWhen(wire.Message{Raw: response, ID: id}, turn{done: func() {}})
+	b.sendWhen(wire.NewMessage(response), turn{done: func() {}})
 }
 
 // sendWhen sends a notification or a response when it is its turn.

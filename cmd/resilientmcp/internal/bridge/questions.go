@@ -12,32 +12,32 @@ import (
 // the end of input it never will, and a tool that waits for it must be told so.
 type questions struct {
 	mu     sync.Mutex
-	open   map[string]wire.ID
+	open   map[string]string
 	closed bool
 }
 
 // add notes a question, and reports false if the host can answer no more.
-func (q *questions) add(id wire.ID) bool {
+func (q *questions) add(id string) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
 		return false
 	}
 	if q.open == nil {
-		q.open = map[string]wire.ID{}
+		q.open = map[string]string{}
 	}
-	q.open[id.Key()] = id
+	q.open[wire.IDKey(id)] = id
 	return true
 }
 
-func (q *questions) remove(id wire.ID) {
+func (q *questions) remove(id string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	delete(q.open, id.Key())
+	delete(q.open, wire.IDKey(id))
 }
 
 // close returns the questions that are left unanswered.
-func (q *questions) close() []wire.ID {
+func (q *questions) close() []string {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true

@@ -8,6 +8,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
@@ -107,7 +109,7 @@ func (x *call) read(stop func()) error {
 
 func (x *call) handle(m wire.Message) {
 	switch {
-	case !x.answered && m.IsResponse() && m.ID.Equal(x.request.ID):
+	case !x.answered && m.IsResponse() && wire.IDKey(m.ID) == wire.IDKey(x.request.ID):
 		x.answered = true
 		x.answer(Answer{Response: x.learn(x.explain(m)), Reply: x.reply})
 	case x.conn.receive != nil:
@@ -117,10 +119,10 @@ func (x *call) handle(m wire.Message) {
 
 // explain completes an error that the library has put in band, and redacts the server's own.
 func (x *call) explain(response wire.Message) wire.Message {
-	e, isError := response.AsError()
-	if !isError {
+	if !response.Error.Exists() {
 		return response
 	}
+	e := response.Err()
 	explained := x.reply.Explain(e)
 	explained.Message = x.reply.RedactMessage(explained.Message)
 	if explained.Message == e.Message {
@@ -133,15 +135,15 @@ func (x *call) explain(response wire.Message) wire.Message {
 // on it. It returns the response to give the client.
 func (x *call) learn(response wire.Message) wire.Message {
 	switch {
-	case x.request.Method == mcp.Initialize && response.Result.IsObject():
-		x.conn.establishSession(response.Result.Get("protocolVersion").Str)
+	case x.request.Method == mcp.Initialize && response.ResultObject() != nil:
+		x.conn.establishSession(gjson.GetBytes(response.ResultObject(), "protocolVersion").Str)
 	case x.request.Method == mcp.Initialize:
 		x.conn.session.abandonOpening()
-	case x.request.Method == mcp.ListTools && x.request.IsStateless() && response.Result.IsObject():
+	case x.request.Method == mcp.ListTools && x.request.IsStateless() && response.ResultObject() != nil:
 		return x.conn.tools.learn(response, x.conn.client.Logger)
 	case response.Error.Exists() && errors.Is(x.reply.Outcome().Err, resilientmcp.ErrStateLost):
 		x.conn.lossesTold.Add(1)
-	case response.Result.IsObject():
+	case response.ResultObject() != nil:
 		select {
 		case x.conn.answered <- struct{}{}:
 		default:

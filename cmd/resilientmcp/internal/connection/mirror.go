@@ -47,7 +47,7 @@ func mirrorMessage(header http.Header, m wire.Message) {
 	header.Set("Mcp-Method", m.Method)
 	parameter, named := namedBy[m.Method]
 	if named {
-		mirror(header, "Mcp-Name", m.Params.Get(parameter))
+		mirror(header, "Mcp-Name", m.Param(parameter))
 	}
 }
 
@@ -122,10 +122,10 @@ func (t *toolHeaders) mirrorArguments(header http.Header, m wire.Message) {
 		return
 	}
 	t.mu.Lock()
-	bindings := t.byTool[m.Params.Get("name").Str]
+	bindings := t.byTool[m.Param("name").Str]
 	t.mu.Unlock()
 	for _, b := range bindings {
-		value := m.Params.Get("arguments")
+		value := m.Param("arguments")
 		for _, property := range b.path {
 			value = value.Map()[property]
 		}

@@ -44,7 +44,7 @@ func (s *session) newReply(ctx context.Context, messages []wire.Message) *reply 
 		if !m.IsRequest() {
 			continue
 		}
-		r.requests = append(r.requests, request{id: keyOf(string(m.ID)), progressToken: keyOf(m.Params.Get("_meta.progressToken").Raw)})
+		r.requests = append(r.requests, request{id: keyOf(m.ID), progressToken: keyOf(m.Param("_meta.progressToken").Raw)})
 		r.open++
 		r.mayAsk = r.mayAsk || m.Method == mcp.Initialize || !mcp.IsRead(m.Method)
 	}

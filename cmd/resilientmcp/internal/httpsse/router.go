@@ -78,7 +78,7 @@ func (r *router) route(m wire.Message) *reply {
 
 // takeCall marks the oldest request that response answers, and returns its reply.
 func (r *router) takeCall(response wire.Message) *reply {
-	id := keyOf(string(response.ID))
+	id := keyOf(response.ID)
 	for at, call := range r.calls {
 		i := slices.IndexFunc(call.requests, func(q request) bool { return q.id == id && !q.answered })
 		if i < 0 {
@@ -99,7 +99,7 @@ func (r *router) takeCall(response wire.Message) *reply {
 // stays ahead of that call's response. The stream says so only of progress. For the
 // rest it takes the one call that could be their cause, or any if nobody listens.
 func (r *router) findCall(m wire.Message) *reply {
-	if token := keyOf(m.Params.Get("progressToken").Raw); m.Method == mcp.Progress && token != "" {
+	if token := keyOf(m.Param("progressToken").Raw); m.Method == mcp.Progress && token != "" {
 		for _, call := range r.calls {
 			if slices.ContainsFunc(call.requests, func(q request) bool { return q.progressToken == token }) {
 				return call

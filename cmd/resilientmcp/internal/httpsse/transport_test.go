@@ -74,7 +74,7 @@ func (r *rig) serve(w http.ResponseWriter, req *http.Request) {
 		messages, _ := wire.Parse(body)
 		for _, m := range messages {
 			if m.IsRequest() && m.Method != mcp.CallTool {
-				r.push(resultOf(string(m.ID)))
+				r.push(resultOf(m.ID))
 			}
 		}
 		w.WriteHeader(http.StatusAccepted)

@@ -100,7 +100,7 @@ func mayResend(body []byte, resp *http.Response) bool {
 		return true
 	}
 	isOwnID := func(id string) bool {
-		return slices.ContainsFunc(messages, func(m wire.Message) bool { return jsonrpc.SameID(string(m.ID), id) })
+		return slices.ContainsFunc(messages, func(m wire.Message) bool { return jsonrpc.SameID(m.ID, id) })
 	}
 	refusal, whole := wire.PeekRefusal(resp)
 	answer := fault.Answer{Status: resp.StatusCode, Header: resp.Header, Body: refusal, Truncated: !whole}

@@ -160,6 +160,6 @@ func readError(body io.ReadCloser) (wire.Error, bool) {
 	if len(messages) == 0 {
 		return wire.Error{}, false
 	}
-	e, found := messages[0].AsError()
-	return e, found && e.Message != ""
+	e := messages[0].Err()
+	return e, e.Message != ""
 }

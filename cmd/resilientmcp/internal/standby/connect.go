@@ -150,8 +150,8 @@ func (d *dialer) watch(a *attempt, age time.Duration) {
 
 // judge returns why an answer does not end the outage, if it does not.
 func (d *dialer) judge(a connection.Answer) (_ failure, failed bool) {
-	login, result := d.owner.options.Login, a.Response.Result
-	f := failure{cause: a.Response.Error.Get("message").Str, status: a.Reply.Status()}
+	login, result := d.owner.options.Login, gjson.ParseBytes(a.Response.ResultObject())
+	f := failure{cause: a.Response.Err().Message, status: a.Reply.Status()}
 	switch end := endingOf(a); {
 	case end == accepted:
 		return d.judgeVersion(result)
@@ -269,7 +269,7 @@ func (o *outage) refresh(a *attempt) (fresh []refreshed, lacking map[string]bool
 			r.before = o.owner.memory.list(l, o.version)
 		}
 		switch {
-		case declares(o.result, l.capability) && !declares([]byte(a.answer.Response.Result.Raw), l.capability):
+		case declares(o.result, l.capability) && !declares(a.answer.Response.ResultObject(), l.capability):
 			lacking[l.method], r.after = true, l.empty(o.isStateless())
 		case r.before != nil:
 			fetches.Go(func() {

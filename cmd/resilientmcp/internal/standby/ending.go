@@ -25,11 +25,11 @@ const (
 )
 
 func endingOf(a connection.Answer) ending {
-	if a.Response.Result.IsObject() {
+	if a.Response.ResultObject() != nil {
 		return accepted
 	}
 	cause, status := a.Reply.Outcome().Err, a.Reply.Status()
-	isServers := a.Response.Error.Get("code").Int() != resilientmcp.CodeTransportFailure
+	isServers := a.Response.Err().Code != resilientmcp.CodeTransportFailure
 	var httpErr *resilientmcp.HTTPError
 	switch {
 	case status == http.StatusUnauthorized:
@@ -53,6 +53,6 @@ func (e ending) isTrouble() bool { return e == unclear || e == away }
 
 // refusesInitialize reports whether a is how a server of the stateless protocol alone answers that request.
 func refusesInitialize(a connection.Answer) bool {
-	code := a.Response.Error.Get("code").Int()
+	code := a.Response.Err().Code
 	return wire.IsStatelessCode(code) || code == jsonrpc.CodeMethodNotFound
 }

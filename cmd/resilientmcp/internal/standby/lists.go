@@ -60,12 +60,12 @@ func (l list) fetch(ctx context.Context, conn *connection.Conn, like wire.Messag
 	for range maxPages {
 		response := conn.Ask(ctx, newRequest(l.method, like, all.next)).Response
 		switch {
-		case response.Error.Get("code").Int() == jsonrpc.CodeMethodNotFound:
+		case response.Err().Code == jsonrpc.CodeMethodNotFound:
 			return l.empty(like.IsStateless())
-		case !response.Result.IsObject():
+		case response.ResultObject() == nil:
 			return nil
 		}
-		all.add(l, response.Result)
+		all.add(l, gjson.ParseBytes(response.ResultObject()))
 		if all.next == "" {
 			return all.result(l)
 		}

@@ -1,7 +1,6 @@
 package standby
 
 import (
-	"encoding/json"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -63,7 +62,7 @@ func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
 	end := endingOf(a)
 	switch {
 	case end == accepted:
-		m.save(key, answers.Answer{Result: json.RawMessage(a.Response.Result.Raw)})
+		m.save(key, answers.Answer{Result: a.Response.ResultObject()})
 		return
 	case key.Method != mcp.Discover, end == away, end == needsLogin:
 		return
@@ -72,7 +71,7 @@ func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
 			return
 		}
 	}
-	m.save(key, answers.Answer{Error: json.RawMessage(a.Response.Error.Raw)})
+	m.save(key, answers.Answer{Error: a.Response.Error.In(a.Response.Raw)})
 }
 
 // notePage stores a list's first page, which is all that some hosts read, and the whole
@@ -81,7 +80,7 @@ func (m *memory) notePage(l list, version string, request wire.Message, page gjs
 	key := answers.Key{Method: l.method, Version: version}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	all, cursor := m.paging[key], request.Params.Get("cursor").Str
+	all, cursor := m.paging[key], request.Param("cursor").Str
 	switch {
 	case cursor == "":
 		all = new(pages)
@@ -109,7 +108,7 @@ func failedProbeKey(clientInfo gjson.Result) answers.Key {
 }
 
 func (m *memory) noteFailedProbe(clientInfo gjson.Result, a connection.Answer) {
-	m.save(failedProbeKey(clientInfo), answers.Answer{Error: json.RawMessage(a.Response.Error.Raw)})
+	m.save(failedProbeKey(clientInfo), answers.Answer{Error: a.Response.Error.In(a.Response.Raw)})
 }
 
 func (m *memory) forgetFailedProbe(clientInfo gjson.Result) {

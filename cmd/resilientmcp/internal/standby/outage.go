@@ -128,7 +128,7 @@ func (o *outage) standIn(request wire.Message) []byte {
 		return []byte(`{}`)
 	case request.Method == mcp.Discover && supports(o.result, request.DeclaredVersion()):
 		return o.result
-	case !isList, request.Params.Get("cursor").Str != "":
+	case !isList, request.Param("cursor").Str != "":
 		return nil
 	}
 	var result []byte

@@ -83,7 +83,7 @@ func newRequest(method string, like wire.Message, cursor string) wire.Message {
 		params["cursor"] = jsonrpc.Encode(cursor)
 	}
 	if like.IsStateless() {
-		meta := objectOf([]byte(like.Params.Get("_meta").Raw))
+		meta := objectOf([]byte(like.Param("_meta").Raw))
 		delete(meta, "progressToken")
 		params["_meta"] = meta.encode()
 	}

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
@@ -115,10 +117,10 @@ func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(conne
 // relay has the server answer request, and stores the answer if it is a list.
 func (c *Conn) relay(ctx context.Context, live *connection.Conn, request wire.Message, answer func(connection.Answer)) {
 	live.Call(ctx, request, func(a connection.Answer) {
-		if a.Response.Result.IsObject() {
+		if a.Response.ResultObject() != nil {
 			c.heard.Store(true)
 			if l, isList := listOf(request.Method); isList {
-				c.memory.notePage(l, c.versionOf(request), request, a.Response.Result)
+				c.memory.notePage(l, c.versionOf(request), request, gjson.ParseBytes(a.Response.ResultObject()))
 			}
 		}
 		answer(a)
@@ -170,9 +172,9 @@ func (c *Conn) Close() {
 }
 
 func resultFor(request wire.Message, result []byte) connection.Answer {
-	return connection.Answer{Response: wire.NewMessage(jsonrpc.NewResult(string(request.ID), result))}
+	return connection.Answer{Response: wire.NewMessage(jsonrpc.NewResult(request.ID, result))}
 }
 
 func errorFor(request wire.Message, member []byte) connection.Answer {
-	return connection.Answer{Response: wire.NewMessage(jsonrpc.NewError(string(request.ID), member)), Failed: true}
+	return connection.Answer{Response: wire.NewMessage(jsonrpc.NewError(request.ID, member)), Failed: true}
 }

@@ -73,12 +73,12 @@ func (c *Conn) try(ctx context.Context, handshake wire.Message, canStandIn func(
 
 func (c *Conn) initialize(ctx context.Context, request wire.Message) connection.Answer {
 	c.endOutage()
-	version := request.Params.Get("protocolVersion").Str
+	version := request.Param("protocolVersion").Str
 	c.mu.Lock()
 	probed, probeFailed := c.probed, c.probeFailed
 	c.offered, c.probed, c.probeFailed = version, false, false
 	c.mu.Unlock()
-	failure, failedElsewhere := c.memory.takeFailedProbe(request.Params.Get("clientInfo"))
+	failure, failedElsewhere := c.memory.takeFailedProbe(request.Param("clientInfo"))
 	if failedElsewhere && !probed && c.forbidsFallback() {
 		return errorFor(request, failure)
 	}
@@ -136,7 +136,7 @@ func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answe
 	c.probed, c.probeFailed = true, failed
 	c.mu.Unlock()
 
-	client := request.Params.Get(`_meta.io\.modelcontextprotocol/clientInfo`)
+	client := request.Param(`_meta.io\.modelcontextprotocol/clientInfo`)
 	if failed {
 		c.memory.noteFailedProbe(client, first.answer)
 		return first.answer

@@ -16,14 +16,14 @@ import (
 
 const subscriptionKey = "io.modelcontextprotocol/subscriptionId"
 
-func subscriptionOf(notification wire.Message) wire.ID {
-	return wire.ID(notification.Params.Get("_meta." + gjson.Escape(subscriptionKey)).Raw)
+func subscriptionOf(notification wire.Message) string {
+	return string(notification.Param("_meta." + gjson.Escape(subscriptionKey)).Raw)
 }
 
 // hold acknowledges a subscription, and sends it to the server when the outage is over.
 func (c *Conn) hold(ctx context.Context, o *outage, request wire.Message, answer func(connection.Answer)) {
 	meta := object{subscriptionKey: json.RawMessage(request.ID)}.encode()
-	wanted := request.Params.Get("notifications")
+	wanted := request.Param("notifications")
 	if c.noteAcknowledged(request.ID) {
 		defer c.takeAcknowledged(request.ID)
 		params := object{"_meta": meta, "notifications": objectOf([]byte(wanted.Raw)).encode()}
@@ -47,19 +47,19 @@ func (c *Conn) hold(ctx context.Context, o *outage, request wire.Message, answer
 }
 
 // noteAcknowledged reports whether the subscription had not been acknowledged before.
-func (c *Conn) noteAcknowledged(id wire.ID) bool {
+func (c *Conn) noteAcknowledged(id string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	before := c.acknowledged[id.Key()]
-	c.acknowledged[id.Key()] = true
+	before := c.acknowledged[wire.IDKey(id)]
+	c.acknowledged[wire.IDKey(id)] = true
 	return !before
 }
 
 // takeAcknowledged forgets the subscription, and reports whether we had acknowledged it.
-func (c *Conn) takeAcknowledged(id wire.ID) bool {
+func (c *Conn) takeAcknowledged(id string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	was := c.acknowledged[id.Key()]
-	delete(c.acknowledged, id.Key())
+	was := c.acknowledged[wire.IDKey(id)]
+	delete(c.acknowledged, wire.IDKey(id))
 	return was
 }

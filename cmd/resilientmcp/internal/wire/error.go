@@ -3,6 +3,8 @@ package wire
 import (
 	"encoding/json"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 )
 
@@ -31,21 +33,15 @@ type Error jsonrpc.Error
 
 // Response returns the response that gives e to the request id. An id that no
 // request may have becomes null.
-func (e Error) Response(id ID) []byte {
-	if !id.Valid() {
+func (e Error) Response(id string) []byte {
+	if !jsonrpc.ValidID(id) {
 		id = "null"
 	}
-	return jsonrpc.NewError(string(id), jsonrpc.Encode(e))
+	return jsonrpc.NewError(id, jsonrpc.Encode(e))
 }
 
-// AsError returns the error that m holds, and reports whether it holds one.
-func (m Message) AsError() (Error, bool) {
-	if !m.Error.IsObject() {
-		return Error{}, false
-	}
-	return Error{
-		Code:    m.Error.Get("code").Int(),
-		Message: m.Error.Get("message").Str,
-		Data:    json.RawMessage(m.Error.Get("data").Raw),
-	}, true
+// Err returns the error that m holds, which is zero if it holds none.
+func (m Message) Err() Error {
+	member := gjson.ParseBytes(m.Error.In(m.Raw))
+	return Error{Code: member.Get("code").Int(), Message: member.Get("message").Str, Data: json.RawMessage(member.Get("data").Raw)}
 }

@@ -15,37 +15,11 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
-// An ID is the JSON text of a message's id. It is empty if there is none.
-type ID string
-
-// Equal reports whether two ids are the same value, however each is escaped.
-func (id ID) Equal(other ID) bool { return id.Key() == other.Key() }
-
-// Key returns a string that is the same for equal ids.
-func (id ID) Key() string {
-	value := gjson.Parse(string(id))
-	if value.Type == gjson.String {
-		return strconv.Quote(value.Str)
-	}
-	return string(id)
-}
-
-// Valid reports whether a request may have the id: it is a string or a number.
-func (id ID) Valid() bool {
-	return jsonrpc.ValidID(string(id))
-}
-
-// A Message is one JSON value that should be a JSON-RPC message. The members
-// that it lacks are zero.
+// A Message is a [jsonrpc.Message] with the bytes that it lies in. They are one JSON
+// value, which need not be a sound message: see [Message.Validate].
 type Message struct {
-	Raw    []byte
-	ID     ID
-	Method string
-	Params gjson.Result
-	Result gjson.Result
-	Error  gjson.Result
-
-	version string
+	jsonrpc.Message
+	Raw []byte
 }
 
 // Parse returns the message in data, or the messages of a batch. It fails only
@@ -55,78 +29,82 @@ func Parse(data []byte) ([]Message, error) {
 		// Valid does not say where the fault is, and Unmarshal does.
 		return nil, json.Unmarshal(data, new(json.RawMessage))
 	}
-	value := gjson.ParseBytes(data)
-	if !value.IsArray() {
-		return []Message{newMessage(data, value)}, nil
+	data = bytes.TrimSpace(data)
+	if data[0] != '[' {
+		return []Message{NewMessage(data)}, nil
 	}
 	var batch []Message
-	for _, element := range value.Array() {
-		batch = append(batch, newMessage([]byte(element.Raw), element))
+	for _, element := range gjson.ParseBytes(data).Array() {
+		batch = append(batch, NewMessage([]byte(element.Raw)))
 	}
 	return batch, nil
 }
 
-// NewMessage returns the one message in raw, which is JSON.
-func NewMessage(raw []byte) Message { return newMessage(raw, gjson.ParseBytes(raw)) }
-
-func newMessage(raw []byte, value gjson.Result) Message {
-	m := Message{Raw: bytes.TrimSpace(raw)}
-	value.ForEach(func(key, member gjson.Result) bool {
-		switch key.Str {
-		case "jsonrpc":
-			m.version = member.Str
-		case "id":
-			m.ID = ID(member.Raw)
-		case "method":
-			m.Method = member.Str
-		case "params":
-			m.Params = member
-		case "result":
-			m.Result = member
-		case "error":
-			m.Error = member
-		}
-		return true
-	})
-	return m
+// NewMessage returns the one message in raw, which is JSON with no space before it.
+func NewMessage(raw []byte) Message {
+	if raw[0] != '{' {
+		return Message{Raw: raw}
+	}
+	scanner := jsonrpc.Scanner{Data: raw}
+	found, _, _ := scanner.Peek(nil)
+	return Message{found[0], raw}
 }
 
-// IsRequest reports whether m awaits a response.
-func (m Message) IsRequest() bool { return m.Method != "" && m.ID != "" }
+// IDKey returns a string that is the same for ids of the same type and value, however each is escaped.
+func IDKey(id string) string {
+	value := gjson.Parse(id)
+	if value.Type == gjson.String {
+		return strconv.Quote(value.Str)
+	}
+	return id
+}
+
+// Param returns the parameter at a path of gjson's.
+func (m Message) Param(path string) gjson.Result { return gjson.GetBytes(m.Params.In(m.Raw), path) }
+
+// ResultObject returns the result, or nil unless that is an object, as all of MCP's are.
+func (m Message) ResultObject() []byte {
+	result := m.Result.In(m.Raw)
+	if !bytes.HasPrefix(result, []byte("{")) {
+		return nil
+	}
+	return result
+}
+
+// IsRequest reports whether m awaits a response, if only under the id null.
+func (m Message) IsRequest() bool { return m.Method != "" && m.IDAt.Exists() }
 
 // IsResponse reports whether m answers a request.
 func (m Message) IsResponse() bool {
 	return m.Method == "" && (m.Result.Exists() || m.Error.Exists())
 }
 
-// IsHandshake reports whether m opens a connection, in either era.
+// IsHandshake reports whether m opens a connection, in either protocol.
 func (m Message) IsHandshake() bool {
 	return m.Method == mcp.Initialize || m.Method == mcp.Discover
 }
 
 // DeclaredVersion returns the version in a stateless message, or "".
 func (m Message) DeclaredVersion() string {
-	return m.Params.Get(`_meta.io\.modelcontextprotocol/protocolVersion`).Str
+	return m.Param(`_meta.io\.modelcontextprotocol/protocolVersion`).Str
 }
 
-// IsStateless reports whether m declares a version of the stateless era.
+// IsStateless reports whether m declares a version of the stateless protocol.
 func (m Message) IsStateless() bool { return m.DeclaredVersion() >= mcp.FirstStatelessVersion }
 
-// ContinuesOperation reports whether m is a later round of an operation, whose earlier rounds have run.
-func (m Message) ContinuesOperation() bool {
-	return m.Params.Get("requestState").Type != gjson.Null || m.Params.Get("inputResponses").Type != gjson.Null
-}
+// ContinuesOperation is that of [jsonrpc.Message].
+func (m Message) ContinuesOperation() bool { return m.Message.ContinuesOperation(m.Raw) }
 
 // Validate says what keeps m from being a request, a notification or a response.
 func (m Message) Validate() error {
 	switch {
 	case m.Raw[0] != '{':
 		return errors.New("a message must be a JSON object")
-	case m.version != "2.0":
+	case !m.IsRPC:
 		return errors.New(`the message lacks "jsonrpc":"2.0"`)
 	case m.Method == "" && !m.IsResponse():
 		return errors.New("the message has no method, result or error")
-	case m.IsRequest() && !m.ID.Valid():
+	case m.IsRequest() && !jsonrpc.ValidID(m.ID):
 		return errors.New("a request's id must be a string or a number")
 	}
 	return nil

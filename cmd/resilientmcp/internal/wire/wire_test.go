@@ -18,7 +18,7 @@ func TestParseReadsOnlyTheTopLevel(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, messages, 1)
 	assert.Equal(t, mcp.CallTool, messages[0].Method)
-	assert.Equal(t, ID("9007199254740993"), messages[0].ID)
+	assert.Equal(t, "9007199254740993", messages[0].ID)
 	assert.NoError(t, messages[0].Validate())
 }
 
@@ -31,9 +31,9 @@ func TestParseSplitsABatch(t *testing.T) {
 }
 
 func TestIDsAreEqualByValueAndType(t *testing.T) {
-	assert.True(t, ID(`"a<"`).Equal(`"\u0061\u003c"`))
-	assert.False(t, ID(`"1"`).Equal(`1`))
-	assert.False(t, ID(`9007199254740993`).Equal(`9007199254740992`))
+	assert.Equal(t, IDKey(`"a<"`), IDKey(`"\u0061\u003c"`))
+	assert.NotEqual(t, IDKey(`"1"`), IDKey(`1`))
+	assert.NotEqual(t, IDKey(`9007199254740993`), IDKey(`9007199254740992`))
 }
 
 func TestErrorTextStaysText(t *testing.T) {
