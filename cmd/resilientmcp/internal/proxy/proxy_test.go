@@ -141,7 +141,7 @@ func TestFailedHandshake(t *testing.T) {
 func TestOtherFailuresComeInBand(t *testing.T) {
 	for says, fault := range map[string]mcptest.Fault{
 		"502":                mcptest.ErrorPage(502),
-		"--trust-gateways":   mcptest.Respond(503, "text/plain", "no healthy upstream"),
+		"tried elsewhere":    mcptest.Respond(503, "text/plain", "no healthy upstream"),
 		"redirect":           mcptest.ErrorPage(307).With("Location", "https://other.test/mcp"),
 		"resilientmcp login": mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"),
 	} {
@@ -152,6 +152,7 @@ func TestOtherFailuresComeInBand(t *testing.T) {
 			assert.Equal(t, 200, got.status, says)
 			assert.Equal(t, "1", gjson.Get(got.body, "id").Raw)
 			assert.Contains(t, gjson.Get(got.body, "error.message").Str, says)
+			assert.Equal(t, says == "tried elsewhere", strings.Contains(gjson.Get(got.body, "error.data.advice").Str, "--trust-gateways"))
 			assert.Equal(t, 202, r.post(changed).status, says)
 		})
 	}
