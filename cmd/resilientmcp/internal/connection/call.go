@@ -10,7 +10,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
@@ -141,8 +140,6 @@ func (x *call) learn(response wire.Message) wire.Message {
 		x.conn.session.abandonOpening()
 	case x.request.Method == mcp.ListTools && x.request.IsStateless() && response.ResultObject() != nil:
 		return x.conn.tools.learn(response, x.conn.client.Logger)
-	case response.Error.Exists() && errors.Is(x.reply.Outcome().Err, resilientmcp.ErrStateLost):
-		x.conn.lossesTold.Add(1)
 	case response.ResultObject() != nil:
 		select {
 		case x.conn.answered <- struct{}{}:

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
@@ -26,9 +25,6 @@ type Conn struct {
 
 	// answered gets a token, if it has room, for each request that has a result.
 	answered chan struct{}
-
-	// lossesTold counts the errors that have told the client of lost state.
-	lossesTold atomic.Int64
 
 	session session
 	tools   toolHeaders
@@ -101,10 +97,6 @@ func (c *Conn) post(ctx context.Context, m wire.Message) *relay.Reply {
 	}
 	request := relay.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method}
 	request.MayAskUser = m.IsRequest() && m.Method != mcp.Discover && ctx.Value(unattendedKey{}) == nil
-	if m.Method == mcp.CallTool {
-		told := c.lossesTold.Load()
-		request.MissedLoss = func() bool { return c.lossesTold.Load() > told }
-	}
 	return c.client.Send(ctx, request)
 }
 

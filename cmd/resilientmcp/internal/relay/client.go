@@ -109,10 +109,6 @@ type Request struct {
 
 	// MayAskUser is true if a refusal may have the user log in.
 	MayAskUser bool
-
-	// MissedLoss, if set, reports whether state that the request counts on has been lost since
-	// it began. The library cannot tell after a login, for it takes the resend for a new request.
-	MissedLoss func() bool
 }
 
 // sendOnce is Send without a login.

@@ -2,17 +2,14 @@ package relay
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
-	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/session"
 )
-
-var errMissedLoss = fmt.Errorf("%w, so redo that, and then call again; it did not run", fault.ErrStateLost)
 
 // Send relays r, and follows redirects within the server's origin. If the server asks
 // for a login, and r may have one, it waits for that and sends r again. The Reply's
@@ -21,7 +18,8 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 	if c.login == nil {
 		return c.sendOnce(ctx, r)
 	}
-	ctx = c.login.ForRequest(ctx, r.MayAskUser)
+	// State that is lost while the user logs in is lost to the resend too.
+	ctx = c.login.ForRequest(session.AsOneCall(ctx), r.MayAskUser)
 	for {
 		reply := c.sendOnce(ctx, r)
 		if reply.Response == nil || reply.OK() {
@@ -32,10 +30,6 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 			return reply
 		}
 		reply.Response.Body.Close()
-		if r.MissedLoss != nil && r.MissedLoss() {
-			reply.Response, reply.err = nil, errMissedLoss
-			return reply
-		}
 	}
 }
 

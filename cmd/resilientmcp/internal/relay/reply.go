@@ -142,7 +142,6 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 		Attempts:          outcome.Attempts,
 		RetryAfterSeconds: r.RetryAfterSeconds(),
 		MayHaveRun:        outcome.MayHaveRun,
-		StateLost:         errors.Is(cause, fault.ErrStateLost),
 	}
 	return r.Explain(NewFailure(text, data))
 }
