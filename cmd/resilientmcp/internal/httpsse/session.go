@@ -10,10 +10,8 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
@@ -22,14 +20,9 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
-const (
-	// idleTime ends the session of a client that has left without a DELETE. The
-	// server cannot, for it sees an open stream.
-	idleTime = time.Hour
-
-	// unsentTime is how long a lost session turns away writes as unsent.
-	unsentTime = time.Second
-)
+// idleTime ends the session of a client that has left without a DELETE. The
+// server cannot, for it sees an open stream.
+const idleTime = time.Hour
 
 var (
 	errStreamEnded = fmt.Errorf("the server's HTTP+SSE stream ended: %w", io.ErrUnexpectedEOF)
@@ -48,14 +41,10 @@ type session struct {
 	idle *time.Timer
 
 	router router
-
-	// unsentUntil returns the end of unsentTime, which its first call starts.
-	unsentUntil func() time.Time
 }
 
 func newSession(ctx context.Context, end context.CancelCauseFunc, t *Transport, cookies []*http.Cookie) *session {
 	s := &session{id: sessionPrefix + rand.Text(), transport: t, cookies: cookies, ctx: ctx, end: end}
-	s.unsentUntil = sync.OnceValue(func() time.Time { return time.Now().Add(unsentTime) })
 	s.idle = time.AfterFunc(math.MaxInt64, s.closeIfIdle)
 	s.idle.Reset(idleTime) // only now may it fire, and use s.idle
 	t.sessions.Store(s.id, s)
@@ -122,9 +111,6 @@ func (s *session) dispatch(data []byte) {
 
 // listen serves the client's GET with the messages that belong to no call.
 func (s *session) listen(req *http.Request) *http.Response {
-	if s.ctx.Err() != nil {
-		return sessionNotFound(req)
-	}
 	listener := s.newReply(req.Context(), nil)
 	missed := s.router.setListener(listener)
 	body := struct {
@@ -136,9 +122,6 @@ func (s *session) listen(req *http.Request) *http.Response {
 
 // send posts p to the endpoint, and returns a stream of the answers to its requests.
 func (s *session) send(p post) (*http.Response, error) {
-	if s.ctx.Err() != nil {
-		return s.refuse(p)
-	}
 	s.idle.Reset(idleTime)
 	if !slices.ContainsFunc(p.messages, wire.Message.IsRequest) {
 		return s.post(p)
@@ -194,21 +177,4 @@ func (s *session) post(p post) (*http.Response, error) {
 	wire.PeekRefusal(resp)
 	resp.Header.Del("Location") // a client that followed it would come back here
 	return resp, nil
-}
-
-// refuse answers a message for a session whose stream has ended. A 404 has the library
-// recover the session, but is no proof that a write did not run. So a write is first
-// told what is true of it: that it got no connection. The library then sends a
-// harmless request ahead of it, which gets the 404.
-func (s *session) refuse(p post) (*http.Response, error) {
-	if p.method() == mcp.Initialize {
-		return nil, errStreamEnded // the client has no session to lose yet
-	}
-	trace := httptrace.ContextClientTrace(p.Context())
-	isWrite := slices.ContainsFunc(p.messages, func(m wire.Message) bool { return m.IsRequest() && !mcp.IsRead(m.Method) })
-	if !isWrite || trace == nil || trace.GetConn == nil || time.Now().After(s.unsentUntil()) {
-		return sessionNotFound(p.Request), nil
-	}
-	trace.GetConn(p.URL.Host)
-	return nil, errStreamEnded
 }

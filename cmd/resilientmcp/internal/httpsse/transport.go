@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -105,17 +106,16 @@ func (t *Transport) serveSession(req *http.Request, id string) (*http.Response, 
 	if err != nil {
 		return nil, err
 	}
-	found, known := t.sessions.Load(id)
-	if !known {
-		return sessionNotFound(req), nil
-	}
-	s := found.(*session)
-	switch req.Method {
-	case http.MethodGet:
-		return s.listen(req), nil
-	case http.MethodDelete:
+	found, _ := t.sessions.Load(id)
+	s, known := found.(*session)
+	switch {
+	case known && req.Method == http.MethodDelete:
 		s.close()
 		return newResponse(req, http.StatusNoContent, "", http.NoBody), nil
+	case !known || s.ctx.Err() != nil:
+		return nil, fault.ErrSessionEnded
+	case req.Method == http.MethodGet:
+		return s.listen(req), nil
 	}
 	return s.send(p)
 }
@@ -157,9 +157,4 @@ func newResponse(req *http.Request, status int, mediaType string, body io.ReadCl
 	resp := mcp.NewResponse(req, status, header, nil)
 	resp.Body, resp.ContentLength = body, -1
 	return resp
-}
-
-// sessionNotFound is in go-sdk's words, which the library knows as a lost session.
-func sessionNotFound(req *http.Request) *http.Response {
-	return newResponse(req, http.StatusNotFound, "text/plain", io.NopCloser(strings.NewReader("session not found\n")))
 }

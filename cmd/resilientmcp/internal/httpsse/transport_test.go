@@ -16,6 +16,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/bubble"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -274,7 +275,7 @@ func TestMessagesGoToTheirReplies(t *testing.T) {
 
 		r.begin(http.MethodDelete, "")()
 		assert.Equal(t, events(changed, question, changed), listening().body)
-		assert.Equal(t, 404, r.post(listTools).status)
+		assert.ErrorIs(t, r.post(listTools).err, fault.ErrSessionEnded)
 	})
 }
 
@@ -328,6 +329,34 @@ func TestWriteAfterTheEndOfTheStreamGoesIntoANewSession(t *testing.T) {
 			assert.Len(t, r.Seen("tools/call"), 1)
 		})
 	}
+}
+
+func TestClientThatRecoversByItselfSeesTheEndOfTheStreamAsA404(t *testing.T) {
+	run(t, HTTPFirst, func(r *rig) {
+		r.useLibrary(resilientmcp.WithoutSessionRecovery())
+		r.connect()
+		r.events <- ""
+		synctest.Wait()
+		assert.Equal(t, 404, r.post(toolCall(1)).status)
+		assert.Empty(t, r.Seen("tools/call"))
+	})
+}
+
+func TestListeningGoesOnInTheNextSession(t *testing.T) {
+	run(t, HTTPFirst, func(r *rig) {
+		r.useLibrary()
+		r.connect()
+		listening := r.begin(http.MethodGet, "")
+		r.events <- ""
+		time.Sleep(time.Minute)
+		r.post(listTools)
+		time.Sleep(time.Minute)
+		r.push(changed)
+		synctest.Wait()
+		r.begin(http.MethodDelete, "")()
+		assert.Contains(t, listening().body, changed)
+		assert.Len(t, r.Seen("GET"), 2)
+	})
 }
 
 // FuzzStream has the server send anything. The handshake must end, nothing may go to
