@@ -1,15 +1,13 @@
 package check
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"sync"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -37,14 +35,14 @@ type tap struct {
 }
 
 func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
-	req, method, err := peekMethod(req)
+	body, err := wire.ReadBody(req)
 	if err != nil {
 		return nil, err
 	}
-	resp, err := t.base.RoundTrip(req)
+	resp, err := t.base.RoundTrip(wire.WithBody(req, body))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	a := &attempt{method: method, err: err}
+	a := &attempt{method: wire.ParsePayload(body).Method(), err: err}
 	t.attempts = append(t.attempts, a)
 	if err != nil {
 		return nil, err
@@ -59,18 +57,6 @@ func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp.Body = &tappedBody{resp.Body, t, a}
 	return resp, nil
-}
-
-// peekMethod returns the JSON-RPC method in req, and a request to send in its place.
-func peekMethod(req *http.Request) (*http.Request, string, error) {
-	if req.Method != http.MethodPost || req.Body == nil {
-		return req, "", nil
-	}
-	defer req.Body.Close()
-	body, err := io.ReadAll(req.Body)
-	req = req.Clone(req.Context())
-	req.Body = io.NopCloser(bytes.NewReader(body))
-	return req, gjson.GetBytes(body, "method").Str, err
 }
 
 // take returns the attempts to send method since the last call. It forgets the

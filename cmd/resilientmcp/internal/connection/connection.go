@@ -95,7 +95,7 @@ func (c *Conn) post(ctx context.Context, m wire.Message) *relay.Reply {
 		mirrorMessage(header, m)
 		c.tools.mirrorArguments(header, m)
 	}
-	request := relay.Request{Method: http.MethodPost, Header: header, Body: m.Raw, RPCMethod: m.Method}
+	request := relay.Request{Method: http.MethodPost, Header: header, Payload: m.Payload()}
 	request.MayAskUser = m.IsRequest() && m.Method != mcp.Discover && ctx.Value(unattendedKey{}) == nil
 	return c.client.Send(ctx, request)
 }

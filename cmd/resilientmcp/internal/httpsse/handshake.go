@@ -72,7 +72,7 @@ func (t *Transport) probe(p post) (*http.Response, error) {
 }
 
 func refuseProbe(p post) *http.Response {
-	refusal := wire.MethodNotFound.Response(p.messages[0].ID)
+	refusal := wire.MethodNotFound.Response(p.sent.Messages[0].ID)
 	return newResponse(p.Request, http.StatusOK, mcp.JSON, io.NopCloser(bytes.NewReader(refusal)))
 }
 
@@ -97,7 +97,7 @@ func (t *Transport) tryHTTP(p post) (*http.Response, answerKind, error) {
 	case http.StatusOK:
 		kind = judgeSuccess(resp)
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed:
-		kind = judgeRefusal(p.method(), resp)
+		kind = judgeRefusal(p.sent.Method(), resp)
 	}
 	if kind == streamable {
 		t.settle(streamableHTTP)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/http/httptrace"
@@ -115,10 +114,7 @@ func (t *Transport) open(p post, limit time.Duration) opening {
 // its origin. It returns the URL that gave the response too.
 func (t *Transport) follow(req *http.Request, body []byte) (*http.Response, *url.URL, error) {
 	for range maxRedirects {
-		if body != nil {
-			req.Body = io.NopCloser(bytes.NewReader(body))
-		}
-		resp, err := t.base.RoundTrip(req)
+		resp, err := t.base.RoundTrip(wire.WithBody(req, body))
 		if err != nil || !mcp.IsRedirect(resp) {
 			return resp, req.URL, err
 		}

@@ -11,7 +11,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
@@ -123,11 +122,11 @@ func (s *session) listen(req *http.Request) *http.Response {
 // send posts p to the endpoint, and returns a stream of the answers to its requests.
 func (s *session) send(p post) (*http.Response, error) {
 	s.idle.Reset(idleTime)
-	if !slices.ContainsFunc(p.messages, wire.Message.IsRequest) {
+	if !p.sent.HasRequest() {
 		return s.post(p)
 	}
 
-	r := s.newReply(p.Context(), p.messages)
+	r := s.newReply(p.Context(), p.sent.Messages)
 	s.router.add(r)
 	type result struct {
 		resp *http.Response
@@ -163,7 +162,7 @@ func (s *session) post(p post) (*http.Response, error) {
 			req.AddCookie(cookie)
 		}
 	}
-	resp, _, err := s.transport.follow(req, p.body)
+	resp, _, err := s.transport.follow(req, p.sent.Body)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(s.ctx), err)
 	}

@@ -7,7 +7,6 @@
 package httpsse
 
 import (
-	"bytes"
 	"io"
 	"net/http"
 	"strings"
@@ -87,10 +86,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch p.method() {
-	case mcp.Initialize:
+	switch method := p.sent.Method(); {
+	case !p.sent.HasRequest():
+	case method == mcp.Initialize:
 		return t.initialize(p)
-	case mcp.Discover:
+	case method == mcp.Discover:
 		return t.probe(p)
 	}
 	return t.base.RoundTrip(p.request())
@@ -123,33 +123,15 @@ func (t *Transport) serveSession(req *http.Request, id string) (*http.Response, 
 // A post is a request whose body has been read, so that it can be sent more than once.
 type post struct {
 	*http.Request
-	body     []byte
-	messages []wire.Message // none if the body is not JSON, which is the server's to refuse
+	sent wire.Payload
 }
 
 func readPost(req *http.Request) (post, error) {
-	if req.Body == nil {
-		return post{Request: req}, nil
-	}
-	defer req.Body.Close()
-	body, err := io.ReadAll(req.Body)
-	messages, _ := wire.Parse(body)
-	return post{req, body, messages}, err
+	body, err := wire.ReadBody(req)
+	return post{req, wire.ParsePayload(body)}, err
 }
 
-// method returns the method of the one request in p, or "".
-func (p post) method() string {
-	if len(p.messages) != 1 || !p.messages[0].IsRequest() {
-		return ""
-	}
-	return p.messages[0].Method
-}
-
-func (p post) request() *http.Request {
-	req := p.Clone(p.Context())
-	req.Body = io.NopCloser(bytes.NewReader(p.body))
-	return req
-}
+func (p post) request() *http.Request { return wire.WithBody(p.Request, p.sent.Body) }
 
 func newResponse(req *http.Request, status int, mediaType string, body io.ReadCloser) *http.Response {
 	header := http.Header{}

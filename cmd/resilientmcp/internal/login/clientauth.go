@@ -19,6 +19,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/oauth2"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
@@ -47,7 +48,7 @@ type clientAuth struct {
 }
 
 func (c *clientAuth) RoundTrip(req *http.Request) (*http.Response, error) {
-	body, err := readBody(req)
+	body, err := wire.ReadBody(req)
 	if err != nil {
 		return nil, err
 	}

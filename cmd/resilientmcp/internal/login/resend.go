@@ -1,10 +1,8 @@
 package login
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -34,7 +32,7 @@ type credential struct {
 // sendAs sends req with c. A 401 has c renewed, and req is then sent again if it
 // cannot have run, or may run twice. Otherwise the caller gets the 401.
 func sendAs(c *credential, req *http.Request, send func(*http.Request, *record) (*http.Response, error)) (*http.Response, error) {
-	body, err := readBody(req)
+	body, err := wire.ReadBody(req)
 	if err != nil {
 		return nil, err
 	}
@@ -55,32 +53,15 @@ func sendAs(c *credential, req *http.Request, send func(*http.Request, *record) 
 	}
 }
 
-// applyTo returns a copy of req with c's headers. It gets no GetBody that req
-// lacks, with which net/http would replay a tool call.
+// applyTo returns a copy of req with c's headers.
 func (c *credential) applyTo(req *http.Request, body []byte) *http.Request {
-	authorized := req.Clone(req.Context())
+	authorized := wire.WithBody(req, body)
 	maps.Copy(authorized.Header, c.header)
 	if cookies := c.header["Cookie"]; cookies != nil {
 		// The request's own may be a balancer's.
 		authorized.Header.Set("Cookie", strings.Join(slices.Concat(req.Header["Cookie"], cookies), "; "))
 	}
-	if len(body) > 0 {
-		authorized.Body = io.NopCloser(bytes.NewReader(body))
-	} else if req.Body != nil {
-		authorized.Body = http.NoBody
-	}
 	return authorized
-}
-
-// readBody reads and closes req's body.
-func readBody(req *http.Request) ([]byte, error) {
-	if req.Body == nil {
-		return nil, nil
-	}
-	defer req.Body.Close()
-	body := bytes.NewBuffer(make([]byte, 0, max(req.ContentLength, 0)+bytes.MinRead))
-	_, err := body.ReadFrom(req.Body)
-	return body.Bytes(), err
 }
 
 // notSent ends a request for which no credential could be had.

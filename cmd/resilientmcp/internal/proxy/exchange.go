@@ -17,18 +17,13 @@ import (
 // makes a response of every failure.
 type exchange struct {
 	proxy            *Proxy
-	sent             payload
+	sent             wire.Payload
 	clientAuthorized bool // the request came with an Authorization of its own
 }
 
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	reconnected := req.Method == http.MethodGet && x.proxy.listeners.reconnects(req.Header)
-	reply := x.proxy.client.Send(req.Context(), relay.Request{
-		Method:    req.Method,
-		Header:    req.Header,
-		Body:      x.sent.body,
-		RPCMethod: x.sent.method(),
-	})
+	reply := x.proxy.client.Send(req.Context(), relay.Request{Method: req.Method, Header: req.Header, Payload: x.sent})
 	resp := reply.Response
 	switch {
 	case resp == nil, resp.StatusCode/100 == 3:
@@ -45,7 +40,7 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.ContentLength = -1
 		resp.Header.Del("Content-Length")
 		return resp, nil
-	case reply.Outcome().Err != nil && x.sent.hasRequest() && x.sent.method() != "":
+	case reply.Outcome().Err != nil && x.sent.HasRequest() && x.sent.Method() != "":
 		// The transport has made this response, which holds the request's error.
 		return x.failure(req.Context(), reply), nil
 	}
@@ -71,7 +66,7 @@ func (x *exchange) failure(ctx context.Context, reply *relay.Reply) *http.Respon
 	status := x.statusOfFailure(reply)
 	var body []byte
 	if status != http.StatusAccepted {
-		body = x.sent.errorResponse(failure)
+		body = x.sent.ErrorResponse(failure)
 		header.Set("Content-Type", mcp.JSON)
 	}
 	header.Set("Content-Length", strconv.Itoa(len(body)))
@@ -82,17 +77,17 @@ func (x *exchange) failure(ctx context.Context, reply *relay.Reply) *http.Respon
 // any other message in band, since an error status ends a Python client's session.
 func (x *exchange) statusOfFailure(reply *relay.Reply) int {
 	status := reply.Status()
-	inBand := len(x.sent.messages) > 0 && !x.sent.isHandshake()
+	inBand := len(x.sent.Messages) > 0 && !x.sent.IsHandshake()
 	switch {
 	case reply.LoginAdvice() != "" && !x.proxy.ownsLogin():
 		return status // the client may have a login of its own
-	case inBand && x.sent.hasRequest():
+	case inBand && x.sent.HasRequest():
 		return http.StatusOK
 	case inBand:
 		return http.StatusAccepted
 	case status >= 400:
 		return status
-	case reply.OK() && x.sent.method() == mcp.Discover:
+	case reply.OK() && x.sent.Method() == mcp.Discover:
 		return status // the transport lets the client fall back
 	}
 	return http.StatusBadGateway

@@ -31,21 +31,21 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(p.client.MaxMessageSize)))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		reason := fmt.Sprintf("the request is past the size limit of %d bytes (--max-message-size)", p.client.MaxMessageSize)
-		p.refuse(w, payload{}, http.StatusRequestEntityTooLarge, reason)
+		p.refuse(w, wire.Payload{}, http.StatusRequestEntityTooLarge, reason)
 		return
 	}
 	if err != nil {
-		p.refuse(w, payload{}, http.StatusBadRequest, "reading the request: "+err.Error())
+		p.refuse(w, wire.Payload{}, http.StatusBadRequest, "reading the request: "+err.Error())
 		return
 	}
-	sent := parsePayload(body)
+	sent := wire.ParsePayload(body)
 
-	if r.Method != http.MethodGet && sent.method() != mcp.SubscriptionsListen {
+	if r.Method != http.MethodGet && sent.Method() != mcp.SubscriptionsListen {
 		done := p.calls.Add()
 		defer done()
 	}
 	switch {
-	case p.draining.Load() && sent.hasRequest():
+	case p.draining.Load() && sent.HasRequest():
 		p.refuse(w, sent, http.StatusServiceUnavailable, errShuttingDown.Error())
 	case r.Header.Get("Authorization") != "" && !p.client.MaySendCredentials():
 		p.refuse(w, sent, http.StatusForbidden, upstream.ErrPlainHTTP.Error())
@@ -55,17 +55,17 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 }
 
 // refuse answers a request that is not sent on.
-func (p *Proxy) refuse(w http.ResponseWriter, sent payload, status int, reason string) {
+func (p *Proxy) refuse(w http.ResponseWriter, sent wire.Payload, status int, reason string) {
 	p.client.Logger.Warn("resilientmcp: request refused", "error", reason)
-	data := fault.Data{MayHaveRun: slices.ContainsFunc(sent.messages, wire.Message.ContinuesOperation)}
-	body := sent.errorResponse(relay.NewFailure(reason+"; the request was not sent.", data))
+	data := fault.Data{MayHaveRun: slices.ContainsFunc(sent.Messages, wire.Message.ContinuesOperation)}
+	body := sent.ErrorResponse(relay.NewFailure(reason+"; the request was not sent.", data))
 	w.Header().Set("Content-Type", mcp.JSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // the client may have left
 }
 
-func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, sent payload) {
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, sent wire.Payload) {
 	reverse := httputil.ReverseProxy{
 		Rewrite: func(pr *httputil.ProxyRequest) {
 			for _, name := range unforwarded {

@@ -49,8 +49,8 @@ func (x *exchange) relayStream(reply *relay.Reply, reconnected bool) io.ReadClos
 			idle.restart()
 		})
 		// Without an answer, Python's and TypeScript's clients would wait for ever.
-		if err != nil && x.sent.hasRequest() && x.sent.method() != mcp.SubscriptionsListen {
-			response := x.sent.errorResponse(reply.FailureOf(err))
+		if err != nil && x.sent.HasRequest() && x.sent.Method() != mcp.SubscriptionsListen {
+			response := x.sent.ErrorResponse(reply.FailureOf(err))
 			_, _ = writer.Write(sse.Append(nil, sse.Event{Name: "message", Data: response}))
 		}
 	}()

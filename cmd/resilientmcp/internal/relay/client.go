@@ -102,10 +102,9 @@ func (c *Client) Close() {
 
 // A Request is what a Client relays.
 type Request struct {
-	Method    string      // HTTP's
-	Header    http.Header // the Client adds to a copy of it
-	Body      []byte
-	RPCMethod string // of the message in Body, if it has just one
+	Method  string      // HTTP's
+	Header  http.Header // the Client adds to a copy of it
+	Payload wire.Payload
 
 	// MayAskUser is true if a refusal may have the user log in.
 	MayAskUser bool
@@ -113,14 +112,14 @@ type Request struct {
 
 // sendOnce is Send without a login.
 func (c *Client) sendOnce(ctx context.Context, r Request) *Reply {
-	if r.RPCMethod == mcp.Discover {
+	if r.Payload.Method() == mcp.Discover {
 		ctx = resilientmcp.ResendUntil(ctx, time.Now().Add(probeResendTime))
 	}
 	ctx = defaults.WithOptionNames(ctx, flagNames)
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
 	reply := &Reply{ctx: ctx, server: c.server, request: r, outcome: outcome}
 	ctx = context.WithValue(ctx, sentSecretsKey{}, &reply.sent)
-	req, err := http.NewRequestWithContext(ctx, r.Method, c.server.URL.String(), bytes.NewReader(r.Body))
+	req, err := http.NewRequestWithContext(ctx, r.Method, c.server.URL.String(), bytes.NewReader(r.Payload.Body))
 	if err != nil {
 		reply.err = err
 		return reply

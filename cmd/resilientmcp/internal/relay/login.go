@@ -25,7 +25,7 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 		if reply.Response == nil || reply.OK() {
 			return reply
 		}
-		answer := login.Answer{Method: r.RPCMethod, Status: reply.Response.StatusCode, MayHaveRun: reply.Outcome().MayHaveRun}
+		answer := login.Answer{Method: r.Payload.Method(), Status: reply.Response.StatusCode, MayHaveRun: reply.Outcome().MayHaveRun}
 		if !c.login.LogInAfter(ctx, answer) {
 			return reply
 		}
@@ -47,7 +47,7 @@ func (r *Reply) withLoginAdvice(e wire.Error, advice string) wire.Error {
 		return e
 	}
 	e.Message = strings.TrimSuffix(e.Message, ".")
-	if r.request.RPCMethod == mcp.CallTool && !r.outcome().MayHaveRun {
+	if r.request.Payload.Method() == mcp.CallTool && !r.outcome().MayHaveRun {
 		e.Message += "; it did not run"
 	}
 	e.Message += ". " + advice

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
@@ -45,10 +46,10 @@ func writeFile(t *testing.T, text string) string {
 	return path
 }
 
-func post(t *testing.T, s *upstream.Server, method, body string, header http.Header) *Reply {
+func post(t *testing.T, s *upstream.Server, body string, header http.Header) *Reply {
 	header.Set("Content-Type", mcptest.JSON)
 	header.Set("Accept", mcptest.JSON+", "+mcptest.SSE)
-	return NewClientWithoutLogin(s).Send(t.Context(), Request{Method: http.MethodPost, Header: header, Body: []byte(body), RPCMethod: method})
+	return NewClientWithoutLogin(s).Send(t.Context(), Request{Method: http.MethodPost, Header: header, Payload: wire.ParsePayload([]byte(body))})
 }
 
 // inMemory runs test with a Server that leads to a gateway in memory.
@@ -102,7 +103,7 @@ func storeLogin(t *testing.T, server string) {
 func TestHeadersMeetThoseOfTheRequest(t *testing.T) {
 	config := withHeaders("Host: inner.test", "User-Agent: own", "Cookie: login=own", "X-Api-Key: own")
 	inMemory(t, config, func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
-		reply := post(t, s, "", toolCall, http.Header{"User-Agent": {"client"}, "Cookie": {"route=2"}, "X-Api-Key": {"client"}})
+		reply := post(t, s, toolCall, http.Header{"User-Agent": {"client"}, "Cookie": {"route=2"}, "X-Api-Key": {"client"}})
 		require.True(t, reply.OK())
 		reply.Response.Body.Close()
 		sent := gateway.Seen("tools/call")[0]
@@ -121,14 +122,14 @@ func TestPrivateCA(t *testing.T) {
 	config := upstream.DefaultConfig()
 	s, err := upstream.New(server.URL+"?key="+secret, config, io.Discard)
 	require.NoError(t, err)
-	failure := post(t, s, "initialize", initialize, http.Header{}).Failure()
+	failure := post(t, s, initialize, http.Header{}).Failure()
 	assert.Contains(t, failure.Message, "--ca-file")
 	assert.NotContains(t, failure.Message, secret)
 
 	config.CAFile = writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	s, err = upstream.New(server.URL, config, io.Discard)
 	require.NoError(t, err)
-	reply := post(t, s, "initialize", initialize, http.Header{})
+	reply := post(t, s, initialize, http.Header{})
 	require.True(t, reply.OK())
 	defer reply.Response.Body.Close()
 	assert.Equal(t, 2, reply.Response.ProtoMajor)
@@ -137,7 +138,7 @@ func TestPrivateCA(t *testing.T) {
 func TestRefusedHeaderIsNamedBesideTheLogin(t *testing.T) {
 	inMemory(t, withHeaders("Authorization: Bearer wrong"), func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
 		gateway.Next("initialize", mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
-		message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
+		message := post(t, s, initialize, http.Header{}).Failure().Message
 		assert.Contains(t, message, "Authorization header")
 		assert.Contains(t, message, "`resilientmcp login ")
 	})
@@ -159,7 +160,7 @@ func TestFlagsReachTheLibrary(t *testing.T) {
 		inMemory(t, configWith(c.change), func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
 			gateway.Always("tools/call", c.fault)
 			start := time.Now()
-			post(t, s, "tools/call", toolCall, http.Header{}).Failure()
+			post(t, s, toolCall, http.Header{}).Failure()
 			assert.WithinRange(t, time.Now(), start.Add(c.min), start.Add(c.max), name)
 		})
 	}
@@ -178,7 +179,7 @@ func TestFailuresHoldNoSecretThatTheServerQuotes(t *testing.T) {
 					w.WriteHeader(status)
 					_, _ = io.WriteString(w, quoting)
 				}))
-				reply := post(t, s, "", request, http.Header{})
+				reply := post(t, s, request, http.Header{})
 				if reply.Response == nil {
 					assert.NotRegexp(t, "environment|hunter|more", reply.Failure().Message)
 					return
@@ -195,7 +196,7 @@ func TestFailuresHoldNoSecretThatTheServerQuotes(t *testing.T) {
 func TestBadRedirectIsNamedWithoutItsQuery(t *testing.T) {
 	inMemory(t, upstream.DefaultConfig(), func(t *testing.T, s *upstream.Server, gateway *mcptest.Gateway) {
 		gateway.Next("initialize", mcptest.Respond(307, "text/plain", "").With("Location", "/%zz?key="+secret))
-		message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
+		message := post(t, s, initialize, http.Header{}).Failure().Message
 		assert.Contains(t, message, "Location")
 		assert.NotContains(t, message, secret)
 	})
@@ -207,7 +208,7 @@ func TestKeyInThePathStaysOutOfErrors(t *testing.T) {
 			s.URL.Path = "/s/" + segment + "/mcp"
 			gateway.Next("initialize", mcptest.ErrorPage(401), mcptest.Respond(400, mcptest.JSON, `{"message":"no route for `+s.URL.Path+`"}`))
 			for range 2 {
-				message := post(t, s, "initialize", initialize, http.Header{}).Failure().Message
+				message := post(t, s, initialize, http.Header{}).Failure().Message
 				assert.Contains(t, message, "/s/")
 				assert.Equal(t, isKey, !strings.Contains(message, segment), message)
 			}

@@ -127,17 +127,17 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 	} else if errors.As(cause, &urlErr) {
 		cause = urlErr.Err // without the URL
 	}
-	subject := cmp.Or(r.request.RPCMethod, "the request")
+	subject := cmp.Or(r.request.Payload.Method(), "the request")
 	text := strings.TrimPrefix(redact.URLs(cause.Error()), "resilientmcp: ")
 	if !strings.HasPrefix(text, subject+" failed") {
 		text = subject + " failed: " + text
 	}
 	outcome := r.outcome()
-	if r.request.RPCMethod == mcp.CallTool && outcome.MayHaveRun {
+	if r.request.Payload.Method() == mcp.CallTool && outcome.MayHaveRun {
 		text += "; it may have run."
 	}
 	data := fault.Data{
-		Method:            r.request.RPCMethod,
+		Method:            r.request.Payload.Method(),
 		HTTPStatus:        r.Status(),
 		Attempts:          outcome.Attempts,
 		RetryAfterSeconds: r.RetryAfterSeconds(),
