@@ -50,14 +50,6 @@ func trackerOf(ctx context.Context) *tracker {
 	return tr
 }
 
-// SecretsOf is [Transport.Secrets] of the Transport that ctx is from, if there is one.
-func SecretsOf(ctx context.Context) []string {
-	if tr := trackerOf(ctx); tr != nil {
-		return tr.transport.Secrets()
-	}
-	return nil
-}
-
 func noteRefusal(ctx context.Context, r *refusal) {
 	if tr := trackerOf(ctx); tr != nil {
 		tr.last.Store(r)

@@ -25,6 +25,9 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	reconnected := req.Method == http.MethodGet && x.proxy.listeners.reconnects(req.Header)
 	reply := x.proxy.client.Send(req.Context(), relay.Request{Method: req.Method, Header: req.Header, Payload: x.sent})
 	resp := reply.Response
+	if resp != nil && !reply.OK() {
+		reply.Redact()
+	}
 	switch {
 	case resp == nil, resp.StatusCode/100 == 3:
 		return x.failure(req.Context(), reply), nil

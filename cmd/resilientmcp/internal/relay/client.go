@@ -19,6 +19,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // probeResendTime is how long server/discover is resent. The command cannot see
@@ -116,8 +117,9 @@ func (c *Client) sendOnce(ctx context.Context, r Request) *Reply {
 		ctx = resilientmcp.ResendUntil(ctx, time.Now().Add(probeResendTime))
 	}
 	ctx = defaults.WithOptionNames(ctx, flagNames)
+	ctx = redact.WithMore(ctx, c.secrets)
 	ctx, outcome := resilientmcp.TrackOutcome(ctx)
-	reply := &Reply{ctx: ctx, server: c.server, request: r, outcome: outcome}
+	reply := &Reply{ctx: ctx, client: c, request: r, outcome: outcome}
 	ctx = context.WithValue(ctx, sentSecretsKey{}, &reply.sent)
 	req, err := http.NewRequestWithContext(ctx, r.Method, c.server.URL.String(), bytes.NewReader(r.Payload.Body))
 	if err != nil {
@@ -133,10 +135,15 @@ func (c *Client) sendOnce(ctx context.Context, r Request) *Reply {
 		return reply
 	}
 	reply.Response = resp
-	if !reply.OK() || outcome().Err != nil && !wire.IsStream(resp) {
-		reply.redact()
-	}
 	return reply
+}
+
+// secrets returns those that the library cannot tell by a header's name.
+func (c *Client) secrets() redact.Secrets {
+	if c.login == nil {
+		return c.server.Secrets
+	}
+	return c.server.Secrets.WithValues(c.login.Secrets()...)
 }
 
 // addHeaders gives req the user's headers. Those that are credentials go only on

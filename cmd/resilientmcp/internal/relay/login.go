@@ -7,7 +7,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/redact"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
@@ -38,7 +37,7 @@ func (r *Reply) LoginAdvice() string {
 	if r.Response == nil {
 		return ""
 	}
-	return r.server.LoginAdvice(r.ctx, r.Response.StatusCode)
+	return r.client.server.LoginAdvice(r.ctx, r.Response.StatusCode)
 }
 
 // withLoginAdvice adds advice, if there is any, to the failure of a refused request.
@@ -52,9 +51,4 @@ func (r *Reply) withLoginAdvice(e wire.Error, advice string) wire.Error {
 	}
 	e.Message += ". " + advice
 	return e
-}
-
-// printedSecrets returns what the header command has printed, whose names need not show that it is secret.
-func (r *Reply) printedSecrets() redact.Secrets {
-	return redact.Secrets(nil).WithValues(login.SecretsOf(r.ctx)...)
 }

@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -33,7 +32,7 @@ type Reply struct {
 	Response *http.Response
 
 	ctx     context.Context
-	server  *upstream.Server
+	client  *Client
 	request Request
 	outcome func() resilientmcp.Outcome
 	sent    sentSecrets
@@ -71,16 +70,16 @@ func (r *Reply) RetryAfterSeconds() int64 {
 }
 
 func (r *Reply) secrets() redact.Secrets {
-	return slices.Concat(r.server.Secrets, r.sent.get(), r.printedSecrets()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
+	return slices.Concat(r.client.secrets(), r.sent.get()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
 }
 
 // RedactMessage returns the message of an error that the server sent with a 2xx, without secrets.
 func (r *Reply) RedactMessage(message string) string { return r.secrets().Redact(message) }
 
-// redact takes the command's secrets out of a failure's headers and body, and drops a
-// body that is not JSON. The library does so only for what it takes for MCP,
-// and it knows a secret header only by its name.
-func (r *Reply) redact() {
+// Redact makes a Response with an error status fit to pass on. It takes the secrets out of
+// its headers and its body, and drops a body that is not JSON. The library redacts no header,
+// and only the bodies of what it takes for MCP.
+func (r *Reply) Redact() {
 	resp := r.Response
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // a cut body is not JSON
 	resp.Body.Close()
@@ -89,7 +88,7 @@ func (r *Reply) redact() {
 	}
 	secrets := r.secrets()
 	// A client follows the URL in a challenge, and knows the path already.
-	pathKeys := redact.PathKeys(r.server.URL)
+	pathKeys := redact.PathKeys(r.client.server.URL)
 	inHeaders := slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return slices.Contains(pathKeys, secret) })
 	for name, values := range resp.Header {
 		if name == mcp.HeaderSession || name == "Set-Cookie" {
