@@ -88,7 +88,7 @@ const (
 
 // tryHTTP sends a handshake as Streamable HTTP.
 func (t *Transport) tryHTTP(p post) (*http.Response, answerKind, error) {
-	resp, err := t.base.RoundTrip(p.request())
+	resp, err := wire.RoundTrip(t.base, p.request())
 	if err != nil {
 		return nil, inconclusive, err
 	}

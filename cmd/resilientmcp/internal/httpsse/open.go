@@ -114,7 +114,7 @@ func (t *Transport) open(p post, limit time.Duration) opening {
 // its origin. It returns the URL that gave the response too.
 func (t *Transport) follow(req *http.Request, body []byte) (*http.Response, *url.URL, error) {
 	for range maxRedirects {
-		resp, err := t.base.RoundTrip(wire.WithBody(req, body))
+		resp, err := wire.RoundTrip(t.base, wire.WithBody(req, body))
 		if err != nil || !mcp.IsRedirect(resp) {
 			return resp, req.URL, err
 		}

@@ -22,7 +22,7 @@ func NewClient(base http.RoundTripper, opts ...resilientmcp.Option) *http.Client
 type jsonMarker struct{ base http.RoundTripper }
 
 func (m jsonMarker) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := m.base.RoundTrip(req)
+	resp, err := wire.RoundTrip(m.base, req)
 	if err != nil || mcp.MediaType(req.Header) != mcp.Form || !isLasting4xx(resp.StatusCode) {
 		return resp, err
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
 
@@ -109,7 +110,7 @@ func (t *Transport) sendWithLogin(req *http.Request) (*http.Response, error) {
 // send sends req, which has login's token unless that is nil. The response's Request
 // is req, by which the layers above learn the secrets that they must keep out of errors.
 func (t *Transport) send(req *http.Request, login *record) (*http.Response, error) {
-	resp, err := t.base.RoundTrip(req)
+	resp, err := wire.RoundTrip(t.base, req)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/bubble"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
@@ -92,7 +93,7 @@ func (r *rig) open(method, url, body string, header ...string) *http.Response {
 		req.Header.Set(pair[0], pair[1])
 	}
 	req.Host = req.Header.Get("Host")
-	resp, err := r.client.RoundTrip(req)
+	resp, err := wire.RoundTrip(r.client, req)
 	require.NoError(r.t, err)
 	return resp
 }
