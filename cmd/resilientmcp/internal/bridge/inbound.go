@@ -62,7 +62,7 @@ func (b *bridge) answer(c *call, a connection.Answer) {
 		b.output.write(endOfSubscription(c.request.ID))
 		return
 	case method != mcp.Discover: // a refused probe is how a client learns the server's era
-		b.client.Logger.Warn("resilientmcp: request failed", "method", method, "error", a.Response.Err().Message)
+		b.client.Logger.Warn("resilientmcp: request failed", "method", method, "error", a.Response.Err().ForLog())
 	}
 	b.output.write(a.Response.Raw)
 }

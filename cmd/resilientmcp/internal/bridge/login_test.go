@@ -5,29 +5,17 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-
-	"github.com/resilientmcp/resilientmcp/internal/bubble"
-	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
 func TestCallThatWaitsForALoginDoesNotRunInLostState(t *testing.T) {
 	for _, isLost := range []bool{false, true} {
-		home := t.TempDir()
-		for _, variable := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} {
-			t.Setenv(variable, home)
-		}
-		bubble.Test(t, func(t *testing.T) {
-			r := newRig(t)
-			machine := &r.config.Login
-			machine.ClientCredentials, machine.ClientID, machine.ClientSecret, machine.PrivateNetwork = true, "job", "secret", true
-			r.start(r.stdout)
+		runAsMachine(t, func(r *rig) {
 			r.connect()
 			r.send(toolCall(1))
 			r.next()
 
-			r.Always("GET", mcptest.ErrorPage(404)) // there is no metadata
-			r.Next("/token", mcptest.After(10*time.Second, mcptest.Respond(200, mcptest.JSON, `{"access_token":"t","token_type":"bearer"}`)))
-			r.Next("tools/call", mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"))
+			r.tokenDelay.Store(int64(10 * time.Second))
+			r.Next("tools/call", unauthorized)
 			r.send(toolCall(2))
 			if isLost {
 				r.server.Forget()

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"fmt"
 	"time"
 	"unicode/utf8"
 
@@ -77,18 +76,22 @@ func (b *bridge) refuseEncoding(messages []wire.Message) {
 }
 
 func (b *bridge) refuseLongLine(line longLine) {
-	reason := fmt.Sprintf("the line is past the size limit of %d bytes (--max-message-size)", b.client.MaxMessageSize)
+	refusal := wire.TooLarge(wire.CodeInvalidRequest, b.client.MaxMessageSize)
 	if line.isResponse() {
-		b.refuseResponse(line.id(), reason)
+		b.refuseResponse(line.id(), refusal.ForLog())
 		return
 	}
-	b.refuse(line.id(), wire.CodeInvalidRequest, reason)
+	b.refuseWith(line.id(), refusal)
 }
 
 // refuse gives the host an error for input that cannot be relayed.
 func (b *bridge) refuse(id string, code int64, reason string) {
-	b.client.Logger.Warn("resilientmcp: input refused", "error", reason)
-	b.output.write(wire.Error{Code: code, Message: reason}.Response(id))
+	b.refuseWith(id, wire.Error{Code: code, Message: reason})
+}
+
+func (b *bridge) refuseWith(id string, refusal wire.Error) {
+	b.client.Logger.Warn("resilientmcp: input refused", "error", refusal.ForLog())
+	b.output.write(refusal.Response(id))
 }
 
 // refuseResponse gives the error to both sides. The id is the server's, and the

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,6 +28,7 @@ const (
 	initialize  = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"host","version":"1"}}}`
 	initialized = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
 	modernMeta  = `"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}`
+	listTools   = `{"jsonrpc":"2.0","id":"l","method":"tools/list"}`
 	question    = `{"jsonrpc":"2.0","id":"q","method":"sampling/createMessage"}`
 )
 
@@ -51,6 +54,8 @@ type rig struct {
 	server  *mcptest.Server
 	network *mcptest.Network
 	config  upstream.Config
+
+	tokenDelay atomic.Int64 // how long the provider of runAsMachine takes
 
 	stdin  *io.PipeWriter
 	stdout lines
@@ -82,6 +87,39 @@ func run(t *testing.T, test func(*rig)) {
 		r.start(r.stdout)
 		test(r)
 	})
+}
+
+var unauthorized = mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer")
+
+// runAsMachine is run for a bridge that logs in by client credentials, at the server's own /token.
+func runAsMachine(t *testing.T, test func(*rig)) {
+	home := t.TempDir()
+	for _, variable := range []string{"HOME", "XDG_CONFIG_HOME", "AppData"} {
+		t.Setenv(variable, home)
+	}
+	bubble.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		machine := &r.config.Login
+		machine.ClientCredentials, machine.ClientID, machine.ClientSecret, machine.PrivateNetwork = true, "job", "secret", true
+		r.Always("/token", func(w http.ResponseWriter, req *mcptest.Request) {
+			token := fmt.Sprintf(`{"access_token":"token-%d","token_type":"bearer"}`, len(r.Seen("/token")))
+			mcptest.After(time.Duration(r.tokenDelay.Load()), mcptest.Respond(200, mcptest.JSON, token))(w, req)
+		})
+		r.SetBackend(onlyAt("/mcp", r.server))
+		r.start(r.stdout)
+		test(r)
+	})
+}
+
+func onlyAt(path string, handler http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle(path, handler)
+	return mux
+}
+
+// timesSent returns how often the server has got message.
+func (r *rig) timesSent(message string) int {
+	return len(slices.DeleteFunc(r.Seen(mcptest.Any), func(req *mcptest.Request) bool { return req.Body != message }))
 }
 
 func newRig(t *testing.T) *rig {

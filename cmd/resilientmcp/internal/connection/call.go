@@ -123,8 +123,7 @@ func (x *call) explain(response wire.Message) wire.Message {
 	}
 	e := response.Err()
 	explained := x.reply.Explain(e)
-	explained.Message = x.reply.RedactMessage(explained.Message)
-	if explained.Message == e.Message {
+	if explained.Message == e.Message && bytes.Equal(explained.Data, e.Data) {
 		return response
 	}
 	return wire.NewMessage(explained.Response(response.ID))

@@ -46,7 +46,7 @@ func (s *session) newReply(ctx context.Context, messages []wire.Message) *reply 
 		}
 		r.requests = append(r.requests, request{id: keyOf(m.ID), progressToken: keyOf(m.Param("_meta.progressToken").Raw)})
 		r.open++
-		r.mayAsk = r.mayAsk || m.Method == mcp.Initialize || !mcp.IsRead(m.Method)
+		r.mayAsk = r.mayAsk || m.Method == mcp.Initialize || m.IsWrite()
 	}
 
 	cutAfter := func(ctx context.Context) (stop func() bool) {

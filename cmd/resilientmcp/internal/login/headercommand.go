@@ -26,7 +26,7 @@ const (
 )
 
 // ErrHeaderCommand is in every error that says why the header command gave no headers.
-var ErrHeaderCommand = errors.New("--header-command")
+var ErrHeaderCommand = errors.New("the header command")
 
 // A headerCommand holds the headers that the user's command printed last.
 type headerCommand struct {

@@ -15,8 +15,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
+
+const discoverRequest = `{"jsonrpc":"2.0","id":1,"method":"server/discover"}`
+
+func payload(body string) wire.Payload { return wire.ParsePayload([]byte(body)) }
 
 // hostCall sends a tool call as stdio does, and returns its last status and the advice for that.
 func (r *rig) hostCall(transport *Transport) (status int, advice string) {
@@ -24,7 +29,7 @@ func (r *rig) hostCall(transport *Transport) (status int, advice string) {
 	for resend := true; resend; {
 		ctx, outcome := resilientmcp.TrackOutcome(request)
 		status = r.statusOf(resilientmcp.NewTransport(transport), newCall(ctx, ""))
-		resend = transport.LogInAfter(request, Answer{"tools/call", status, outcome().MayHaveRun})
+		resend = transport.LogInAfter(request, Answer{payload(call), status, outcome().MayHaveRun})
 	}
 	return status, AdviceAfter(request, status)
 }
@@ -81,7 +86,7 @@ func TestReadIsResentAfterALoginWhateverItsRefusalHeld(t *testing.T) {
 			list := newCall(ctx, "")
 			list.Body = io.NopCloser(strings.NewReader(listTools))
 			status := r.statusOf(resilientmcp.NewTransport(transport), list)
-			assert.True(t, transport.LogInAfter(request, Answer{"tools/list", status, outcome().MayHaveRun}))
+			assert.True(t, transport.LogInAfter(request, Answer{payload(listTools), status, outcome().MayHaveRun}))
 			assert.Len(t, r.pages(), 1)
 		})
 	}
@@ -260,7 +265,7 @@ func TestOnlyAHostsRequestWithoutAuthorizationCausesALogin(t *testing.T) {
 	send := func(ctx context.Context, header string) {
 		req := newCall(ctx, "")
 		req.Header.Set("Authorization", header)
-		assert.False(t, transport.LogInAfter(ctx, Answer{Method: "tools/call", Status: r.statusOf(transport, req)}))
+		assert.False(t, transport.LogInAfter(ctx, Answer{Request: payload(call), Status: r.statusOf(transport, req)}))
 	}
 	send(transport.ForRequest(t.Context(), false), "")
 	ctx := transport.ForRequest(t.Context(), true)
@@ -284,10 +289,10 @@ func TestFallbackFromARefusedProbeCausesItsLogin(t *testing.T) {
 	r := newRig(t)
 	transport := r.transport()
 	probe := transport.ForRequest(t.Context(), false)
-	assert.False(t, transport.LogInAfter(probe, Answer{Method: "server/discover", Status: r.statusOf(transport, newCall(probe, ""))}))
+	assert.False(t, transport.LogInAfter(probe, Answer{Request: payload(discoverRequest), Status: r.statusOf(transport, newCall(probe, ""))}))
 	assert.False(t, transport.HasLogin())
 
-	transport.LogInAfter(transport.ForRequest(t.Context(), true), Answer{Method: "initialize", Status: http.StatusBadRequest})
+	transport.LogInAfter(transport.ForRequest(t.Context(), true), Answer{Request: payload(initialize), Status: http.StatusBadRequest})
 	assert.True(t, transport.HasLogin())
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
@@ -71,13 +72,13 @@ func refusalOf(ctx context.Context, status int) (*tracker, *refusal) {
 
 // An Answer is what became of a request.
 type Answer struct {
-	Method     string // JSON-RPC's
+	Request    wire.Payload
 	Status     int
 	MayHaveRun bool
 }
 
 // mayHaveWritten reports whether sending the request again could repeat a side effect.
-func (a Answer) mayHaveWritten() bool { return a.MayHaveRun && !mcp.IsRead(a.Method) }
+func (a Answer) mayHaveWritten() bool { return a.MayHaveRun && a.Request.MayWrite() }
 
 // LogInAfter makes the login that a's request calls for, if it calls for one, and waits
 // up to 60 s for the user. It reports whether to send the request again, which it does once at most.
@@ -93,12 +94,12 @@ func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
 	}
 	o := t.optionsAfter(r)
 	// With no user to ask, a probe may have its login too.
-	mayLogIn := tr.mayAskUser || t.options.ClientCredentials && a.Method == mcp.Discover
+	mayLogIn := tr.mayAskUser || t.options.ClientCredentials && a.Request.Method() == mcp.Discover
 	if !mayLogIn || !t.callsForLogin(r, a) || !t.canLogIn(o, r) {
 		return false
 	}
 	tr.attempt, tr.failure = t.prompter.logIn(ctx, o, r)
-	return tr.failure == nil && !a.mayHaveWritten() && (r.present || mcp.IsRead(a.Method))
+	return tr.failure == nil && !a.mayHaveWritten() && (r.present || !a.Request.MayWrite())
 }
 
 // refusalBehind is refusalOf, but also sees through the fallback from a probe that was
@@ -107,9 +108,9 @@ func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
 func (t *Transport) refusalBehind(ctx context.Context, a Answer) (*tracker, *refusal) {
 	tr, r := refusalOf(ctx, a.Status)
 	switch {
-	case a.Method == mcp.Discover:
+	case a.Request.Method() == mcp.Discover:
 		t.refusedProbe.Store(r)
-	case a.Method == mcp.Initialize && a.Status == http.StatusBadRequest:
+	case a.Request.Method() == mcp.Initialize && a.Status == http.StatusBadRequest:
 		return trackerOf(ctx), t.refusedProbe.Swap(nil)
 	}
 	return tr, r

@@ -11,7 +11,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // This file holds the rule for sending a request again after a 401.
@@ -75,13 +74,12 @@ func notSent(req *http.Request, err error) error {
 // mayResend reports whether the request with that body may be sent again after resp, a 401.
 // A write needs the proof that the library takes.
 func mayResend(body []byte, resp *http.Response) bool {
-	messages, _ := wire.Parse(body)
-	isWrite := func(m wire.Message) bool { return !m.IsResponse() && !mcp.IsRead(m.Method) }
-	if len(body) == 0 || len(messages) > 0 && !slices.ContainsFunc(messages, isWrite) {
+	sent := wire.ParsePayload(body)
+	if !sent.MayWrite() {
 		return true
 	}
 	isOwnID := func(id string) bool {
-		return slices.ContainsFunc(messages, func(m wire.Message) bool { return jsonrpc.SameID(m.ID, id) })
+		return slices.ContainsFunc(sent.Messages, func(m wire.Message) bool { return jsonrpc.SameID(m.ID, id) })
 	}
 	refusal, whole := wire.PeekRefusal(resp)
 	answer := fault.Answer{Status: resp.StatusCode, Header: resp.Header, Body: refusal, Truncated: !whole}

@@ -2,16 +2,13 @@ package proxy
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
-	"slices"
 	"strconv"
 	"sync"
 
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -30,12 +27,11 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(p.client.MaxMessageSize)))
 	if errors.As(err, new(*http.MaxBytesError)) {
-		reason := fmt.Sprintf("the request is past the size limit of %d bytes (--max-message-size)", p.client.MaxMessageSize)
-		p.refuse(w, wire.Payload{}, http.StatusRequestEntityTooLarge, reason)
+		p.refuse(w, wire.Payload{}, http.StatusRequestEntityTooLarge, wire.TooLarge(fault.Code, p.client.MaxMessageSize))
 		return
 	}
 	if err != nil {
-		p.refuse(w, wire.Payload{}, http.StatusBadRequest, "reading the request: "+err.Error())
+		p.refuse(w, wire.Payload{}, http.StatusBadRequest, wire.Payload{}.Failure("it could not be read: "+err.Error(), fault.Data{}))
 		return
 	}
 	sent := wire.ParsePayload(body)
@@ -46,19 +42,19 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch {
 	case p.draining.Load() && sent.HasRequest():
-		p.refuse(w, sent, http.StatusServiceUnavailable, errShuttingDown.Error())
+		p.refuse(w, sent, http.StatusServiceUnavailable, sent.Failure(errShuttingDown.Error(), fault.Data{}))
 	case r.Header.Get("Authorization") != "" && !p.client.MaySendCredentials():
-		p.refuse(w, sent, http.StatusForbidden, upstream.ErrPlainHTTP.Error())
+		cause, advice := wire.SplitAdvice(upstream.ErrPlainHTTP.Error())
+		p.refuse(w, sent, http.StatusForbidden, sent.Failure(cause, fault.Data{Advice: advice}))
 	default:
 		p.relay(w, r, sent)
 	}
 }
 
 // refuse answers a request that is not sent on.
-func (p *Proxy) refuse(w http.ResponseWriter, sent wire.Payload, status int, reason string) {
-	p.client.Logger.Warn("resilientmcp: request refused", "error", reason)
-	data := fault.Data{MayHaveRun: slices.ContainsFunc(sent.Messages, wire.Message.ContinuesOperation)}
-	body := sent.ErrorResponse(relay.NewFailure(reason+"; the request was not sent.", data))
+func (p *Proxy) refuse(w http.ResponseWriter, sent wire.Payload, status int, failure wire.Error) {
+	p.client.Logger.Warn("resilientmcp: request refused", "error", failure.ForLog())
+	body := sent.ErrorResponse(failure)
 	w.Header().Set("Content-Type", mcp.JSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)

@@ -2,11 +2,8 @@ package relay
 
 import (
 	"context"
-	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
-	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
@@ -24,7 +21,7 @@ func (c *Client) Send(ctx context.Context, r Request) *Reply {
 		if reply.Response == nil || reply.OK() {
 			return reply
 		}
-		answer := login.Answer{Method: r.Payload.Method(), Status: reply.Response.StatusCode, MayHaveRun: reply.Outcome().MayHaveRun}
+		answer := login.Answer{Request: r.Payload, Status: reply.Response.StatusCode, MayHaveRun: reply.mayHaveRun()}
 		if !c.login.LogInAfter(ctx, answer) {
 			return reply
 		}
@@ -38,17 +35,4 @@ func (r *Reply) LoginAdvice() string {
 		return ""
 	}
 	return r.client.server.LoginAdvice(r.ctx, r.Response.StatusCode)
-}
-
-// withLoginAdvice adds advice, if there is any, to the failure of a refused request.
-func (r *Reply) withLoginAdvice(e wire.Error, advice string) wire.Error {
-	if advice == "" {
-		return e
-	}
-	e.Message = strings.TrimSuffix(e.Message, ".")
-	if r.request.Payload.Method() == mcp.CallTool && !r.outcome().MayHaveRun {
-		e.Message += "; it did not run"
-	}
-	e.Message += ". " + advice
-	return e
 }

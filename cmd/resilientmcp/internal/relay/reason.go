@@ -61,8 +61,6 @@ func (r *Reply) explanation() string {
 	switch {
 	case errors.Is(cause, upstream.ErrProxyLogin), r.Status() == http.StatusProxyAuthRequired:
 		return upstream.ProxyLoginAdvice
-	case errors.As(cause, new(x509.UnknownAuthorityError)):
-		return "Pass a private CA with --ca-file."
 	case !errors.As(cause, &refusal), refusal.StatusCode/100 != 4, refusal.StatusCode == http.StatusUnauthorized:
 		return ""
 	}
@@ -77,13 +75,24 @@ func (r *Reply) explanation() string {
 	return fmt.Sprintf("The server's reason: %.*q.", maxReasonSize, strings.Join(strings.Fields(reason), " "))
 }
 
-// Explain adds to an error in the library's form what the command knows of its cause.
+// advice returns a clause that names the flag which may mend a failure, or "".
+func (r *Reply) advice() string {
+	if errors.As(cmp.Or(r.outcome().Err, r.err), new(x509.UnknownAuthorityError)) {
+		return "pass a private CA with --ca-file"
+	}
+	return ""
+}
+
+// Explain adds to an error what the command knows of its cause, and redacts its message.
 func (r *Reply) Explain(e wire.Error) wire.Error {
+	e.Message = r.secrets().Redact(e.Message)
+	advice, sent := r.advice(), r.request.Payload
+	if advice != "" && sent.MayWrite() {
+		r.client.Logger.Warn("resilientmcp: a flag may help", "method", sent.Method(), "advice", advice)
+	}
+	e = sent.Advise(e, advice)
 	if e.Code != resilientmcp.CodeTransportFailure {
 		return e
 	}
-	if more := r.explanation(); more != "" {
-		e.Message = strings.TrimSuffix(e.Message, ".") + ". " + more
-	}
-	return e
+	return e.WithSentence(r.explanation())
 }

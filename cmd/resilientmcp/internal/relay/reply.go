@@ -12,12 +12,10 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
@@ -73,9 +71,6 @@ func (r *Reply) secrets() redact.Secrets {
 	return slices.Concat(r.client.secrets(), r.sent.get()).WithValues(r.request.Header.Values(mcp.HeaderSession)...)
 }
 
-// RedactMessage returns the message of an error that the server sent with a 2xx, without secrets.
-func (r *Reply) RedactMessage(message string) string { return r.secrets().Redact(message) }
-
 // Redact makes a Response with an error status fit to pass on. It takes the secrets out of
 // its headers and its body, and drops a body that is not JSON. The library redacts no header,
 // and only the bodies of what it takes for MCP.
@@ -111,11 +106,11 @@ func (r *Reply) Failure() wire.Error {
 		return r.FailureOf(r.err)
 	}
 	own, found := readError(r.Response.Body)
-	status, advice := r.Response.StatusCode, r.LoginAdvice()
+	advice := r.LoginAdvice()
 	if found && advice == "" {
 		return r.Explain(own)
 	}
-	return r.withLoginAdvice(r.FailureOf(errors.New("the server answered "+fault.StatusText(status))), advice)
+	return r.FailureOf(errors.New("the server answered " + fault.StatusText(r.Response.StatusCode))).WithSentence(advice)
 }
 
 // FailureOf returns the error for a request that cause has ended.
@@ -126,28 +121,14 @@ func (r *Reply) FailureOf(cause error) wire.Error {
 	} else if errors.As(cause, &urlErr) {
 		cause = urlErr.Err // without the URL
 	}
-	subject := cmp.Or(r.request.Payload.Method(), "the request")
-	text := strings.TrimPrefix(redact.URLs(cause.Error()), "resilientmcp: ")
-	if !strings.HasPrefix(text, subject+" failed") {
-		text = subject + " failed: " + text
-	}
-	outcome := r.outcome()
-	if r.request.Payload.Method() == mcp.CallTool && outcome.MayHaveRun {
-		text += "; it may have run."
-	}
-	data := fault.Data{
-		Method:            r.request.Payload.Method(),
-		HTTPStatus:        r.Status(),
-		Attempts:          outcome.Attempts,
-		RetryAfterSeconds: r.RetryAfterSeconds(),
-		MayHaveRun:        outcome.MayHaveRun,
-	}
-	return r.Explain(NewFailure(text, data))
+	data := fault.Data{HTTPStatus: r.Status(), Attempts: r.outcome().Attempts, RetryAfterSeconds: r.RetryAfterSeconds(), MayHaveRun: r.mayHaveRun()}
+	return r.Explain(r.request.Payload.Failure(redact.URLs(cause.Error()), data))
 }
 
-// NewFailure returns an error in the form of the library's own.
-func NewFailure(message string, data fault.Data) wire.Error {
-	return wire.Error{Code: resilientmcp.CodeTransportFailure, Message: message, Data: jsonrpc.Encode(data)}
+// mayHaveRun is true too of a request that the library did not take for MCP, and so knows nothing of.
+func (r *Reply) mayHaveRun() bool {
+	outcome := r.outcome()
+	return outcome.MayHaveRun || outcome.Attempts == 0 && outcome.Err == nil
 }
 
 // readError returns the first JSON-RPC error in body, and closes it.

@@ -3,14 +3,11 @@ package standby
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
@@ -180,13 +177,13 @@ func (o *outage) await(ctx context.Context) error {
 
 // notSent returns the error for a request that the outage has kept from the server.
 func (o *outage) notSent(request wire.Message, cause error) connection.Answer {
-	data := fault.Data{Method: request.Method, HTTPStatus: o.lastFailure().status, MayHaveRun: request.ContinuesOperation()}
-	verdict := "it did not run"
-	if data.MayHaveRun {
-		verdict = "an earlier round of it may have run"
+	reason, advice := wire.SplitAdvice(cause.Error())
+	reason = "there is no connection to the server yet (" + reason + ")"
+	if !request.IsWrite() {
+		reason += "; it did not run." // nor has any call, which a framework might take this to speak of
 	}
-	text := fmt.Sprintf("%s failed: there is no connection to the server yet (%s); %s.", request.Method, strings.TrimSuffix(cause.Error(), "."), verdict)
-	return errorFor(request, jsonrpc.Encode(relay.NewFailure(text, data)))
+	data := fault.Data{HTTPStatus: o.lastFailure().status, Advice: advice}
+	return errorFor(request, jsonrpc.Encode(request.Payload().Failure(reason, data)))
 }
 
 // changes returns the capabilities whose lists the host must ask for again.

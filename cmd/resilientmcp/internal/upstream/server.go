@@ -25,7 +25,7 @@ import (
 )
 
 // ErrPlainHTTP is the refusal to send credentials where others can read them.
-var ErrPlainHTTP = errors.New("credentials go over plain HTTP only to loopback: use an https URL, or pass --allow-http")
+var ErrPlainHTTP = errors.New("credentials go over plain HTTP only to loopback (use an https URL, or pass --allow-http)")
 
 // ErrProxyLogin is a proxy's refusal to open a tunnel without credentials.
 var ErrProxyLogin = errors.New("the proxy answered HTTP 407")

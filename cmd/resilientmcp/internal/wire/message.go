@@ -92,6 +92,9 @@ func (m Message) DeclaredVersion() string {
 // IsStateless reports whether m declares a version of the stateless protocol.
 func (m Message) IsStateless() bool { return m.DeclaredVersion() >= mcp.FirstStatelessVersion }
 
+// IsWrite is that of [jsonrpc.Message].
+func (m Message) IsWrite() bool { return m.Message.IsWrite(m.Raw) }
+
 // ContinuesOperation is that of [jsonrpc.Message].
 func (m Message) ContinuesOperation() bool { return m.Message.ContinuesOperation(m.Raw) }
 

@@ -39,6 +39,18 @@ func (p Payload) IsHandshake() bool { return slices.ContainsFunc(p.Messages, Mes
 // HasRequest reports whether p awaits a response.
 func (p Payload) HasRequest() bool { return slices.ContainsFunc(p.Messages, Message.IsRequest) }
 
+// MayWrite reports whether sending p twice might do harm. What cannot be read here may
+// be a write to the server.
+func (p Payload) MayWrite() bool {
+	mayWrite := func(m Message) bool { return m.IsWrite() || m.Method == "" && !m.IsResponse() }
+	return len(p.Body) > 0 && len(p.Messages) == 0 || slices.ContainsFunc(p.Messages, mayWrite)
+}
+
+// HasWriteRequest reports whether p awaits the response to a write, such as a tool call.
+func (p Payload) HasWriteRequest() bool {
+	return slices.ContainsFunc(p.Messages, func(m Message) bool { return m.IsRequest() && m.IsWrite() })
+}
+
 // ErrorResponse returns the JSON that gives failure to each request, or under a null id if there is none.
 func (p Payload) ErrorResponse(failure Error) []byte {
 	var responses [][]byte
