@@ -35,7 +35,7 @@ func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {
 		return err
 	}
 	defer authorized.Close()
-	options := check.Options{URL: s.URL, Header: s.Header, Secrets: s.Secrets, Base: s.Base, Transport: s.Options, POSTOnly: s.Config.POSTOnly}
+	options := check.Options{URL: s.URL, Header: s.Header, Secrets: s.Secrets, Base: s.Network(), Transport: s.Options, POSTOnly: s.Config.POSTOnly}
 	options.Mode, options.Login = s.Config.Transport, authorized.Options()
 	if authorized.HasLogin() {
 		options.Authorized = authorized

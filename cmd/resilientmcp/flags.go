@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	logFormatFlag = "log-format"
-	transportFlag = "transport"
+	logFormatFlag   = "log-format"
+	transportFlag   = "transport"
+	retryWindowFlag = "retry-window"
 )
 
 // withServer completes cmd as a subcommand that takes a server's URL. It adds
@@ -29,6 +30,7 @@ func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) e
 	cmd.Args = oneURL
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		config.RetryWindowGiven = cmd.Flags().Changed(retryWindowFlag)
 		server, err := upstream.New(args[0], config, cmd.ErrOrStderr())
 		if err != nil {
 			return usageError{err}
@@ -50,7 +52,7 @@ func addConnectionFlags(cmd *cobra.Command, c *upstream.Config) {
 
 func addTransportFlags(cmd *cobra.Command, c *upstream.Config) {
 	flags := cmd.Flags()
-	flags.DurationVar(&c.RetryWindow, "retry-window", c.RetryWindow, "how long to keep resending a request")
+	flags.DurationVar(&c.RetryWindow, retryWindowFlag, c.RetryWindow, "how long to keep resending a request; if given, also how long one may wait to be sent")
 	flags.DurationVar(&c.ResumeTimeout, "resume-timeout", 0, "how long to keep resuming a silent reply (default 10m, or 1m if the server shows no sign that it can resume)")
 	flags.DurationVar(&c.AttemptTimeout, "attempt-timeout", 0, "fail an attempt when the server has been silent this long (default none)")
 	flags.StringSliceVar(&c.RepeatableTools, "repeatable-tool", nil, "resend calls of the tool `NAME` even if they may have run (repeatable)")

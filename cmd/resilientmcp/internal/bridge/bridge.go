@@ -37,6 +37,7 @@ type bridge struct {
 	stop   context.CancelCauseFunc
 
 	output    *output
+	host      host
 	pace      pace
 	order     order
 	calls     calls

@@ -2,12 +2,15 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"time"
 	"unicode/utf8"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
+	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
@@ -40,6 +43,7 @@ func (b *bridge) acceptLine(line []byte) {
 }
 
 func (b *bridge) acceptMessage(m wire.Message) {
+	came := time.Now()
 	b.output.awaitRoom(b.ctx)
 	err := m.Validate()
 	switch {
@@ -48,7 +52,7 @@ func (b *bridge) acceptMessage(m wire.Message) {
 	case err != nil:
 		b.refuse(m.ID, wire.CodeInvalidRequest, err.Error())
 	case m.IsRequest():
-		b.acceptRequest(m)
+		b.acceptRequest(m, came)
 	case m.IsResponse():
 		b.sendResponse(m.ID, m.Raw)
 	case m.Method == mcp.Cancelled:
@@ -110,9 +114,12 @@ func (b *bridge) failQuestion(id string, reason string) {
 	b.sendResponse(id, wire.Error{Code: resilientmcp.CodeTransportFailure, Message: reason}.Response(id))
 }
 
-func (b *bridge) acceptRequest(m wire.Message) {
+func (b *bridge) acceptRequest(m wire.Message, came time.Time) {
 	admitted := b.pace.admit()
 	ctx, cancel := context.WithCancel(b.ctx)
+	if b.host.mayAbandon(m) {
+		ctx = resilientmcp.ResendUntil(ctx, came.Add(b.client.Patience))
+	}
 	turn := b.order.next(m)
 	answered := func() {}
 	if m.Method != mcp.SubscriptionsListen {
@@ -129,10 +136,21 @@ func (b *bridge) acceptRequest(m wire.Message) {
 	b.requests.Go(func() {
 		defer close(c.ended)
 		defer cancel()
-		turn.wait(ctx)
-		c.sent = ctx.Err() == nil
-		b.server.Call(ctx, m, func(a connection.Answer) { b.answer(c, a) })
+		b.sendRequest(ctx, c, turn)
 	})
+}
+
+func (b *bridge) sendRequest(ctx context.Context, c *call, t turn) {
+	waits, cancel := patience.Bound(ctx)
+	defer cancel()
+	t.wait(waits)
+	if errors.Is(context.Cause(waits), patience.ErrOver) {
+		failure := c.request.Payload().Failure(patience.ErrOver.Error(), fault.Data{Advice: patience.Advice})
+		b.answer(c, connection.Failure(c.request, failure))
+		return
+	}
+	c.sent = ctx.Err() == nil
+	b.server.Call(ctx, c.request, func(a connection.Answer) { b.answer(c, a) })
 }
 
 // acceptCancellation closes the request's stream. In the stateless era that is

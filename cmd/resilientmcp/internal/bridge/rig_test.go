@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -55,7 +56,9 @@ type rig struct {
 	network *mcptest.Network
 	config  upstream.Config
 
-	tokenDelay atomic.Int64 // how long the provider of runAsMachine takes
+	tokenDelay    atomic.Int64 // how long the provider of runAsMachine takes
+	dialDelay     atomic.Int64
+	dialsEachTime bool
 
 	stdin  *io.PipeWriter
 	stdout lines
@@ -134,7 +137,7 @@ func newRig(t *testing.T) *rig {
 func (r *rig) start(stdout io.Writer) {
 	server, err := upstream.New(serverURL, r.config, r.logs)
 	require.NoError(r.t, err)
-	server.Base = &http.Transport{DialTLSContext: r.network.Dial}
+	server.Base = &http.Transport{DialTLSContext: r.dial, DisableKeepAlives: r.dialsEachTime}
 
 	ctx, signal := context.WithCancel(r.t.Context())
 	in, stdin := io.Pipe()
@@ -152,6 +155,11 @@ func (r *rig) start(stdout io.Writer) {
 		r.network.Down()
 		time.Sleep(time.Minute) // the transport's own work runs out
 	})
+}
+
+func (r *rig) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	time.Sleep(time.Duration(r.dialDelay.Load()))
+	return r.network.Dial(ctx, network, address)
 }
 
 // write returns when the bridge has done all that it can do without time passing.

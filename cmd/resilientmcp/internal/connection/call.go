@@ -34,6 +34,11 @@ type Answer struct {
 	Reply *relay.Reply
 }
 
+// Failure returns the Answer for a request that has failed with no exchange of its own.
+func Failure(request wire.Message, e wire.Error) Answer {
+	return Answer{Response: wire.NewMessage(e.Response(request.ID)), Failed: true}
+}
+
 // Call sends request, and calls answer once, with a Response that is valid until
 // it returns. Call itself returns when the reply has ended, which may be later.
 func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(Answer)) {

@@ -52,7 +52,7 @@ func (h *headerCommand) after(ctx context.Context, stale *credential) (*credenti
 	case result := <-h.runs.DoChan("", func() (any, error) { return h.replace(stale) }):
 		return result.Val.(*credential), result.Err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("%w was still running when the request ended (%w)", ErrHeaderCommand, ctx.Err())
+		return nil, fmt.Errorf("%w was still running when the request ended (%w)", ErrHeaderCommand, context.Cause(ctx))
 	}
 }
 

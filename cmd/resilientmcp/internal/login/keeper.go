@@ -123,7 +123,7 @@ func (k *keeper) renew(ctx context.Context, stale *record) (renewal, error) {
 	case result := <-k.start(stale):
 		return result.Val.(renewal), result.Err
 	case <-ctx.Done():
-		return renewal{}, fmt.Errorf("%w: that was still under way when the request ended (%w)", ErrNotRenewed, ctx.Err())
+		return renewal{}, fmt.Errorf("%w: that was still under way when the request ended (%w)", ErrNotRenewed, context.Cause(ctx))
 	}
 }
 

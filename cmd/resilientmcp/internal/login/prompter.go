@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
 
@@ -62,6 +63,8 @@ func (p *prompter) logIn(ctx context.Context, o Options, r *refusal) (*attempt, 
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, userWait)
+	defer cancel()
+	ctx, cancel = patience.Bound(ctx)
 	defer cancel()
 	for stored := false; !stored; {
 		stored = p.newLogin(r) != nil

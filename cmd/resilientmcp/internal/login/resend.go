@@ -29,8 +29,8 @@ type credential struct {
 }
 
 // sendAs sends req with c. A 401 has c renewed, and req is then sent again if it
-// cannot have run, or may run twice. Otherwise the caller gets the 401.
-func sendAs(c *credential, req *http.Request, send func(*http.Request, *record) (*http.Response, error)) (*http.Response, error) {
+// cannot have run, or may run twice. Otherwise the caller gets the 401. waits bounds the wait for the renewal.
+func sendAs(waits context.Context, c *credential, req *http.Request, send func(*http.Request, *record) (*http.Response, error)) (*http.Response, error) {
 	body, err := wire.ReadBody(req)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func sendAs(c *credential, req *http.Request, send func(*http.Request, *record) 
 			return resp, err
 		}
 		resend := mayResend(body, resp)
-		c, err = c.renew(req.Context())
+		c, err = c.renew(waits)
 		if !resend || errors.Is(err, errDead) {
 			return resp, nil
 		}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
@@ -81,30 +82,33 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !netguard.IsOneServer(t.options.Server, req.URL) {
 		return t.base.RoundTrip(req)
 	}
+	req, waits, cancel := patience.BoundWrite(req)
+	defer cancel()
 	authorization := req.Header.Get("Authorization")
 	fromProxyClient := authorization != "" && authorization != t.options.Header.Get("Authorization")
 	if t.command == nil || fromProxyClient {
-		return t.sendWithLogin(req)
+		return t.sendWithLogin(waits, req)
 	}
-	printed, err := t.command.current(req.Context())
+	printed, err := t.command.current(waits)
 	if err != nil {
 		return nil, notSent(req, err)
 	}
-	return sendAs(printed, req, func(req *http.Request, _ *record) (*http.Response, error) { return t.sendWithLogin(req) })
+	return sendAs(waits, printed, req, func(req *http.Request, _ *record) (*http.Response, error) { return t.sendWithLogin(waits, req) })
 }
 
-func (t *Transport) sendWithLogin(req *http.Request) (*http.Response, error) {
+// sendWithLogin waits for a token no longer than waits lasts.
+func (t *Transport) sendWithLogin(waits context.Context, req *http.Request) (*http.Response, error) {
 	if t.keeper == nil || req.Header.Get("Authorization") != "" {
 		return t.send(req, nil)
 	}
-	token, err := t.keeper.credential(req.Context())
+	token, err := t.keeper.credential(waits)
 	if err != nil {
 		return nil, notSent(req, err)
 	}
 	if token == nil {
 		return t.send(req, nil)
 	}
-	return sendAs(token, req, t.send)
+	return sendAs(waits, token, req, t.send)
 }
 
 // send sends req, which has login's token unless that is nil. The response's Request

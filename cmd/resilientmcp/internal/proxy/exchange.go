@@ -22,11 +22,14 @@ type exchange struct {
 }
 
 func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
-	reconnected := req.Method == http.MethodGet && x.proxy.listeners.reconnects(req.Header)
+	reconnected := req.Method == http.MethodGet && x.proxy.clients.reconnects(req.Header)
 	reply := x.proxy.client.Send(req.Context(), relay.Request{Method: req.Method, Header: req.Header, Payload: x.sent})
 	resp := reply.Response
 	if resp != nil && !reply.OK() {
 		reply.Redact()
+	}
+	if reply.OK() && x.sent.IsHandshake() {
+		x.proxy.clients.noteHandshake(x.sent, resp.Header)
 	}
 	switch {
 	case resp == nil, resp.StatusCode/100 == 3:

@@ -44,9 +44,9 @@ type Proxy struct {
 	// for a client with no credentials is for the proxy's user to mend.
 	ownsLogin func() bool
 
-	listeners listeners
-	calls     inflight.Group // what a shutdown waits for
-	draining  atomic.Bool
+	clients  clients
+	calls    inflight.Group // what a shutdown waits for
+	draining atomic.Bool
 }
 
 // New returns a Proxy for the requests that come to listener. Their Host may be

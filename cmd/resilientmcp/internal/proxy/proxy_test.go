@@ -281,13 +281,13 @@ func TestMadeUpEventIDGoesOnlyToAClientThatReconnects(t *testing.T) {
 }
 
 func TestListenersAreBounded(t *testing.T) {
-	var l listeners
+	var l clients
 	session := func(n int) http.Header { return http.Header{mcp.HeaderSession: {strconv.Itoa(n)}} }
-	for n := range 3 * maxListeners {
+	for n := range 3 * maxClients {
 		require.False(t, l.reconnects(session(n)))
 		require.True(t, l.reconnects(session(0)))
 	}
-	assert.LessOrEqual(t, len(l.recent)+len(l.older), 2*maxListeners)
+	assert.LessOrEqual(t, len(l.listening.recent)+len(l.listening.older), 2*maxClients)
 }
 
 func TestPathMayHaveALastSlash(t *testing.T) {

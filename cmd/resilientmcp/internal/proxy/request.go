@@ -8,7 +8,9 @@ import (
 	"net/http/httputil"
 	"strconv"
 	"sync"
+	"time"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
@@ -25,6 +27,7 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "MCP has only GET, POST and DELETE", http.StatusMethodNotAllowed)
 		return
 	}
+	came := time.Now()
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(p.client.MaxMessageSize)))
 	if errors.As(err, new(*http.MaxBytesError)) {
 		p.refuse(w, wire.Payload{}, http.StatusRequestEntityTooLarge, wire.TooLarge(fault.Code, p.client.MaxMessageSize))
@@ -35,6 +38,9 @@ func (p *Proxy) serveMCP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	sent := wire.ParsePayload(body)
+	if p.clients.mayAbandon(r.Header, sent) {
+		r = r.WithContext(resilientmcp.ResendUntil(r.Context(), came.Add(p.client.Patience)))
+	}
 
 	if r.Method != http.MethodGet && sent.Method() != mcp.SubscriptionsListen {
 		done := p.calls.Add()

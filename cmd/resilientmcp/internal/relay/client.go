@@ -15,6 +15,7 @@ import (
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/httpsse"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/defaults"
@@ -34,6 +35,7 @@ var flagNames = defaults.OptionNames{TrustedGateways: "--trust-gateways", Protoc
 type Client struct {
 	Logger         *slog.Logger
 	MaxMessageSize int
+	Patience       time.Duration // of a client that stops waiting and does not say so
 
 	server *upstream.Server
 	http   *http.Client
@@ -56,7 +58,7 @@ func NewClient(s *upstream.Server) (*Client, error) {
 }
 
 // NewClientWithoutLogin returns a Client that never uses a stored login.
-func NewClientWithoutLogin(s *upstream.Server) *Client { return newClient(s, s.Base) }
+func NewClientWithoutLogin(s *upstream.Server) *Client { return newClient(s, s.Network()) }
 
 func newClient(s *upstream.Server, base http.RoundTripper) *Client {
 	either := httpsse.NewTransport(witness{base}, s.Config.TransportMode(), s.Config.MaxMessageSize)
@@ -68,6 +70,7 @@ func NewClientOver(s *upstream.Server, client *http.Client) *Client {
 	return &Client{
 		Logger:         s.Logger,
 		MaxMessageSize: s.Config.MaxMessageSize,
+		Patience:       s.Config.WindowOr(patience.Default),
 		server:         s,
 		http:           client,
 	}

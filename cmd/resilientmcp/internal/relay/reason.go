@@ -14,9 +14,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
+	"github.com/resilientmcp/resilientmcp/internal/retry"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
@@ -77,8 +79,13 @@ func (r *Reply) explanation() string {
 
 // advice returns a clause that names the flag which may mend a failure, or "".
 func (r *Reply) advice() string {
-	if errors.As(cmp.Or(r.outcome().Err, r.err), new(x509.UnknownAuthorityError)) {
+	cause := cmp.Or(r.outcome().Err, r.err)
+	isBoundedWrite := r.request.Payload.HasWriteRequest() && !retry.Until(r.ctx).IsZero()
+	switch {
+	case errors.As(cause, new(x509.UnknownAuthorityError)):
 		return "pass a private CA with --ca-file"
+	case isBoundedWrite && r.outcome().SafeToRetry():
+		return patience.Advice
 	}
 	return ""
 }

@@ -66,7 +66,7 @@ func (o *outage) connect(first *attempt) {
 	if first == nil {
 		d.start(false)
 	} else {
-		d.watch(first, patience)
+		d.watch(first, serversTime)
 	}
 
 	winner := d.run()

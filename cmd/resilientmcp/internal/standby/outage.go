@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
@@ -151,6 +151,8 @@ func (o *outage) standIn(request wire.Message) []byte {
 // await asks for attempts to connect, and returns nil once the outage is over. It gives
 // up when one is refused, or at the end of the retry window.
 func (o *outage) await(ctx context.Context) error {
+	ctx, cancel := patience.Bound(ctx)
+	defer cancel()
 	start, before := time.Now(), o.lastFailure().count
 	window := o.owner.options.Config.RetryWindow
 	deadline := start.Add(window)
@@ -183,7 +185,7 @@ func (o *outage) notSent(request wire.Message, cause error) connection.Answer {
 		reason += "; it did not run." // nor has any call, which a framework might take this to speak of
 	}
 	data := fault.Data{HTTPStatus: o.lastFailure().status, Advice: advice}
-	return errorFor(request, jsonrpc.Encode(request.Payload().Failure(reason, data)))
+	return connection.Failure(request, request.Payload().Failure(reason, data))
 }
 
 // changes returns the capabilities whose lists the host must ask for again.

@@ -10,15 +10,14 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
-	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // This file decides who answers the host's first requests: the server, or the store.
 
 const (
-	// patience is how long the server has to answer them. The host has its answer within 3 s.
-	patience = 2500 * time.Millisecond
+	// serversTime is how long the server has to answer them. The host has its answer within 3 s.
+	serversTime = 2500 * time.Millisecond
 
 	// loginPoll is how often a handshake that is still unanswered asks whether it waits for the user.
 	loginPoll = 100 * time.Millisecond
@@ -59,7 +58,7 @@ func (c *Conn) try(ctx context.Context, handshake wire.Message, canStandIn func(
 	live := c.connection()
 	first = c.begin(live, func(ctx context.Context) connection.Answer { return c.shakeHands(ctx, live, handshake) })
 	defer context.AfterFunc(ctx, func() { first.cancel(context.Cause(ctx)) })()
-	for wait := patience; ; wait = loginPoll {
+	for wait := serversTime; ; wait = loginPoll {
 		select {
 		case <-first.done:
 			return first, true
@@ -78,7 +77,7 @@ func (c *Conn) initialize(ctx context.Context, request wire.Message) connection.
 	probed, probeFailed := c.probed, c.probeFailed
 	c.offered, c.probed, c.probeFailed = version, false, false
 	c.mu.Unlock()
-	failure, failedElsewhere := c.memory.takeFailedProbe(request.Param("clientInfo"))
+	failure, failedElsewhere := c.memory.takeFailedProbe(request.ClientInfo())
 	if failedElsewhere && !probed && c.forbidsFallback() {
 		return errorFor(request, failure)
 	}
@@ -136,7 +135,7 @@ func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answe
 	c.probed, c.probeFailed = true, failed
 	c.mu.Unlock()
 
-	client := request.Param(`_meta.io\.modelcontextprotocol/clientInfo`)
+	client := request.ClientInfo()
 	if failed {
 		c.memory.noteFailedProbe(client, first.answer)
 		return first.answer
@@ -148,7 +147,7 @@ func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answe
 		return c.standInForProbe(request, stored, first)
 	case mayLogIn:
 		// The host goes on to initialize, which has the user log in.
-		return errorFor(request, jsonrpc.Encode(wire.MethodNotFound))
+		return connection.Failure(request, wire.MethodNotFound)
 	case end == accepted:
 		c.heard.Store(true)
 	}
@@ -184,7 +183,7 @@ func (c *Conn) startWithoutProbe(ctx context.Context, live *connection.Conn, req
 			cancel()
 		}
 	})
-	late := time.AfterFunc(patience, standIn)
+	late := time.AfterFunc(serversTime, standIn)
 	c.relay(sent, live, request, func(a connection.Answer) {
 		if !late.Stop() || endingOf(a).isTrouble() {
 			standIn()

@@ -39,6 +39,9 @@ type Config struct {
 	RepeatGuard       time.Duration
 	Name              string
 
+	// RetryWindowGiven is true if RetryWindow is the user's, who so says how long the client waits.
+	RetryWindowGiven bool
+
 	Verbose   bool
 	LogFormat logs.Format
 }
@@ -72,6 +75,14 @@ func (c Config) validate() error {
 		return fmt.Errorf("--protocol-version %q is not a version that has initialize, such as 2025-03-26", c.ProtocolVersion)
 	}
 	return nil
+}
+
+// WindowOr returns the retry window if that was given, and else wait.
+func (c Config) WindowOr(wait time.Duration) time.Duration {
+	if c.RetryWindowGiven {
+		return c.RetryWindow
+	}
+	return wait
 }
 
 // TransportMode returns the transports that may be tried.

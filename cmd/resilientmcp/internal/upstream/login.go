@@ -41,7 +41,7 @@ func (s *Server) OpenCredentials() (*Credentials, error) {
 			options.ShowPage = browser.Open
 		}
 	}
-	credentials, err := login.NewTransport(s.Base, options)
+	credentials, err := login.NewTransport(s.Network(), options)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *Server) OpenCredentials() (*Credentials, error) {
 func (s *Server) LoginOptions() login.Options {
 	o := s.Config.Login.options()
 	o.Server, o.Header, o.Logger = s.URL, s.Header, s.Logger
-	o.Client, o.OAuth = login.NewClient(s.Base, s.Options...), s.OAuthClient()
+	o.Client, o.OAuth = login.NewClient(s.Network(), s.Options...), s.OAuthClient()
 	if s.Config.CAFile != "" {
 		o.ConnectionFlags = append(o.ConnectionFlags, "--ca-file", absolute(s.Config.CAFile))
 	}

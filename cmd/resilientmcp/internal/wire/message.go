@@ -89,6 +89,14 @@ func (m Message) DeclaredVersion() string {
 	return m.Param(`_meta.io\.modelcontextprotocol/protocolVersion`).Str
 }
 
+// ClientInfo returns what an initialize or a stateless request says of its client.
+func (m Message) ClientInfo() gjson.Result {
+	if m.Method == mcp.Initialize {
+		return m.Param("clientInfo")
+	}
+	return m.Param(`_meta.io\.modelcontextprotocol/clientInfo`)
+}
+
 // IsStateless reports whether m declares a version of the stateless protocol.
 func (m Message) IsStateless() bool { return m.DeclaredVersion() >= mcp.FirstStatelessVersion }
 
