@@ -368,3 +368,11 @@ func TestSilentAuthorizationServerIsNamed(t *testing.T) {
 		assert.Contains(t, text, "The fault lies with the authorization server")
 	})
 }
+
+func TestToolsAreCountedPastAnEmptyCursor(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.Next("tools/list", result(`{"tools":[{"name":"a"}],"nextCursor":""}`), result(`{"tools":[{"name":"b"}]}`))
+		report, _ := r.check()
+		assert.Equal(t, 2, *report.Tools)
+	})
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -21,10 +22,7 @@ import (
 
 // These steps do what a client does, through the transport.
 
-const (
-	maxPages       = 100
-	latencySamples = 5
-)
+const latencySamples = 5
 
 // shakeHands agrees on a version as the SDKs do: by server/discover, or else by
 // initialize. It reports whether that worked.
@@ -150,9 +148,9 @@ func (c *checker) noteRedirects(r reply) {
 
 // listTools counts the tools, and reports whether the server answers requests.
 func (c *checker) listTools(ctx context.Context) bool {
-	count := 0
+	all := wire.Pages{Member: "tools"}
 	var page params
-	for range maxPages {
+	for range wire.MaxPages {
 		start := time.Now()
 		r := c.call(ctx, c.readMethod, page)
 		switch {
@@ -160,22 +158,21 @@ func (c *checker) listTools(ctx context.Context) bool {
 			c.add(serversFault("the server does not know " + c.readMethod + ", which it should answer"))
 			c.readMethod = ""
 			return true
-		case !r.answered():
+		case !r.response.Exists() || !all.Add(wire.NewMessage([]byte(r.response.Raw))):
 			c.add(c.diagnose(ctx, c.readMethod, r))
 			return page != nil
 		case page == nil:
 			c.latency = time.Since(start)
 			c.noteReply(c.readMethod, r)
 		}
-		count += int(r.result().Get("tools.#").Int())
-		cursor := r.result().Get("nextCursor").Str
-		if cursor == "" || c.readMethod != mcp.ListTools {
+		if all.Next == nil || c.readMethod != mcp.ListTools {
+			count := len(all.Items)
 			c.report.Tools = &count
 			return true
 		}
-		page = params{"cursor": cursor}
+		page = params{"cursor": *all.Next}
 	}
-	c.add(serversFault(fmt.Sprintf("the list of tools has not ended after %d pages", maxPages)))
+	c.add(serversFault(fmt.Sprintf("the list of tools has not ended after %d pages", wire.MaxPages)))
 	return true
 }
 

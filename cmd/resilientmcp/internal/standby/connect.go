@@ -123,7 +123,7 @@ func (d *dialer) start(forRequest bool) {
 			return a
 		}
 		// A probe has nobody log in, and a list does.
-		if listed := conn.Ask(ctx, newRequest(mcp.ListTools, d.handshake, "")); endingOf(listed) == needsLogin {
+		if listed := conn.Ask(ctx, newRequest(mcp.ListTools, d.handshake, nil)); endingOf(listed) == needsLogin {
 			return listed
 		}
 		return d.owner.shakeHands(ctx, conn, d.handshake)
@@ -273,7 +273,7 @@ func (o *outage) refresh(a *attempt) (fresh []refreshed, lacking map[string]bool
 			lacking[l.method], r.after = true, l.empty(o.isStateless())
 		case r.before != nil:
 			fetches.Go(func() {
-				r.after = l.fetch(ctx, a.conn, o.handshake)
+				r.after, _ = l.fetch(ctx, a.conn, o.handshake) // one that fails counts as changed
 				if r.after != nil {
 					o.owner.memory.save(answers.Key{Method: l.method, Version: o.version}, answers.Answer{Result: r.after})
 				}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -16,9 +17,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
-
-// maxPages bounds a list whose cursors never end.
-const maxPages = 100
 
 // A list is one of those whose answers are stored.
 type list struct {
@@ -54,45 +52,27 @@ func (l list) hasSameItems(a, b []byte) bool {
 	return reflect.DeepEqual(gjson.GetBytes(a, l.member).Value(), gjson.GetBytes(b, l.member).Value())
 }
 
-// fetch returns all pages of l as one result, or nil if one fails.
-func (l list) fetch(ctx context.Context, conn *connection.Conn, like wire.Message) []byte {
-	var all pages
-	for range maxPages {
-		response := conn.Ask(ctx, newRequest(l.method, like, all.next)).Response
+// fetch returns all pages of l as one result. Its requests are in the protocol of like.
+func (l list) fetch(ctx context.Context, conn *connection.Conn, like wire.Message) ([]byte, error) {
+	all := &wire.Pages{Member: l.member}
+	for range wire.MaxPages {
+		response := conn.Ask(ctx, newRequest(l.method, like, all.Next)).Response
 		switch {
 		case response.Err().Code == jsonrpc.CodeMethodNotFound:
-			return l.empty(like.IsStateless())
-		case response.ResultObject() == nil:
-			return nil
-		}
-		all.add(l, gjson.ParseBytes(response.ResultObject()))
-		if all.next == "" {
-			return all.result(l)
+			return l.empty(like.IsStateless()), nil
+		case !all.Add(response):
+			return nil, errors.New(cmp.Or(response.Err().Message, "the result is no list"))
+		case all.Next == nil:
+			return joinPages(all), nil
 		}
 	}
-	return nil
+	return nil, fmt.Errorf("the list has not ended after %d pages", wire.MaxPages)
 }
 
-// pages joins the pages of a list into one, since a cursor may mean nothing on another day.
-type pages struct {
-	first string // that page's result
-	count int
-	items []string
-	next  string // the cursor of the page to come, or "" after the last
-}
-
-func (p *pages) add(l list, page gjson.Result) {
-	p.count++
-	p.first = cmp.Or(p.first, page.Raw)
-	for _, item := range page.Get(l.member).Array() {
-		p.items = append(p.items, item.Raw)
-	}
-	p.next = page.Get("nextCursor").Str
-}
-
-func (p *pages) result(l list) []byte {
-	result := objectOf([]byte(p.first))
-	result[l.member] = json.RawMessage("[" + strings.Join(p.items, ",") + "]")
+// joinPages returns the pages as one result, since a cursor may mean nothing on another day.
+func joinPages(all *wire.Pages) []byte {
+	result := objectOf(all.First)
+	result[all.Member] = json.RawMessage("[" + strings.Join(all.Items, ",") + "]")
 	delete(result, "nextCursor")
 	result.expire()
 	return result.encode()

@@ -23,7 +23,7 @@ type memory struct {
 	logger *slog.Logger
 
 	mu     sync.Mutex
-	paging map[answers.Key]*pages // the lists of which the host has yet to ask for the last page
+	paging map[answers.Key]*wire.Pages // the lists of which the host has yet to ask for the last page
 }
 
 func (m *memory) load(key answers.Key) (answers.Answer, bool) {
@@ -75,30 +75,35 @@ func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
 }
 
 // notePage stores a list's first page, which is all that some hosts read, and the whole
-// list with its last page.
-func (m *memory) notePage(l list, version string, request wire.Message, page gjson.Result) {
+// list with its last page. It returns the whole list then, and else nil.
+func (m *memory) notePage(l list, version string, request, response wire.Message) (whole []byte) {
 	key := answers.Key{Method: l.method, Version: version}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	all, cursor := m.paging[key], request.Param("cursor").Str
+	all, cursor := m.paging[key], request.Param("cursor")
+	isNext := all != nil && cursor.Type == gjson.String && cursor.Str == *all.Next
 	switch {
-	case cursor == "":
-		all = new(pages)
-	case all == nil || all.next != cursor:
-		return
+	case isNext:
+	case cursor.Str == "":
+		all = &wire.Pages{Member: l.member}
+	default:
+		return nil
 	}
-	all.add(l, page)
-	if cursor == "" || all.next == "" {
-		m.save(key, answers.Answer{Result: all.result(l)})
+	all.Add(response)
+
+	delete(m.paging, key)
+	if all.Next == nil {
+		whole = joinPages(all)
+		m.save(key, answers.Answer{Result: whole})
+		return whole
 	}
-	if all.next == "" || all.count == maxPages {
-		delete(m.paging, key)
-		return
+	if !isNext || *all.Next == "" { // a host may take that cursor for the end
+		m.save(key, answers.Answer{Result: joinPages(all)})
 	}
-	if m.paging == nil {
-		m.paging = map[answers.Key]*pages{}
+	if all.Count < wire.MaxPages {
+		m.paging[key] = all
 	}
-	m.paging[key] = all
+	return nil
 }
 
 // A host may send its probe through one process, and take any error for a reason to send

@@ -76,10 +76,10 @@ func supports(result []byte, version string) bool {
 }
 
 // newRequest returns a request of our own, in the era of the host's request like.
-// cursor is that of a list's next page, or empty.
-func newRequest(method string, like wire.Message, cursor string) wire.Message {
+// cursor is that of a list's next page, or nil.
+func newRequest(method string, like wire.Message, cursor *string) wire.Message {
 	params := object{}
-	if cursor != "" {
+	if cursor != nil {
 		params["cursor"] = jsonrpc.Encode(cursor)
 	}
 	if like.IsStateless() {

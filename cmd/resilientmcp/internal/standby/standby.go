@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/inflight"
@@ -67,7 +65,8 @@ type Conn struct {
 
 // New returns a Conn that has sent nothing yet. receive is as for [connection.New].
 func New(ctx context.Context, o Options, receive func(wire.Message)) *Conn {
-	c := &Conn{options: o, toHost: receive, memory: memory{store: o.Store, logger: o.Client.Logger}, acknowledged: map[string]bool{}}
+	c := &Conn{options: o, toHost: receive, acknowledged: map[string]bool{}}
+	c.memory = memory{store: o.Store, logger: o.Client.Logger, paging: map[answers.Key]*wire.Pages{}}
 	c.ctx, c.stop = context.WithCancel(ctx)
 	c.live = c.newConnection()
 	return c
@@ -120,7 +119,7 @@ func (c *Conn) relay(ctx context.Context, live *connection.Conn, request wire.Me
 		if a.Response.ResultObject() != nil {
 			c.heard.Store(true)
 			if l, isList := listOf(request.Method); isList {
-				c.memory.notePage(l, c.versionOf(request), request, gjson.ParseBytes(a.Response.ResultObject()))
+				c.memory.notePage(l, c.versionOf(request), request, a.Response)
 			}
 		}
 		answer(a)

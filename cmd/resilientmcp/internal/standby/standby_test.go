@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/jsonrpc"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
@@ -165,13 +166,39 @@ func TestPagesAreStoredAsOneList(t *testing.T) {
 	})
 }
 
+func TestEmptyCursorIsACursor(t *testing.T) {
+	first := result(`{"tools":[{"name":"a"}],"nextCursor":""}`)
+	for name, c := range map[string]struct {
+		second mcptest.Fault
+		names  string
+	}{
+		"to a second page": {result(`{"tools":[{"name":"b"}]}`), `["a","b"]`},
+		"to the same page": {first, `["a"]`},
+		"that is refused":  {mcptest.RPCError(200, "$id", -32602, "invalid cursor"), `["a"]`},
+	} {
+		run(t, func(r *rig) {
+			r.Next("tools/list", first, c.second, first, c.second)
+			r.usedYesterday(initialize, listTools, `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":""}}`)
+			r.network.Down()
+			h := r.start()
+			h.connect()
+			assert.Equal(t, c.names, toolNames(h.ask(listTools)), name)
+
+			r.network.Up()
+			assert.Empty(t, h.heard(time.Minute), name)
+			require.Len(t, r.Seen("tools/list"), 4, name)
+			assert.Contains(t, r.Seen("tools/list")[3].Body, `"cursor":""`, name)
+		})
+	}
+}
+
 func TestOnlyTheFirstPageOfAnEndlessListIsKept(t *testing.T) {
 	run(t, func(r *rig) {
 		r.Always("tools/list", result(`{"tools":[{"name":"a"}],"nextCursor":"more"}`))
 		h := r.start()
 		h.connect()
 		h.ask(listTools)
-		for range maxPages {
+		for range wire.MaxPages {
 			h.ask(`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"more"}}`)
 		}
 		assert.Empty(t, h.conn.memory.paging)

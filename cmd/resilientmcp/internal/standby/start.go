@@ -210,7 +210,7 @@ func (c *Conn) canStandIn(request wire.Message) bool {
 	case !supports(result, version), isList && !hasList && !c.options.Login.AwaitsUser():
 		return false
 	}
-	c.beginOutage(newOutage(c, newRequest(mcp.Discover, request, ""), result, false), nil)
+	c.beginOutage(newOutage(c, newRequest(mcp.Discover, request, nil), result, false), nil)
 	return true
 }
 
