@@ -30,6 +30,10 @@ const (
 	// maxAge is how long a file stays that no start has written. A token in a
 	// header flag leaves a set of them each time it changes.
 	maxAge = 90 * 24 * time.Hour
+
+	// A temporary file of maxTemporaryAge was left by a copy that was killed as it saved.
+	temporaryExtension = ".tmp"
+	maxTemporaryAge    = time.Minute
 )
 
 // An Answer is a response without its id. One of its fields is set, to a JSON object.
@@ -102,7 +106,7 @@ func (s Store) Save(key Key, a Answer) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(s.dir, "*.tmp") // for the user alone
+	file, err := os.CreateTemp(s.dir, "*"+temporaryExtension) // for the user alone
 	if err != nil {
 		return err
 	}
@@ -129,8 +133,12 @@ func (s Store) Delete(key Key) {
 func (s Store) Prune() {
 	entries, _ := os.ReadDir(s.dir)
 	for _, entry := range entries {
+		limit := maxAge
+		if filepath.Ext(entry.Name()) == temporaryExtension {
+			limit = maxTemporaryAge
+		}
 		info, err := entry.Info()
-		if err == nil && time.Since(info.ModTime()) > maxAge {
+		if err == nil && time.Since(info.ModTime()) > limit {
 			_ = os.Remove(filepath.Join(s.dir, entry.Name()))
 		}
 	}

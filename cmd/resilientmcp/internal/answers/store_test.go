@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -100,4 +101,21 @@ func TestPruneRemovesWhatIsLongOutOfUse(t *testing.T) {
 	recent.Prune()
 	assert.False(t, has(old, key))
 	assert.True(t, has(recent, key))
+}
+
+func TestPruneRemovesWhatAKilledCopyLeft(t *testing.T) {
+	useEmptyCache(t)
+	s := Open(parse(t, "https://mcp.test/mcp"), nil)
+	require.NoError(t, s.Save(key, Answer{Result: []byte(`{}`)}))
+	left, inUse := filepath.Join(s.dir, "1.tmp"), filepath.Join(s.dir, "2.tmp")
+	for _, path := range []string{left, inUse} {
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
+	}
+	for _, path := range []string{left, s.path(key)} {
+		require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-2*time.Minute)))
+	}
+	s.Prune()
+	assert.NoFileExists(t, left)
+	assert.FileExists(t, inUse)
+	assert.True(t, has(s, key))
 }
