@@ -34,6 +34,12 @@ type Answer struct {
 	Reply *relay.Reply
 }
 
+// Clone returns an Answer that may be kept.
+func (a Answer) Clone() Answer {
+	a.Response.Raw = bytes.Clone(a.Response.Raw)
+	return a
+}
+
 // Failure returns the Answer for a request that has failed with no exchange of its own.
 func Failure(request wire.Message, e wire.Error) Answer {
 	return Answer{Response: wire.NewMessage(e.Response(request.ID)), Failed: true}
@@ -72,10 +78,7 @@ func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(Answe
 // Ask is [Conn.Call] for a caller that waits for the Answer, and may keep it.
 func (c *Conn) Ask(ctx context.Context, request wire.Message) Answer {
 	answers := make(chan Answer, 1)
-	go c.Call(ctx, request, func(a Answer) {
-		a.Response.Raw = bytes.Clone(a.Response.Raw)
-		answers <- a
-	})
+	go c.Call(ctx, request, func(a Answer) { answers <- a.Clone() })
 	return <-answers
 }
 

@@ -62,7 +62,8 @@ func NewClientWithoutLogin(s *upstream.Server) *Client { return newClient(s, s.N
 
 func newClient(s *upstream.Server, base http.RoundTripper) *Client {
 	either := httpsse.NewTransport(witness{base}, s.Config.TransportMode(), s.Config.MaxMessageSize)
-	return NewClientOver(s, resilientmcp.NewClient(either, s.Options...))
+	options := append(slices.Clip(s.Options), resilientmcp.WithObserver(observeResends))
+	return NewClientOver(s, resilientmcp.NewClient(either, options...))
 }
 
 // NewClientOver returns a Client that sends through client, which need not have the library's transport.

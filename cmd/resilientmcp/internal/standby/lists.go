@@ -25,8 +25,10 @@ type list struct {
 	capability string // which declares it, and names its list_changed
 }
 
+var toolList = list{mcp.ListTools, "tools", "tools"}
+
 var lists = []list{
-	{mcp.ListTools, "tools", "tools"},
+	toolList,
 	{"prompts/list", "prompts", "prompts"},
 	{"resources/list", "resources", "resources"},
 	{"resources/templates/list", "resourceTemplates", "resources"},

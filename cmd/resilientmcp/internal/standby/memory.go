@@ -14,8 +14,14 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
-// failedProbeTime is how long a probe that met an outage bars the initialize that follows it.
-const failedProbeTime = 30 * time.Second
+const (
+	// failedProbeTime is how long a probe that met an outage bars the initialize that follows it.
+	failedProbeTime = 30 * time.Second
+
+	// notFoundTime is how long after its last handshake a server's plain 404 is taken for a
+	// router's, during a redeploy. After that the server may be gone for good.
+	notFoundTime = 24 * time.Hour
+)
 
 // memory decides which answers go into the store, and which of those in it are fit to give.
 type memory struct {
@@ -26,9 +32,22 @@ type memory struct {
 	paging map[answers.Key]*wire.Pages // the lists of which the host has yet to ask for the last page
 }
 
-func (m *memory) load(key answers.Key) (answers.Answer, bool) {
-	a, _, found := m.store.Load(key)
-	return a, found
+// A stored is an answer in the store, or zero.
+type stored struct {
+	answers.Answer
+	saved time.Time
+}
+
+func (s stored) exists() bool { return !s.saved.IsZero() }
+
+// standsInFor reports whether s may stand in for a server in trouble that has given status, or none.
+func (s stored) standsInFor(status int) bool {
+	return s.exists() && (status != http.StatusNotFound || time.Since(s.saved) < notFoundTime)
+}
+
+func (m *memory) load(key answers.Key) stored {
+	a, saved, _ := m.store.Load(key)
+	return stored{a, saved}
 }
 
 func (m *memory) save(key answers.Key, a answers.Answer) {
@@ -38,22 +57,20 @@ func (m *memory) save(key answers.Key, a answers.Answer) {
 	}
 }
 
-// initializeResult returns the stored one, or nil.
-func (m *memory) initializeResult(offered string) []byte {
-	a, _ := m.load(answers.Key{Method: mcp.Initialize, Version: offered})
-	if !mcp.IsVersion(gjson.GetBytes(a.Result, "protocolVersion").Str) {
-		return nil
+func (m *memory) initializeResult(offered string) stored {
+	s := m.load(answers.Key{Method: mcp.Initialize, Version: offered})
+	if !mcp.IsVersion(gjson.GetBytes(s.Result, "protocolVersion").Str) {
+		return stored{}
 	}
-	return a.Result
+	return s
 }
 
-// list returns the stored result, or nil.
-func (m *memory) list(l list, version string) []byte {
-	a, _ := m.load(answers.Key{Method: l.method, Version: version})
-	if !gjson.GetBytes(a.Result, l.member).IsArray() {
-		return nil
+func (m *memory) list(l list, version string) stored {
+	s := m.load(answers.Key{Method: l.method, Version: version})
+	if !gjson.GetBytes(s.Result, l.member).IsArray() {
+		return stored{}
 	}
-	return a.Result
+	return s
 }
 
 // noteHandshake stores a result, or the refusal of a probe. A refusal that may be a
@@ -67,7 +84,7 @@ func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
 	case key.Method != mcp.Discover, end == away, end == needsLogin:
 		return
 	case end == unclear, a.Reply.Status() == http.StatusForbidden:
-		if old, _ := m.load(key); old.Result != nil {
+		if m.load(key).Result != nil {
 			return
 		}
 	}

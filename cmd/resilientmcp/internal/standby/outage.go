@@ -2,56 +2,58 @@ package standby
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
-	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
 // An outage lasts from the host's first answer in the server's place until the server
-// has accepted the host's handshake. This file has what the host is told meanwhile.
+// has accepted the host's handshake.
 type outage struct {
 	owner     *Conn
 	handshake wire.Message // the host's, or a probe in its name
 	version   string       // that the host asked for
+	basis     stored       // of result. It does not exist if the result is of our own making.
 	result    []byte       // of the handshake, as the host was told it
-	madeUp    bool         // result is ours, and the server has never given one
 
 	ctx  context.Context // done once the outage is over, or dropped
 	stop context.CancelFunc
 	wake chan struct{} // asks for an attempt to connect
 
-	mu      sync.Mutex
-	told    map[list][]byte  // the results that the host got
-	asked   bool             // the host has sent more than its handshake
-	latest  *connection.Conn // of the latest attempt
-	failure failure          // of the last attempt that has ended
-	changed []string         // the capabilities whose lists differ, once the outage is over
+	listed atomic.Bool // the host has asked for the tools
+
+	mu       sync.Mutex
+	attempt  *attempt         // that is under way, or nil
+	latest   *connection.Conn // of the latest attempt
+	failure  failure          // of the last attempt that has ended
+	accepted bool             // the server has accepted the handshake, and the lists are being fetched
+
+	asked        bool            // the host has sent more than its handshake
+	firstListDue time.Time       // when its first list of tools waits for the live list no more
+	told         map[list][]byte // the results that the host got
+	fresh        map[list][]byte // the server's own, once it is there
+	changed      []string        // the capabilities whose lists differ, once the outage is over
 }
 
-// A failure is why an attempt did not end the outage.
+// A failure is why the server has not accepted the handshake.
 type failure struct {
-	count   int // of the attempts that have failed so far
+	count   int // of the failures so far
 	cause   string
 	status  int
-	refused bool // the server is there, so the stored answers no longer stand for it
+	refused bool // the server is there or is gone for good, so the stored answers no longer stand for it
 }
 
-// loginWait is how long a request waits for a user who is logging in.
-const loginWait = time.Minute
-
-func newOutage(owner *Conn, handshake wire.Message, result []byte, madeUp bool) *outage {
+func newOutage(owner *Conn, handshake wire.Message, basis stored) *outage {
 	o := &outage{
-		owner: owner, handshake: handshake, version: owner.versionOf(handshake), result: promiseChanges(result), madeUp: madeUp,
-		wake: make(chan struct{}, 1), told: map[list][]byte{}, failure: failure{cause: "the server has not answered"},
+		owner: owner, handshake: handshake, version: owner.versionOf(handshake), basis: basis, result: promiseChanges(basis.Result),
+		wake: make(chan struct{}, 1), latest: owner.connection(), failure: failure{cause: errSilent.Error()},
+		firstListDue: time.Now().Add(slowListWait), told: map[list][]byte{}, fresh: map[list][]byte{},
 	}
-	o.latest = owner.connection()
 	o.ctx, o.stop = context.WithCancel(owner.ctx)
 	return o
 }
@@ -68,31 +70,40 @@ func (o *outage) asker() *connection.Conn {
 	return o.latest
 }
 
-func (o *outage) lastFailure() failure {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.failure
+// A standing is how far the connecting has got.
+type standing struct {
+	failure
+	failing  bool // an attempt has failed, or the library has had to resend one twice
+	underWay bool // a handshake is under way and has not failed, or has been accepted
 }
 
-// callInOutage answers request in the server's place, or has it wait for the server.
-func (c *Conn) callInOutage(ctx context.Context, o *outage, request wire.Message, answer func(connection.Answer)) {
-	o.noteRequest(request)
-	if !o.lastFailure().refused {
-		if result := o.standIn(request); result != nil {
-			answer(resultFor(request, result))
-			return
-		}
-		if request.Method == mcp.SubscriptionsListen && request.IsStateless() {
-			c.hold(ctx, o, request, answer)
-			return
-		}
+func (o *outage) standing() standing {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.accepted {
+		return standing{underWay: true}
 	}
-	err := o.await(ctx)
-	if err != nil {
-		answer(o.notSent(request, err))
-		return
+	s := standing{failure: o.failure, failing: o.failure.count > 0}
+	if o.attempt == nil {
+		return s
 	}
-	c.Call(ctx, request, answer)
+	resent := o.attempt.faults.latest()
+	s.failing, s.underWay = s.failing || resent.count >= 2, resent.count == 0
+	if resent.count > 0 && !s.refused {
+		s.cause, s.status = resent.cause, resent.status
+	}
+	return s
+}
+
+func (o *outage) noteFailure(f failure) {
+	o.mu.Lock()
+	f.count = o.failure.count + 1
+	isNews := f.refused && f.cause != o.failure.cause
+	o.failure, o.attempt = f, nil
+	o.mu.Unlock()
+	if isNews {
+		o.owner.options.Client.Logger.Warn("resilientmcp: not connected", "error", f.cause)
+	}
 }
 
 // noteRequest lets a stateless host's first request have the user log in, as its probe may not.
@@ -108,84 +119,16 @@ func (o *outage) noteRequest(request wire.Message) {
 	}
 }
 
+// isFirstList reports whether request is the host's first for the tools.
+func (o *outage) isFirstList(request wire.Message) bool {
+	return request.Method == mcp.ListTools && !o.listed.Swap(true)
+}
+
 func (o *outage) hurry() {
 	select {
 	case o.wake <- struct{}{}:
 	default:
 	}
-}
-
-// standIn returns the result for request, or nil if only the server can give one.
-func (o *outage) standIn(request wire.Message) []byte {
-	l, isList := listOf(request.Method)
-	switch {
-	case request.Method == mcp.Ping && o.isStateless():
-		return []byte(`{"resultType":"complete"}`)
-	case request.Method == mcp.Ping:
-		return []byte(`{}`)
-	case request.Method == mcp.Discover && supports(o.result, request.DeclaredVersion()):
-		return o.result
-	case !isList, request.Param("cursor").Str != "":
-		return nil
-	}
-	var result []byte
-	if !o.madeUp {
-		result = o.owner.memory.list(l, o.version)
-	}
-	if result == nil && (o.madeUp || o.owner.options.Login.AwaitsUser()) {
-		result = l.empty(o.isStateless())
-	}
-
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if result == nil || o.ctx.Err() != nil {
-		return nil
-	}
-	if earlier := o.told[l]; earlier != nil {
-		return earlier // another copy may have stored a newer one, of which the host would not hear
-	}
-	o.told[l] = result
-	return result
-}
-
-// await asks for attempts to connect, and returns nil once the outage is over. It gives
-// up when one is refused, or at the end of the retry window.
-func (o *outage) await(ctx context.Context) error {
-	ctx, cancel := patience.Bound(ctx)
-	defer cancel()
-	start, before := time.Now(), o.lastFailure().count
-	window := o.owner.options.Config.RetryWindow
-	deadline := start.Add(window)
-	for {
-		o.hurry()
-		select {
-		case <-o.ctx.Done():
-			return context.Cause(o.owner.ctx)
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(loginPoll):
-		}
-		last, loggingIn := o.lastFailure(), o.owner.options.Login.AwaitsUser()
-		switch {
-		case loggingIn && time.Since(start) >= max(loginWait, window):
-			return errors.New("the user has not finished logging in, in the browser")
-		case loggingIn:
-			deadline = time.Now().Add(window)
-		case last.refused && last.count > before, !time.Now().Before(deadline):
-			return errors.New(last.cause)
-		}
-	}
-}
-
-// notSent returns the error for a request that the outage has kept from the server.
-func (o *outage) notSent(request wire.Message, cause error) connection.Answer {
-	reason, advice := wire.SplitAdvice(cause.Error())
-	reason = "there is no connection to the server yet (" + reason + ")"
-	if !request.IsWrite() {
-		reason += "; it did not run." // nor has any call, which a framework might take this to speak of
-	}
-	data := fault.Data{HTTPStatus: o.lastFailure().status, Advice: advice}
-	return connection.Failure(request, request.Payload().Failure(reason, data))
 }
 
 // changes returns the capabilities whose lists the host must ask for again.

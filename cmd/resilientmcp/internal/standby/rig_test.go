@@ -18,8 +18,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
+	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/connection"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
@@ -103,6 +105,14 @@ func addTool(server *sdk.Server, name string) {
 	})
 }
 
+// coldUntil has the server hold every request for d from now.
+func (r *rig) coldUntil(d time.Duration) {
+	warm := time.Now().Add(d)
+	r.Always(mcptest.Any, func(w http.ResponseWriter, req *mcptest.Request) {
+		mcptest.After(time.Until(warm), mcptest.Pass)(w, req)
+	})
+}
+
 // usedYesterday has a host send requests, and leave.
 func (r *rig) usedYesterday(requests ...string) {
 	h := r.start()
@@ -110,7 +120,7 @@ func (r *rig) usedYesterday(requests ...string) {
 		h.ask(request)
 	}
 	h.conn.Close()
-	time.Sleep(24 * time.Hour)
+	time.Sleep(16 * time.Hour)
 }
 
 // files returns the paths of the stored answers.
@@ -148,9 +158,11 @@ func (r *rig) start() *host {
 	return h
 }
 
-func (h *host) begin(request string) <-chan gjson.Result {
+func (h *host) begin(request string) <-chan gjson.Result { return h.beginIn(h.t.Context(), request) }
+
+func (h *host) beginIn(ctx context.Context, request string) <-chan gjson.Result {
 	response := make(chan gjson.Result, 1)
-	go h.conn.Call(h.t.Context(), wire.NewMessage([]byte(request)), func(a connection.Answer) { response <- gjson.ParseBytes(a.Response.Raw) })
+	go h.conn.Call(ctx, wire.NewMessage([]byte(request)), func(a connection.Answer) { response <- gjson.ParseBytes(a.Response.Raw) })
 	return response
 }
 
@@ -168,6 +180,18 @@ func (h *host) askInTime(request string) gjson.Result {
 	response := h.ask(request)
 	require.Less(h.t, time.Since(start), hostsLimit)
 	return response
+}
+
+// timed returns the response to request, and how long it took.
+func (h *host) timed(request string) (gjson.Result, time.Duration) {
+	start := time.Now()
+	return h.ask(request), time.Since(start)
+}
+
+// timedAsPython is timed for a request whose waits the bridge has bounded.
+func (h *host) timedAsPython(request string) (gjson.Result, time.Duration) {
+	start := time.Now()
+	return <-h.beginIn(resilientmcp.ResendUntil(h.t.Context(), start.Add(patience.Default)), request), time.Since(start)
 }
 
 func (h *host) connect() gjson.Result {

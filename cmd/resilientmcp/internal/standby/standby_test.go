@@ -45,12 +45,16 @@ func TestStartsFromStoredAnswersAndCatchesUp(t *testing.T) {
 				r.Always(mcptest.Any, fault)
 				h := r.start()
 				assert.True(t, h.connect().Get("capabilities.tools.listChanged").Bool())
-				assert.Equal(t, `["old"]`, toolNames(h.askInTime(listTools)))
+				assert.Equal(t, `["old"]`, toolNames(h.ask(listTools)))
 				assert.Equal(t, "{}", h.askInTime(ping).Get("result").Raw)
 
 				start := time.Now()
 				assertNotRun(t, h.ask(toolCall), "tools/call failed")
-				assert.Equal(t, r.config.RetryWindow, time.Since(start))
+				if name == "silent" {
+					assert.Equal(t, coldStartWait, time.Since(start))
+				} else {
+					assert.Equal(t, r.config.RetryWindow, time.Since(start))
+				}
 				assert.Empty(t, h.heard(10*time.Minute))
 
 				r.Mend()
@@ -202,7 +206,7 @@ func TestOnlyTheFirstPageOfAnEndlessListIsKept(t *testing.T) {
 			h.ask(`{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{"cursor":"more"}}`)
 		}
 		assert.Empty(t, h.conn.memory.paging)
-		assert.JSONEq(t, `{"tools":[{"name":"a"}]}`, string(h.conn.memory.list(lists[0], "2025-11-25")))
+		assert.JSONEq(t, `{"tools":[{"name":"a"}]}`, string(h.conn.memory.list(toolList, "2025-11-25").Result))
 	})
 }
 
@@ -366,7 +370,7 @@ func TestStartWhileTheUserLogsIn(t *testing.T) {
 
 		r.user.isLoggingIn.Store(true)
 		assert.Equal(t, "2025-11-25", h.connect().Get("protocolVersion").Str)
-		assert.JSONEq(t, `{"tools":[]}`, h.askInTime(listTools).Get("result").Raw)
+		assert.JSONEq(t, `{"tools":[]}`, h.ask(listTools).Get("result").Raw)
 		start := time.Now()
 		assertNotRun(t, h.ask(toolCall), "logging in")
 		assert.Equal(t, loginWait, time.Since(start))

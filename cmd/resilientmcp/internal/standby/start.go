@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
@@ -19,55 +18,17 @@ const (
 	// serversTime is how long the server has to answer them. The host has its answer within 3 s.
 	serversTime = 2500 * time.Millisecond
 
-	// loginPoll is how often a handshake that is still unanswered asks whether it waits for the user.
-	loginPoll = 100 * time.Millisecond
+	// poll is how often a request that waits looks at what it waits for, such as the user's login.
+	poll = 100 * time.Millisecond
 )
 
-// An attempt is one sending of the host's handshake.
-type attempt struct {
-	conn   *connection.Conn
-	cancel context.CancelCauseFunc
-	done   chan struct{}
-	answer connection.Answer // set before done is closed
-}
-
-// begin starts an attempt, which may outlive the host's request.
-func (c *Conn) begin(conn *connection.Conn, ask func(context.Context) connection.Answer) *attempt {
-	ctx, cancel := context.WithCancelCause(c.ctx)
-	a := &attempt{conn: conn, cancel: cancel, done: make(chan struct{})}
-	c.work.Go(func() {
-		a.answer = ask(ctx)
-		close(a.done)
-	})
-	return a
-}
-
-// shakeHands sends a handshake, and stores the server's answer.
-func (c *Conn) shakeHands(ctx context.Context, conn *connection.Conn, handshake wire.Message) connection.Answer {
-	key := answers.Key{Method: handshake.Method, Version: c.versionOf(handshake)}
-	a := conn.Ask(ctx, handshake)
-	if ctx.Err() == nil {
-		c.memory.noteHandshake(key, a)
-	}
-	return a
-}
-
-// try sends the host's handshake. It returns when that has ended, or when the server is
-// late and canStandIn says that the host need not wait for it.
-func (c *Conn) try(ctx context.Context, handshake wire.Message, canStandIn func() bool) (first *attempt, ended bool) {
+// try sends the host's handshake. It returns when that has ended, or when the server is late
+// or failing, and canStandIn says that the host need not wait for it.
+func (c *Conn) try(ctx context.Context, handshake wire.Message, canStandIn func(status int) bool) (first *attempt, ended bool) {
 	live := c.connection()
 	first = c.begin(live, func(ctx context.Context) connection.Answer { return c.shakeHands(ctx, live, handshake) })
 	defer context.AfterFunc(ctx, func() { first.cancel(context.Cause(ctx)) })()
-	for wait := serversTime; ; wait = loginPoll {
-		select {
-		case <-first.done:
-			return first, true
-		case <-time.After(wait):
-		}
-		if canStandIn() {
-			return first, false
-		}
-	}
+	return first, first.faults.awaitServer(first.done, canStandIn)
 }
 
 func (c *Conn) initialize(ctx context.Context, request wire.Message) connection.Answer {
@@ -82,31 +43,32 @@ func (c *Conn) initialize(ctx context.Context, request wire.Message) connection.
 		return errorFor(request, failure)
 	}
 
-	// After a probe that failed, a stored answer would be a guess at the server's era.
-	load := sync.OnceValue(func() []byte {
+	// After a probe that failed, a stored answer would be a guess at the server's protocol.
+	load := sync.OnceValue(func() stored {
 		if probeFailed {
-			return nil
+			return stored{}
 		}
 		return c.memory.initializeResult(version)
 	})
-	first, ended := c.try(ctx, request, func() bool { return load() != nil || c.options.Login.AwaitsUser() })
+	loggingIn := c.options.Login.AwaitsUser
+	first, ended := c.try(ctx, request, func(status int) bool { return load().standsInFor(status) || loggingIn() })
 	if ended {
 		end := endingOf(first.answer)
 		if end == accepted {
 			c.noteInitialized()
 			return first.answer
 		}
-		standsIn := end.isTrouble() && load() != nil || c.options.Login.AwaitsUser()
+		standsIn := end.isTrouble() && load().standsInFor(first.answer.Reply.Status()) || loggingIn()
 		if !standsIn || ctx.Err() != nil {
 			return first.answer
 		}
 	}
 
-	result, made := load(), false
-	if result == nil {
-		result, made = ownResult(cmp.Or(c.options.Config.ProtocolVersion, version), c.options.Config.Name), true
+	told := load()
+	if !told.exists() {
+		told.Result = ownResult(cmp.Or(c.options.Config.ProtocolVersion, version), c.options.Config.Name)
 	}
-	o := newOutage(c, request, result, made)
+	o := newOutage(c, request, told)
 	c.beginOutage(o, first)
 	return resultFor(request, o.result)
 }
@@ -120,16 +82,15 @@ func (c *Conn) noteInitialized() {
 
 func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answer {
 	key := answers.Key{Method: mcp.Discover, Version: request.DeclaredVersion()}
-	load := sync.OnceValues(func() (answers.Answer, bool) { return c.memory.load(key) })
-	isStored := func() bool { _, found := load(); return found }
+	load := sync.OnceValue(func() stored { return c.memory.load(key) })
 
-	first, ended := c.try(ctx, request, isStored)
-	end := away
+	first, ended := c.try(ctx, request, func(status int) bool { return load().standsInFor(status) })
+	end, status := away, 0
 	if ended {
-		end = endingOf(first.answer)
+		end, status = endingOf(first.answer), first.answer.Reply.Status()
 	}
 	mayLogIn := end == needsLogin && c.options.Login.CanAskUser()
-	standsIn := (end.isTrouble() || mayLogIn) && ctx.Err() == nil && isStored()
+	standsIn := !ended || (end.isTrouble() || mayLogIn) && ctx.Err() == nil && load().standsInFor(status)
 	failed := end == away && ctx.Err() == nil && !standsIn && c.forbidsFallback()
 	c.mu.Lock()
 	c.probed, c.probeFailed = true, failed
@@ -143,8 +104,7 @@ func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answe
 	c.memory.forgetFailedProbe(client)
 	switch {
 	case standsIn:
-		stored, _ := load()
-		return c.standInForProbe(request, stored, first)
+		return c.standInForProbe(request, load(), first)
 	case mayLogIn:
 		// The host goes on to initialize, which has the user log in.
 		return connection.Failure(request, wire.MethodNotFound)
@@ -154,14 +114,14 @@ func (c *Conn) probe(ctx context.Context, request wire.Message) connection.Answe
 	return first.answer
 }
 
-func (c *Conn) standInForProbe(request wire.Message, stored answers.Answer, first *attempt) connection.Answer {
+func (c *Conn) standInForProbe(request wire.Message, probe stored, first *attempt) connection.Answer {
 	switch {
-	case stored.Error != nil:
-		return errorFor(request, stored.Error)
-	case !supports(stored.Result, request.DeclaredVersion()):
-		return resultFor(request, stored.Result) // the host goes on with another handshake
+	case probe.Error != nil:
+		return errorFor(request, probe.Error)
+	case !supports(probe.Result, request.DeclaredVersion()):
+		return resultFor(request, probe.Result) // the host goes on with another handshake
 	}
-	o := newOutage(c, request, stored.Result, false)
+	o := newOutage(c, request, probe)
 	c.beginOutage(o, first)
 	return resultFor(request, o.result)
 }
@@ -174,43 +134,53 @@ func (c *Conn) forbidsFallback() bool {
 // startWithoutProbe serves a stateless host's first list or subscription. Such a host
 // need send no probe, or may have sent it to another process.
 func (c *Conn) startWithoutProbe(ctx context.Context, live *connection.Conn, request wire.Message, answer func(connection.Answer)) {
-	var replaced atomic.Bool
-	sent, cancel := context.WithCancel(ctx)
+	sent, faults := followFaults(ctx)
+	sent, cancel := context.WithCancel(sent)
 	defer cancel()
-	standIn := sync.OnceFunc(func() {
-		if !c.heard.Load() && ctx.Err() == nil && c.canStandIn(request) {
-			replaced.Store(true)
-			cancel()
-		}
+	var a connection.Answer
+	answered := make(chan struct{})
+	go c.relay(sent, live, request, func(got connection.Answer) {
+		a = got.Clone()
+		close(answered)
 	})
-	late := time.AfterFunc(serversTime, standIn)
-	c.relay(sent, live, request, func(a connection.Answer) {
-		if !late.Stop() || endingOf(a).isTrouble() {
-			standIn()
-		}
-		if !replaced.Load() {
-			answer(a)
-		}
-	})
-	if replaced.Load() {
-		c.Call(ctx, request, answer)
+
+	standsIn := false
+	decide := func(status int) (decided bool) {
+		heard := c.heard.Load()
+		standsIn = !heard && ctx.Err() == nil && c.beginStatelessOutage(request, status)
+		return standsIn || heard
 	}
+	if faults.awaitServer(answered, decide) && endingOf(a).isTrouble() {
+		decide(a.Reply.Status())
+	}
+	if standsIn {
+		cancel()
+		c.Call(ctx, request, answer)
+		return
+	}
+	<-answered
+	answer(a)
 }
 
-// canStandIn reports whether the store can answer a stateless request, and if so begins an outage.
-func (c *Conn) canStandIn(request wire.Message) bool {
+// beginStatelessOutage begins one if the store can answer a stateless request that has got status, or none.
+func (c *Conn) beginStatelessOutage(request wire.Message, status int) bool {
 	version := request.DeclaredVersion()
-	probe, _ := c.memory.load(answers.Key{Method: mcp.Discover, Version: version})
+	probe := c.memory.load(answers.Key{Method: mcp.Discover, Version: version})
+	var items stored
 	l, isList := listOf(request.Method)
-	hasList := isList && c.memory.list(l, version) != nil
-	result := probe.Result
+	if isList {
+		items = c.memory.list(l, version)
+	}
 	switch {
-	case result == nil && hasList:
-		result = []byte(`{}`) // this host has never sent a probe
-	case !supports(result, version), isList && !hasList && !c.options.Login.AwaitsUser():
+	case probe.Result == nil && items.exists():
+		probe = stored{answers.Answer{Result: []byte(`{}`)}, items.saved} // this host has never sent a probe
+	case !supports(probe.Result, version), isList && !items.exists() && !c.options.Login.AwaitsUser():
 		return false
 	}
-	c.beginOutage(newOutage(c, newRequest(mcp.Discover, request, nil), result, false), nil)
+	if !probe.standsInFor(status) {
+		return false
+	}
+	c.beginOutage(newOutage(c, newRequest(mcp.Discover, request, nil), probe), nil)
 	return true
 }
 
@@ -222,7 +192,7 @@ func (c *Conn) beginOutage(o *outage, first *attempt) {
 		o.stop()
 		return
 	}
-	c.outage = o
+	c.outage, o.attempt = o, first
 	c.options.Client.Logger.Warn("resilientmcp: the server is not ready; answering in its place, and connecting meanwhile")
 	c.work.Go(func() { o.connect(first) })
 }
