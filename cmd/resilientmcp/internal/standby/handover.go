@@ -88,9 +88,13 @@ func (o *outage) refresh(a *attempt) (before map[list][]byte, lacking map[string
 }
 
 func (o *outage) fetch(ctx context.Context, conn *connection.Conn, l list) {
+	noteLive := o.owner.guard.expectLive()
 	result, err := l.fetch(ctx, conn, o.handshake)
 	if err != nil {
 		return
+	}
+	if l == toolList {
+		noteLive(result)
 	}
 	o.noteFresh(l, result)
 	o.owner.memory.save(answers.Key{Method: l.method, Version: o.version}, answers.Answer{Result: result})

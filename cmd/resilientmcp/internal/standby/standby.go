@@ -1,6 +1,7 @@
 // Package standby owns how stdio starts while the server is away. It lies above a
 // connection, and stores the server's answers to the handshake and to the lists. When
-// a later start finds no server, it gives the host those, and goes on connecting.
+// a later start finds no server, it gives the host those, and goes on connecting. It then
+// keeps any call that counts on a stored list from a tool that has changed.
 package standby
 
 import (
@@ -46,6 +47,7 @@ type Conn struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	memory  memory
+	guard   guard
 	work    inflight.Group // in the background, which Close waits for
 
 	// heard is set once the server has answered the host, which ends the start.
@@ -67,6 +69,7 @@ type Conn struct {
 func New(ctx context.Context, o Options, receive func(wire.Message)) *Conn {
 	c := &Conn{options: o, toHost: receive, acknowledged: map[string]bool{}}
 	c.memory = memory{store: o.Store, logger: o.Client.Logger, paging: map[answers.Key]*wire.Pages{}}
+	c.guard.fetching = make(chan struct{}, 1)
 	c.ctx, c.stop = context.WithCancel(ctx)
 	c.live = c.newConnection()
 	return c
@@ -83,11 +86,30 @@ func (c *Conn) connection() *connection.Conn {
 	return c.live
 }
 
+// currentOutage returns nil if there is none.
+func (c *Conn) currentOutage() *outage {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.outage
+}
+
 // Expect is [connection.Conn.Expect].
 func (c *Conn) Expect(request wire.Message) { c.connection().Expect(request) }
 
 // Call is [connection.Conn.Call].
 func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(connection.Answer)) {
+	if r := c.guard.relianceOf(request); r != nil {
+		failure, admitted := c.admit(ctx, request, r)
+		if !admitted {
+			answer(failure)
+			return
+		}
+	}
+	c.route(ctx, request, answer)
+}
+
+// route has request answered: by the server, or in its place.
+func (c *Conn) route(ctx context.Context, request wire.Message, answer func(connection.Answer)) {
 	c.mu.Lock()
 	live, o, initialized, lacking := c.live, c.outage, c.initialized, c.lacking[request.Method]
 	if request.Method == mcp.Initialize {
@@ -115,14 +137,23 @@ func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(conne
 
 // relay has the server answer request, and stores the answer if it is a list.
 func (c *Conn) relay(ctx context.Context, live *connection.Conn, request wire.Message, answer func(connection.Answer)) {
+	l, isList := listOf(request.Method)
+	noteLive := c.guard.expectLive()
 	live.Call(ctx, request, func(a connection.Answer) {
-		if a.Response.ResultObject() != nil {
-			c.heard.Store(true)
-			if l, isList := listOf(request.Method); isList {
-				c.memory.notePage(l, c.versionOf(request), request, a.Response)
-			}
+		defer answer(a)
+		result := a.Response.ResultObject()
+		if result == nil {
+			return
 		}
-		answer(a)
+		c.heard.Store(true)
+		if !isList {
+			return
+		}
+		whole := c.memory.notePage(l, c.versionOf(request), request, a.Response)
+		if l == toolList {
+			c.guard.noteRelisted(result)
+			noteLive(whole)
+		}
 	})
 }
 
@@ -154,6 +185,9 @@ func (c *Conn) Send(ctx context.Context, m wire.Message) error {
 // receive passes on the server's messages, but for a second acknowledgement of a subscription.
 func (c *Conn) receive(m wire.Message) {
 	c.heard.Store(true)
+	if m.Method == mcp.ToolsChanged {
+		c.guard.noteChange()
+	}
 	if m.Method == mcp.Acknowledged && c.takeAcknowledged(subscriptionOf(m)) {
 		return
 	}

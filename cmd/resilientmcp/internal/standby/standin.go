@@ -55,7 +55,7 @@ func (c *Conn) callInOutage(ctx context.Context, o *outage, request wire.Message
 		answer(o.notSent(request, err))
 		return
 	}
-	c.Call(ctx, request, answer)
+	c.route(ctx, request, answer)
 }
 
 // awaitLiveTools returns the server's own list, or nil if the host's first request cannot wait for it.
@@ -104,19 +104,23 @@ func (o *outage) standIn(request wire.Message) (_ connection.Answer, answered bo
 	}
 
 	result := o.storedList(l)
-	if result == nil && (!o.basis.exists() || o.owner.options.Login.AwaitsUser()) {
-		result = l.empty(o.isStateless())
-	}
 	switch {
 	case result != nil:
 		result = o.tell(l, result)
-		return resultFor(request, result), result != nil
-	case l == toolList:
+		if result != nil && l == toolList {
+			o.owner.guard.noteStored(result)
+		}
+	case !o.basis.exists(), o.owner.options.Login.AwaitsUser():
+		result = o.tell(l, l.empty(o.isStateless()))
+	case l != toolList:
+		// A host may ask for several lists in a row, so no other waits. It hears when there is one.
+		isTold := o.tell(l, l.empty(o.isStateless())) != nil
+		return o.notSent(request, errors.New(o.standing().cause)), isTold
+	}
+	if result == nil {
 		return connection.Answer{}, false
 	}
-	// A host may ask for several lists in a row, so no other waits. It hears when there is one.
-	isTold := o.tell(l, l.empty(o.isStateless())) != nil
-	return o.notSent(request, errors.New(o.standing().cause)), isTold
+	return resultFor(request, result), true
 }
 
 // storedList returns nil if there is none, or if the handshake that the host was told is not the server's.

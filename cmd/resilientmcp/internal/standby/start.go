@@ -155,7 +155,7 @@ func (c *Conn) startWithoutProbe(ctx context.Context, live *connection.Conn, req
 	}
 	if standsIn {
 		cancel()
-		c.Call(ctx, request, answer)
+		c.route(ctx, request, answer)
 		return
 	}
 	<-answered

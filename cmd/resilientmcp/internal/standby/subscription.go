@@ -43,7 +43,7 @@ func (c *Conn) hold(ctx context.Context, o *outage, request wire.Message, answer
 			c.toHost(newNotification(mcp.ListChanged(capability), string(object{"_meta": meta}.encode())))
 		}
 	}
-	c.Call(ctx, request, answer)
+	c.route(ctx, request, answer)
 }
 
 // noteAcknowledged reports whether the subscription had not been acknowledged before.

@@ -209,7 +209,9 @@ func TestNotFoundIsStoodInForOnlyWithinADay(t *testing.T) {
 			}
 			r.usedYesterday(requests...)
 			r.Always(mcptest.Any, mcptest.ErrorPage(404))
-			assert.True(t, r.start().ask(requests[0]).Get("result").Exists())
+			h := r.start()
+			assert.True(t, h.ask(requests[0]).Get("result").Exists())
+			h.conn.Close()
 			time.Sleep(9 * time.Hour)
 			assert.Contains(t, r.start().ask(requests[0]).Get("error.message").Str, "404")
 		})
