@@ -73,6 +73,7 @@ func (o *outage) asker() *connection.Conn {
 // A standing is how far the connecting has got.
 type standing struct {
 	failure
+	begun int // counts the attempts, with any that is under way
 	failing  bool // an attempt has failed, or the library has had to resend one twice
 	underWay bool // a handshake is under way and has not failed, or has been accepted
 }
@@ -83,10 +84,11 @@ func (o *outage) standing() standing {
 	if o.accepted {
 		return standing{underWay: true}
 	}
-	s := standing{failure: o.failure, failing: o.failure.count > 0}
+	s := standing{failure: o.failure, begun: o.failure.count, failing: o.failure.count > 0}
 	if o.attempt == nil {
 		return s
 	}
+	s.begun++
 	resent := o.attempt.faults.latest()
 	s.failing, s.underWay = s.failing || resent.count >= 2, resent.count == 0
 	if resent.count > 0 && !s.refused {

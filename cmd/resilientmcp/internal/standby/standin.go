@@ -145,11 +145,11 @@ func (o *outage) tell(l list, result []byte) []byte {
 }
 
 // await asks for attempts to connect, and returns nil once the outage is over. It gives up when
-// one is refused, or at the end of the retry window. A cold start has longer, and so has a login.
+// one of those is refused, or at the end of the retry window. A cold start has longer, and so has a login.
 func (o *outage) await(ctx context.Context) error {
 	waits, cancel := patience.Bound(ctx)
 	defer cancel()
-	config, failedBefore := o.owner.options.Config, o.standing().count
+	config, begunBefore := o.owner.options.Config, o.standing().begun
 	began := time.Now()
 	for opened := began; ; {
 		o.hurry()
@@ -173,7 +173,7 @@ func (o *outage) await(ctx context.Context) error {
 			opened = time.Now()
 		case waits.Err() != nil:
 			return fmt.Errorf("%s (%s)", s.cause, patience.Advice)
-		case s.refused && s.count > failedBefore, time.Since(opened) >= limit:
+		case s.refused && s.count > begunBefore, time.Since(opened) >= limit:
 			return errors.New(s.cause)
 		}
 	}
