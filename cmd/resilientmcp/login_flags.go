@@ -14,6 +14,7 @@ func addCredentialFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
 	flags.StringVar(&c.Account, "account", "", "use the login called `NAME`, of several to one URL")
 	flags.StringVar(&c.Resource, "resource", "", "use a login for the OAuth resource `URI`, and not for the one that the server names")
 	flags.StringVar(&c.ClientID, "client-id", "", "use a login of the registered client `ID`, or of a client metadata document's URL")
+	flags.StringArrayVar(&c.AuthorizeParams, "authorize-param", nil, "use a login made with `KEY=VALUE` in the URL of the page to log in on (repeatable)")
 }
 
 // addLoginFlags adds the flags that say how to make a login.
@@ -26,7 +27,6 @@ func addLoginFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
 	flags.StringSliceVar(&c.Scopes, "scope", nil, "ask for `SCOPE`, and not for those that the server names (repeatable)")
 	flags.Uint16Var(&c.CallbackPort, "callback-port", 0, "the `PORT` of the redirect URL, http://127.0.0.1:PORT/callback (default any free one)")
 	flags.StringVar(&c.RedirectURL, "redirect-url", "", "the registered redirect `URL`, on loopback")
-	flags.StringArrayVar(&c.AuthorizeParams, "authorize-param", nil, "add `KEY=VALUE` to the URL of the page to log in on (repeatable)")
 	flags.StringVar(&c.Issuer, "issuer", "", "log in at the authorization server at `URL`, and take its metadata as it is")
 	flags.BoolVar(&c.AssumePKCE, "assume-pkce", false, "go on, still with PKCE, if the authorization server does not declare it")
 	flags.BoolVar(&c.NoResource, "no-resource", false, "send the authorization server no resource parameter")

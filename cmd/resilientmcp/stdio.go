@@ -35,8 +35,7 @@ func runStdio(cmd *cobra.Command, server *upstream.Server) error {
 		return err
 	}
 	defer client.Close()
-	identity := append(server.Identity(), server.Config.ProtocolVersion)
-	options := standby.Options{Client: client, Login: client, Store: answers.Open(server.URL, server.Header, identity...), Config: server.Config}
+	options := standby.Options{Client: client, Login: client, Store: answers.Open(server.URL, server.Header, server.Identity()...), Config: server.Config}
 	return bridge.Run(cmd.Context(), options, cmd.InOrStdin(), cmd.OutOrStdout())
 }
 

@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -176,8 +175,7 @@ func (f *flow) authorizeParams() []oauth2.AuthCodeOption {
 	if f.provider.isOpenID() && !f.Device {
 		params = append(params, oauth2.AccessTypeOffline)
 	}
-	for _, param := range f.AuthorizeParams {
-		key, value, _ := strings.Cut(param, "=")
+	for key, value := range paramsOf(f.AuthorizeParams) {
 		params = append(params, oauth2.SetAuthURLParam(key, value))
 	}
 	return params

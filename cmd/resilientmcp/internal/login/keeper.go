@@ -157,7 +157,7 @@ func (k *keeper) replace(stale *record) (renewal, error) {
 
 	stored := held.login
 	switch {
-	case !k.store.accepts(stored):
+	case !k.store.accepts(stored), !k.store.hasParamsOf(stored):
 		return k.successor()
 	case !stored.sameToken(stale) && !stored.due():
 		return renewal{login: stored}, nil

@@ -21,6 +21,7 @@ func LogIn(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	f.replacesAny = true
 	asked, err := askForChallenge(ctx, f.Options)
 	if err != nil {
 		return err
@@ -44,15 +45,21 @@ type flow struct {
 	previous *record // may be nil
 	id       string
 
+	// replacesAny is true if the login may take the place of one with another --authorize-param.
+	replacesAny bool
+
 	// run sets these.
 	provider *provider
 	scopes   []string
 }
 
 func newFlow(ctx context.Context, o Options, s *store) (*flow, error) {
-	previous, err := s.find()
+	previous, err := s.load()
 	if err != nil && !errors.Is(err, errSeveralLogins) {
 		return nil, err
+	}
+	if !s.accepts(previous) {
+		previous = nil
 	}
 	f := &flow{Options: o.remembering(previous), given: o.Settings, store: s, previous: previous, id: rand.Text()}
 	f.file = s.file(s.owner.fileNameFor(f.Resource))
@@ -188,11 +195,15 @@ func (f *flow) grantByClientCredentials(ctx context.Context) error {
 // save stores login, even if ctx has ended: the user's work is done by then.
 func (f *flow) save(ctx context.Context, login *record) error {
 	ctx = context.WithoutCancel(ctx)
-	unlock, _, err := f.file.lockAndLoad(ctx)
+	unlock, stored, err := f.file.lockAndLoad(ctx)
 	if err != nil {
 		return err
 	}
-	err = f.file.save(login)
+	if f.replacesAny || f.store.hasParamsOf(stored) {
+		err = f.file.save(login)
+	} else {
+		err = f.store.refuseOtherParams()
+	}
 	unlock()
 	if err != nil || f.store.version1 == "" {
 		return err

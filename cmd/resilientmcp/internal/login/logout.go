@@ -52,6 +52,7 @@ func (s *store) filesToRemove() ([]file, error) {
 	switch {
 	case errors.As(err, &unreadable):
 		files = append(files, unreadable.file)
+	case errors.Is(err, errOtherParams):
 	case err != nil:
 		return nil, err
 	case login != nil:

@@ -118,7 +118,11 @@ func (p *prompter) run(a *attempt, o Options) error {
 	if p.newLogin(a.cause) != nil {
 		return nil
 	}
-	err := turn.declined()
+	_, err := p.store.find()
+	if errors.Is(err, errOtherParams) { // another copy's user was first
+		return err
+	}
+	err = turn.declined()
 	if err != nil {
 		return err
 	}

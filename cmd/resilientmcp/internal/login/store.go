@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -69,11 +70,12 @@ func storeDirectory() (string, error) {
 
 // A store finds the login that a command's URL and flags mean, among all that the user has.
 type store struct {
-	dir      string
-	owner    owner
-	resource string // as --resource gives it
-	clientID string // as --client-id gives it
-	logout   string // the command that removes the login
+	dir           string
+	owner         owner
+	resource      string            // as --resource gives it
+	clientID      string            // as --client-id gives it
+	params        map[string]string // as --authorize-param gives them
+	login, logout string            // the commands that replace and remove the login
 
 	exact    file // for resource itself
 	version1 file // empty for a named account, since that version had none
@@ -88,7 +90,8 @@ func openStore(o Options) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{dir: dir, owner: ownerOf(o.Server, o.Account), resource: o.Resource, clientID: o.ClientID, logout: o.logoutCommand()}
+	s := &store{dir: dir, owner: ownerOf(o.Server, o.Account), resource: o.Resource, clientID: o.ClientID, params: paramsOf(o.AuthorizeParams)}
+	s.login, s.logout = o.loginCommand(), o.logoutCommand()
 	s.exact = s.file(s.owner.fileNameFor(o.Resource))
 	if o.Account == "" {
 		s.version1 = s.file(s.owner.version1FileName())
@@ -98,9 +101,27 @@ func openStore(o Options) (*store, error) {
 
 func (s *store) file(name string) file { return file(filepath.Join(s.dir, name)) }
 
-// find returns the login that serves, or nil if there is none. It reads a file
-// only when that has changed.
+var errOtherParams = errors.New("the stored login was made with another --authorize-param, and may be another user's")
+
+// find returns the login that serves, or nil if there is none.
 func (s *store) find() (*record, error) {
+	login, err := s.load()
+	switch {
+	case !s.hasParamsOf(login):
+		return nil, s.refuseOtherParams()
+	case !s.accepts(login):
+		return nil, err
+	}
+	return login, nil
+}
+
+func (s *store) refuseOtherParams() error {
+	return fmt.Errorf("%w: give each user an --account of their own, or run `%s` to replace it", errOtherParams, s.login)
+}
+
+// load returns the login that is stored in the place of the one that would serve, or nil. It
+// reads a file only when that has changed.
+func (s *store) load() (*record, error) {
 	f, info, err := s.locate()
 	if f == "" {
 		return nil, err
@@ -114,9 +135,6 @@ func (s *store) find() (*record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w (`%s` discards it)", err, s.logout)
 	}
-	if !s.accepts(s.cached) {
-		return nil, nil
-	}
 	return s.cached, nil
 }
 
@@ -127,6 +145,21 @@ func unchanged(before, now fs.FileInfo) bool {
 // accepts reports whether r, which may be nil, is for the client and the resource that were given.
 func (s *store) accepts(r *record) bool {
 	return r != nil && (s.clientID == "" || s.clientID == r.ClientID) && (s.resource == "" || s.resource == r.Resource)
+}
+
+// hasParamsOf reports whether r was made with the parameters that were given, if there are any and r is not nil.
+func (s *store) hasParamsOf(r *record) bool {
+	return r == nil || len(s.params) == 0 || maps.Equal(s.params, paramsOf(r.Settings.AuthorizeParams))
+}
+
+// paramsOf returns the parameters that are sent for pairs, each "key=value". The last of a key counts.
+func paramsOf(pairs []string) map[string]string {
+	params := map[string]string{}
+	for _, pair := range pairs {
+		key, value, _ := strings.Cut(pair, "=")
+		params[key] = value
+	}
+	return params
 }
 
 var errSeveralLogins = errors.New("several logins are stored for this URL and account: choose one with --resource (`resilientmcp logins` lists them)")

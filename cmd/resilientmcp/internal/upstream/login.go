@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp"
@@ -93,10 +94,17 @@ func absolute(path string) string {
 	return cmp.Or(abs, path)
 }
 
-// Identity returns what tells apart the users of one URL, beside their header flags.
+// Identity returns what tells apart the users of one URL and the versions that they get,
+// beside their header flags. Stored answers are found by it, so its form is fixed.
 func (s *Server) Identity() []string {
 	c := s.Config.Login
-	return []string{c.Account, c.Resource, c.ClientID, c.HeaderCommand}
+	identity := []string{c.Account, c.Resource, c.ClientID, c.HeaderCommand, s.Config.ProtocolVersion}
+	byKey := func(a, b string) int {
+		keyA, _, _ := strings.Cut(a, "=")
+		keyB, _, _ := strings.Cut(b, "=")
+		return strings.Compare(keyA, keyB)
+	}
+	return append(identity, slices.SortedStableFunc(slices.Values(c.AuthorizeParams), byKey)...)
 }
 
 // LoginAdvice says what helps after the status that ctx's request got, or nothing if no login would.
