@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
@@ -83,6 +84,8 @@ type store struct {
 	mu       sync.Mutex
 	cached   *record
 	cachedAs fs.FileInfo // of the file that cached was read from
+	listed   []file
+	listedAs fs.FileInfo // of the directory as it was listed, or nil if it may change unseen
 }
 
 func openStore(o Options) (*store, error) {
@@ -173,7 +176,7 @@ func (s *store) locate() (file, fs.FileInfo, error) {
 	}
 	f := s.version1
 	if s.resource == "" {
-		others := listFiles(s.dir, s.owner.prefix())
+		others := s.ownersFiles()
 		if len(others) > 1 {
 			return "", nil, errSeveralLogins
 		}
@@ -186,6 +189,28 @@ func (s *store) locate() (file, fs.FileInfo, error) {
 		return "", nil, nil
 	}
 	return f, info, nil
+}
+
+// clockTick is the longest that a file system gives one time to different changes.
+const clockTick = 2 * time.Second
+
+// ownersFiles returns the owner's logins. It lists the directory only when that may have changed.
+func (s *store) ownersFiles() []file {
+	info, err := os.Stat(s.dir)
+	if err != nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listedAs != nil && unchanged(s.listedAs, info) {
+		return s.listed
+	}
+	s.listedAs = nil
+	if time.Since(info.ModTime()) > clockTick {
+		s.listedAs = info
+	}
+	s.listed = listFiles(s.dir, s.owner.prefix())
+	return s.listed
 }
 
 // listFiles returns the stored logins in dir whose names have that prefix.

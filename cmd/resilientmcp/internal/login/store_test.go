@@ -325,3 +325,20 @@ func FuzzStoredLogin(f *testing.F) {
 		assert.Equal(t, login.fileName(), again.fileName())
 	})
 }
+
+func TestStoreIsListedOnlyWhenItHasChanged(t *testing.T) {
+	r := newRig(t)
+	s := r.store()
+	require.NoError(t, s.exact.makeDirectory())
+	for i := range 200 {
+		writeFile(t, filepath.Join(s.dir, fmt.Sprint(i, ".json")), "{}")
+	}
+	require.NoError(t, os.Chtimes(s.dir, time.Time{}, time.Now().Add(-time.Minute)))
+	allocations := testing.AllocsPerRun(10, func() { _, _ = s.find() })
+	assert.Less(t, allocations, 200.0, "a listing takes some for each file")
+
+	r.seed(func(login *record) { login.Settings.Resource = "api://one" })
+	login, err := s.find()
+	require.NoError(t, err)
+	assert.NotNil(t, login)
+}
