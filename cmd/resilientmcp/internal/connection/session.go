@@ -22,7 +22,7 @@ type Identity struct {
 }
 
 func (i Identity) header() http.Header {
-	header := http.Header{"User-Agent": {"resilientmcp"}}
+	header := http.Header{"User-Agent": {wire.UserAgent}}
 	if i.Session != "" {
 		header.Set(mcp.HeaderSession, i.Session)
 	}

@@ -3,10 +3,13 @@ package login
 import (
 	"encoding/json"
 	"net/http"
+	"net/url"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // jsonMark is the header by which a refusal shows that it had a JSON body.
@@ -34,9 +37,9 @@ func (m jsonMarker) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // unguardedClient returns the client for a provider's endpoints that are already trusted.
 func (o Options) unguardedClient() *http.Client {
-	unguarded := *o.Client
+	unguarded := o.withHeaders(o.Client)
 	unguarded.Timeout = tokenTimeout
-	return &unguarded
+	return unguarded
 }
 
 // providerClient returns the client for metadata, and for the provider that it names.
@@ -44,5 +47,38 @@ func (o Options) providerClient() *http.Client {
 	if o.PrivateNetwork {
 		return o.unguardedClient()
 	}
-	return o.OAuth
+	return o.withHeaders(o.OAuth)
+}
+
+// withHeaders returns a copy of client for OAuth's requests.
+func (o Options) withHeaders(client *http.Client) *http.Client {
+	adding := *client
+	adding.Transport = headerAdder{client.Transport, o.Server, o.Header}
+	return &adding
+}
+
+// A headerAdder gives the user's headers to the OAuth requests that go to the server's origin, whose
+// gateway may want them on every path. As a RoundTripper it decides anew for each redirect.
+type headerAdder struct {
+	base   http.RoundTripper
+	server *url.URL
+	header http.Header
+}
+
+func (a headerAdder) RoundTrip(req *http.Request) (*http.Response, error) {
+	secrets := func() redact.Secrets { return redact.Secrets{}.WithHeader(a.header) }
+	req = req.Clone(redact.WithMore(req.Context(), secrets))
+	for name, values := range a.header {
+		switch {
+		case !netguard.IsOneServer(a.server, req.URL), name == "Authorization", req.Header[name] != nil:
+		case name == "Host":
+			req.Host = values[0]
+		default:
+			req.Header[name] = values
+		}
+	}
+	if wire.LacksUserAgent(req.Header) {
+		req.Header.Set("User-Agent", wire.UserAgent)
+	}
+	return a.base.RoundTrip(req)
 }

@@ -41,7 +41,6 @@ func TestLogInWithRegistration(t *testing.T) {
 	for _, req := range r.Seen(mcptest.Any) {
 		if req.URL.Path != "/mcp" {
 			assert.NotContains(t, req.URL.String()+req.Body, querySecret)
-			assert.Empty(t, req.Header.Get("X-Gateway-Key"))
 		}
 	}
 }

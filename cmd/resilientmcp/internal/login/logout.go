@@ -73,7 +73,7 @@ func revoke(ctx context.Context, o Options, login *record) error {
 	if endpoint == "" {
 		return err
 	}
-	oauth := asClient(o.OAuth, login)
+	oauth := asClient(o.withHeaders(o.OAuth), login)
 	if login.RefreshToken == "" {
 		return revokeToken(ctx, oauth, endpoint, "access_token", login.AccessToken)
 	}

@@ -29,7 +29,7 @@ type Options struct {
 	// ClientCredentials logs in as the client itself, with no user.
 	ClientCredentials bool
 
-	// Header, and the headers that HeaderCommand prints, go to the server alone.
+	// Header goes to the server's origin alone, and what HeaderCommand prints to the server itself.
 	Header        http.Header
 	HeaderCommand string
 

@@ -345,3 +345,13 @@ func TestSignal(t *testing.T) {
 		}
 	})
 }
+
+func TestNoRequestHasGosUserAgent(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		for sent, want := range map[string]string{"": "resilientmcp", "Go-http-client/1.1": "resilientmcp", "node": "node"} {
+			r.post(initialize, "User-Agent", sent)
+			seen := r.Seen("initialize")
+			assert.Equal(t, want, seen[len(seen)-1].UserAgent())
+		}
+	})
+}

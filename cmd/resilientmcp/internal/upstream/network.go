@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
 
 // Network returns the RoundTripper that lies beneath all others.
@@ -12,6 +13,10 @@ func (s *Server) Network() http.RoundTripper { return network{s} }
 type network struct{ server *Server }
 
 func (n network) RoundTrip(req *http.Request) (*http.Response, error) {
+	if wire.LacksUserAgent(req.Header) {
+		req = req.Clone(req.Context())
+		req.Header.Set("User-Agent", wire.UserAgent)
+	}
 	return patience.Send(n.server.Base, req)
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
@@ -136,6 +137,7 @@ func isPort(digits string) bool {
 func newBase(caFile string) (*http.Transport, error) {
 	base := resilientmcp.NewBaseTransport()
 	base.OnProxyConnectResponse = nameProxyRefusal
+	base.ProxyConnectHeader = http.Header{"User-Agent": {wire.UserAgent}}
 	if caFile == "" {
 		return base, nil
 	}

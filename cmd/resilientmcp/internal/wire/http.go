@@ -30,3 +30,12 @@ func IsHeaderName(name string) bool { return token.MatchString(name) }
 
 // IsStream reports whether resp is a stream of events.
 func IsStream(resp *http.Response) bool { return mcp.MediaType(resp.Header) == mcp.SSE }
+
+// UserAgent is the command's own. Some firewalls block Go's.
+const UserAgent = "resilientmcp"
+
+// LacksUserAgent reports whether a request with that header would have none, or Go's.
+func LacksUserAgent(header http.Header) bool {
+	agent := header.Get("User-Agent")
+	return agent == "" || strings.HasPrefix(agent, "Go-http-client/")
+}
