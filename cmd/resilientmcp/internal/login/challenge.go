@@ -16,6 +16,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/netguard"
 )
 
 const (
@@ -44,7 +45,7 @@ type challenge struct {
 	endpoint *url.URL // that answered, without its query
 
 	present     bool // the answer has a WWW-Authenticate of any scheme
-	bearer      bool
+	bearer      bool // it is Bearer, or names the metadata that says how to get such a token
 	wantsScopes bool // the token is good, but not for this request
 	scopes      []string
 	metadataURL string
@@ -60,9 +61,10 @@ func readChallenge(resp *http.Response, endpoint *url.URL) challenge {
 	// A malformed header has no parameters: the metadata has well-known places too.
 	offers, _ := oauthex.ParseWWWAuthenticate(resp.Header[challengeHeader])
 	for _, offer := range offers {
-		if offer.Scheme != "bearer" {
+		if offer.Scheme != "bearer" && offer.Params["resource_metadata"] == "" {
 			continue
 		}
+		c.bearer = true
 		c.wantsScopes = c.wantsScopes || c.status == http.StatusForbidden && offer.Params["error"] == "insufficient_scope"
 		c.metadataURL = cmp.Or(c.metadataURL, offer.Params["resource_metadata"])
 		for scope := range strings.FieldsSeq(offer.Params["scope"]) {
@@ -72,6 +74,20 @@ func readChallenge(resp *http.Response, endpoint *url.URL) challenge {
 		}
 	}
 	return c
+}
+
+// RedirectAsChallenge makes a 401 of a response that sends an MCP request to another origin to
+// log in, and names the server's metadata too, as Cloudflare Access does.
+func RedirectAsChallenge(req *http.Request, resp *http.Response) {
+	// A provider's 401 would be taken for its verdict on the login.
+	if !mcp.IsRedirect(resp) || mcp.MediaType(req.Header) == mcp.Form {
+		return
+	}
+	target, err := req.URL.Parse(resp.Header.Get("Location"))
+	if err == nil && !netguard.IsOneServer(req.URL, target) && readChallenge(resp, req.URL).metadataURL != "" {
+		resp.StatusCode, resp.Status = http.StatusUnauthorized, "401 Unauthorized"
+		resp.Header.Del("Location")
+	}
 }
 
 // askForChallenge begins a handshake without a token.

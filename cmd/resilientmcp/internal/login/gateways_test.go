@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
@@ -46,4 +47,29 @@ func TestUsersHeadersAreDecidedAtEachHop(t *testing.T) {
 	require.NoError(t, LogIn(t.Context(), o))
 	assert.Empty(t, r.Seen("/away")[0].Header.Get("Gate-Secret"))
 	assert.Equal(t, "s", r.Seen("/metadata")[1].Header.Get("Gate-Secret"))
+}
+
+func TestHandshakesBare401HasALoginIfTheServerHasMetadata(t *testing.T) {
+	document := mcptest.Respond(200, mcptest.JSON, `{"resource":"`+endpoint+`","authorization_servers":["`+site+`"]}`)
+	for name, c := range map[string]struct {
+		request, header string
+		metadata        mcptest.Fault
+		logsIn          bool
+	}{
+		"with metadata":       {initialize, "X-Tenant", document, true},
+		"without metadata":    {initialize, "X-Tenant", mcptest.ErrorPage(404), false},
+		"with a credential":   {initialize, "X-Api-Key", document, false},
+		"for another request": {listTools, "X-Tenant", document, false},
+	} {
+		r := newRig(t)
+		r.Always(resourcePath+"/mcp", c.metadata)
+		r.Always("/mcp", mcptest.ErrorPage(401))
+		o := r.options()
+		o.Header = http.Header{c.header: {"v"}}
+		transport := r.transportWith(o)
+		ctx := transport.ForRequest(t.Context(), true)
+		status := r.statusOf(transport, wire.WithBody(newCall(ctx, ""), []byte(c.request)))
+		assert.Equal(t, c.logsIn, transport.LogInAfter(ctx, Answer{payload(c.request), status, true}), name)
+		assert.Equal(t, c.logsIn, transport.HasLogin(), name)
+	}
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
@@ -95,7 +97,7 @@ func (t *Transport) LogInAfter(ctx context.Context, a Answer) (resend bool) {
 	o := t.optionsAfter(r)
 	// With no user to ask, a probe may have its login too.
 	mayLogIn := tr.mayAskUser || t.options.ClientCredentials && a.Request.Method() == mcp.Discover
-	if !mayLogIn || !t.callsForLogin(r, a) || !t.canLogIn(o, r) {
+	if !mayLogIn || !t.canLogIn(o, r) || !t.callsForLogin(ctx, r, a) {
 		return false
 	}
 	tr.attempt, tr.failure = t.prompter.logIn(ctx, o, r)
@@ -117,17 +119,37 @@ func (t *Transport) refusalBehind(ctx context.Context, a Answer) (*tracker, *ref
 }
 
 // callsForLogin reports whether a new login may mend r.
-func (t *Transport) callsForLogin(r *refusal, a Answer) bool {
+func (t *Transport) callsForLogin(ctx context.Context, r *refusal, a Answer) bool {
 	switch {
 	case r.byHeader:
 		return false
 	case r.wantsScopes:
 		return true
 	case r.login == nil:
-		return r.bearer
+		return r.bearer || !r.present && t.refusedHandshake(a) && t.offersLoginInMetadata(ctx, r)
 	}
 	// A write that may have run has not been tried with the renewed token.
 	return t.keeper.isDead(r.login) || r.bearer && !a.mayHaveWritten()
+}
+
+// refusedHandshake reports whether a is for a handshake, or follows a probe that was refused too.
+func (t *Transport) refusedHandshake(a Answer) bool {
+	return a.Request.IsHandshake() || t.refusedProbe.Load() != nil
+}
+
+// offersLoginInMetadata reports whether a server that sends no challenge has OAuth all the same.
+// If the user has given a credential, the refusal is taken to be about that.
+func (t *Transport) offersLoginInMetadata(ctx context.Context, r *refusal) bool {
+	o := t.options
+	if o.HeaderCommand != "" || slices.ContainsFunc(slices.Collect(maps.Keys(o.Header)), mcp.IsCredential) {
+		return false
+	}
+	// The request's own context would have these taken for attempts to send it.
+	lookup, cancel := context.WithTimeout(context.Background(), challengeTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	declared, _, _ := findResource(lookup, o, r.challenge)
+	return declared.present()
 }
 
 // optionsAfter returns the options for the login that follows r.

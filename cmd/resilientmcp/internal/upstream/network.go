@@ -3,6 +3,7 @@ package upstream
 import (
 	"net/http"
 
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/login"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/patience"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
@@ -17,7 +18,12 @@ func (n network) RoundTrip(req *http.Request) (*http.Response, error) {
 		req = req.Clone(req.Context())
 		req.Header.Set("User-Agent", wire.UserAgent)
 	}
-	return patience.Send(n.server.Base, req)
+	resp, err := patience.Send(n.server.Base, req)
+	if err != nil {
+		return nil, err
+	}
+	login.RedirectAsChallenge(req, resp)
+	return resp, nil
 }
 
 func (n network) CloseIdleConnections() { n.server.Base.CloseIdleConnections() }
