@@ -71,7 +71,7 @@ func newLogoutCommand() *cobra.Command {
 		Short:   "Remove the stored login to a server",
 		Long:    "Remove the stored login to a server, even one that cannot be read, and have its tokens revoked\nwhere the authorization server can.",
 		Example: "  resilientmcp logout https://mcp.example.com/mcp",
-	}, runLogout)
+	}, runLogout, addRevokeFlag)
 }
 
 func runLogout(cmd *cobra.Command, s *upstream.Server) error {

@@ -38,6 +38,10 @@ func addDeviceFlag(cmd *cobra.Command, c *upstream.LoginConfig) {
 	cmd.Flags().BoolVar(&c.Device, "device", false, "print a code to enter in a browser on any other device")
 }
 
+func addRevokeFlag(cmd *cobra.Command, c *upstream.LoginConfig) {
+	cmd.Flags().BoolVar(&c.NoRevoke, "no-revoke", false, "only remove the login: some providers, such as Google, would revoke the user's other logins too")
+}
+
 // addStdioLoginFlags adds the flags with which stdio logs in.
 func addStdioLoginFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
 	c.WhenAsked = true

@@ -85,6 +85,14 @@ func (g *codeGrant) run(ctx context.Context) error {
 		return err
 	}
 	login, err := g.redeem(ctx, first, back.query)
+	if g.dropsOfflineAfter(err) {
+		second := g.sendRound(back)
+		back, err = g.callback.wait(waiting)
+		if err != nil {
+			return err
+		}
+		login, err = g.redeem(ctx, second, back.query)
+	}
 	if err != nil {
 		back.show(failurePage(err))
 		return err
@@ -105,9 +113,7 @@ func (g *codeGrant) consentMayHelp() bool {
 
 // askForConsent sends the browser round once more. If that fails, the stored login stands.
 func (g *codeGrant) askForConsent(ctx context.Context, first *visit, login *record) error {
-	second := g.newRound(oauth2.SetAuthURLParam("prompt", "consent"))
-	g.callback.expect(second.state)
-	first.redirect(second.page)
+	second := g.sendRound(first, oauth2.SetAuthURLParam("prompt", "consent"))
 	back, err := g.callback.wait(ctx)
 	if err != nil {
 		g.warnIfNotRenewable(login)
@@ -119,6 +125,14 @@ func (g *codeGrant) askForConsent(ctx context.Context, first *visit, login *reco
 	}
 	g.finish(back, login)
 	return nil
+}
+
+// sendRound sends a browser that has come back on another round.
+func (g *codeGrant) sendRound(back *visit, params ...oauth2.AuthCodeOption) round {
+	next := g.newRound(params...)
+	g.callback.expect(next.state)
+	back.redirect(next.page)
+	return next
 }
 
 func (g *codeGrant) finish(back *visit, login *record) {
@@ -147,7 +161,7 @@ func (g *codeGrant) redeem(ctx context.Context, r round, answer url.Values) (*re
 		// RFC 9207: a code from another provider must not go to this one.
 		return nil, declinedError{fmt.Errorf("the browser came back from the issuer %.200q, and not from %.200q", issuer, g.provider.Issuer)}
 	case answer.Has("error"):
-		return nil, declinedError{fmt.Errorf("the login was refused with %s%s", oauthError(code, description), g.resourceAdvice(code, description))}
+		return nil, declinedError{withCode(code, fmt.Errorf("the login was refused with %s%s", oauthError(code, description), g.resourceAdvice(code, description)))}
 	case answer.Get("code") == "":
 		return nil, declinedError{errors.New("the browser came back without a code")}
 	}

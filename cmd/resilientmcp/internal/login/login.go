@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"golang.org/x/oauth2"
@@ -49,8 +50,9 @@ type flow struct {
 	replacesAny bool
 
 	// run sets these.
-	provider *provider
-	scopes   []string
+	provider     *provider
+	scopes       []string
+	addedOffline bool // the last of scopes is an offline_access that nobody else has asked for
 }
 
 func newFlow(ctx context.Context, o Options, s *store) (*flow, error) {
@@ -83,20 +85,26 @@ func (f *flow) run(ctx context.Context, asked challenge) (err error) {
 	if err != nil {
 		return err
 	}
-	f.scopes = f.chooseScopes(asked)
+	f.chooseScopes(asked)
 
-	switch {
-	case f.ClientCredentials:
-		err = f.grantByClientCredentials(ctx)
-	case f.Device:
-		err = f.grantByDevice(ctx)
-	default:
-		err = f.grantByCode(ctx)
+	err = f.grant(ctx)
+	if f.dropsOfflineAfter(err) {
+		err = f.grant(ctx)
 	}
 	if err != nil && f.provider.guessed {
 		return fmt.Errorf("%w. No OAuth metadata was found, so the endpoints were guessed; %s", err, issuerAdvice)
 	}
 	return err
+}
+
+func (f *flow) grant(ctx context.Context) error {
+	switch {
+	case f.ClientCredentials:
+		return f.grantByClientCredentials(ctx)
+	case f.Device:
+		return f.grantByDevice(ctx)
+	}
+	return f.grantByCode(ctx)
 }
 
 // leaveOtherIssuersClient keeps the previous login's client from a provider that it
@@ -167,8 +175,16 @@ func (f *flow) explain(err error) error {
 	if !errors.As(err, &answer) || !isRefusal(err) {
 		return errors.New(text)
 	}
-	return declinedError{errors.New(text + f.resourceAdvice(answer.ErrorCode, answer.ErrorDescription))}
+	if f.ClientKey != "" && aboutAudience.MatchString(answer.ErrorDescription) {
+		text += "; it wants another audience in the client's assertion than its issuer, as Okta wants its token endpoint." +
+			" That is unsafe, since another provider could then use the assertion there, and is never sent: give the client a secret instead"
+	} else {
+		text += f.resourceAdvice(answer.ErrorCode, answer.ErrorDescription)
+	}
+	return declinedError{withCode(answer.ErrorCode, errors.New(text))}
 }
+
+var aboutAudience = regexp.MustCompile(`(?i)\baud(ience)?\b.*assertion|assertion.*\baud(ience)?\b`)
 
 // resourceAdvice returns what to add to an OAuth error, if that is about the resource.
 func (f *flow) resourceAdvice(code, description string) string {

@@ -16,8 +16,8 @@ import (
 const revokeTimeout = 10 * time.Second
 
 // LogOut removes the stored login, readable or not, and reports whether there was
-// one. Running processes stop using it with their next request. It then has the
-// provider revoke the tokens, and only logs a failure of that.
+// one. Running processes stop using it with their next request. Unless o.NoRevoke
+// is set, it then has the provider revoke the tokens, and only logs a failure of that.
 func LogOut(ctx context.Context, o Options) (removed bool, err error) {
 	s, err := openStore(o)
 	if err != nil {
@@ -33,7 +33,7 @@ func LogOut(ctx context.Context, o Options) (removed bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		if login == nil {
+		if login == nil || o.NoRevoke {
 			continue
 		}
 		err = revoke(ctx, o, login)

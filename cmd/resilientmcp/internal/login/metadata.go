@@ -44,6 +44,7 @@ type providerMetadata struct {
 	AuthMethods           []string `json:"token_endpoint_auth_methods_supported"`
 	PKCEMethods           []string `json:"code_challenge_methods_supported"`
 	SendsIssuer           bool     `json:"authorization_response_iss_parameter_supported"`
+	TakesClientDocuments  bool     `json:"client_id_metadata_document_supported"`
 }
 
 func (m providerMetadata) present() bool { return m.Issuer != "" || m.TokenEndpoint != "" }

@@ -29,6 +29,9 @@ type Options struct {
 	// ClientCredentials logs in as the client itself, with no user.
 	ClientCredentials bool
 
+	// NoRevoke keeps a logout from telling the provider.
+	NoRevoke bool
+
 	// Header goes to the server's origin alone, and what HeaderCommand prints to the server itself.
 	Header        http.Header
 	HeaderCommand string

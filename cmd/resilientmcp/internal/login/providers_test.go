@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/stretchr/testify/assert"
@@ -184,14 +185,112 @@ func TestWhatAProviderSendsStaysText(t *testing.T) {
 	assert.Contains(t, shown, "is not logged in: the login was refused")
 }
 
+func refusalWith(code string) mcptest.Fault {
+	return mcptest.Respond(400, mcptest.JSON, `{"error":"`+code+`"}`)
+}
+
+func (r *rig) offerDeviceFlow() {
+	r.metadata["device_authorization_endpoint"] = site + "/device"
+	r.Always("/device", mcptest.Respond(200, mcptest.JSON, `{"device_code":"d","user_code":"AB-12","verification_uri":"`+site+`/enter","expires_in":300,"interval":-1}`))
+}
+
+func byDevice(o *Options) { o.Device, o.ShowPage = true, func(Page) error { return nil } }
+
+func TestSlowDownOutlastsAPassingFailure(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.offerDeviceFlow()
+		r.Next("/token", refusalWith("slow_down"), mcptest.ErrorPage(503), mcptest.ErrorPage(429), refusalWith("authorization_pending"))
+		require.NoError(t, r.logIn(func(o *Options) {
+			byDevice(o)
+			o.OAuth = NewClient(r.network.Transport())
+		}))
+		polls := r.Seen("/token")
+		require.Len(t, polls, 5)
+		for i, poll := range polls[1:] {
+			assert.Equal(t, 10*time.Second, poll.At.Sub(polls[i].At))
+		}
+	})
+}
+
+func TestRefusedOfflineAccessIsDropped(t *testing.T) {
+	for _, refuser := range []string{"page", "/register", "/token"} {
+		r := newRig(t)
+		r.metadata["scopes_supported"] = []string{offlineScope}
+		r.Next(refuser, refusalWith("invalid_scope"))
+		pagesShown := 0
+		require.NoError(t, r.logIn(func(o *Options) {
+			o.ShowPage = func(page Page) error {
+				pagesShown++
+				if asked := mustParse(t, page.URL).Query(); refuser == "page" {
+					resp, _ := browse(asked.Get("redirect_uri") + "?error=invalid_scope&state=" + asked.Get("state"))
+					page.URL = resp.Header.Get("Location")
+				}
+				return r.browser("code=c")(page)
+			}
+		}), refuser)
+		assert.Equal(t, []string{"tools"}, r.stored().Scopes, refuser)
+		assert.Equal(t, "tools", r.pages()[len(r.pages())-1].Get("scope"), refuser)
+		assert.Equal(t, 1, pagesShown, refuser)
+	}
+	bubble.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.metadata["scopes_supported"] = []string{offlineScope}
+		r.Next("/device", refusalWith("invalid_scope"))
+		r.offerDeviceFlow()
+		require.NoError(t, r.logIn(byDevice))
+		assert.NotContains(t, r.Seen("/device")[1].Body, offlineScope)
+	})
+}
+
+func TestInvalidScopeIsAskedAgainOnlyOnceAndOnlyForWhatWasAdded(t *testing.T) {
+	for rounds, scopes := range map[int][]string{2: {"a"}, 1: {"a", offlineScope}} {
+		r := newRig(t)
+		r.metadata["scopes_supported"] = []string{offlineScope}
+		err := r.logIn(func(o *Options) { o.Scopes, o.ShowPage = scopes, r.browser("error=invalid_scope") })
+		require.ErrorContains(t, err, "invalid_scope")
+		assert.Len(t, r.pages(), rounds)
+	}
+}
+
+func TestProviderThatTakesOnlyClientDocumentsIsNamed(t *testing.T) {
+	r := newRig(t)
+	delete(r.metadata, "registration_endpoint")
+	r.metadata["client_id_metadata_document_supported"] = true
+	assert.Regexp(t, "client metadata document.*--client-id", r.logIn(noFlags))
+}
+
+func TestOktasAudienceIsRefusedAndNamed(t *testing.T) {
+	r := newRig(t)
+	_, key, _ := ed25519.GenerateKey(rand.Reader)
+	encoded, _ := x509.MarshalPKCS8PrivateKey(key)
+	path := filepath.Join(t.TempDir(), "key.pem")
+	writeFile(t, path, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encoded})))
+	r.Always("/token", mcptest.Respond(401, mcptest.JSON,
+		`{"error":"invalid_client","error_description":"The audience claim for client_assertion must be the endpoint invoked for the request."}`))
+	err := r.logIn(func(o *Options) { o.ClientID, o.ClientKey, o.ClientCredentials = "job", path, true })
+	assert.Regexp(t, "audience.*Okta.*unsafe", err)
+	assert.Len(t, r.Seen("/token"), 1)
+}
+
+func TestLogOutWithoutRevoking(t *testing.T) {
+	r := newRig(t)
+	r.seed(func(login *record) { login.RevocationEndpoint = site + "/revoke" })
+	o := r.options()
+	o.NoRevoke = true
+	removed, err := LogOut(t.Context(), o)
+	require.NoError(t, err)
+	assert.True(t, removed)
+	assert.Nil(t, r.stored())
+	assert.Empty(t, r.Seen(mcptest.Any))
+}
+
 func TestDeviceLogin(t *testing.T) {
-	oauthError := func(code string) mcptest.Fault { return mcptest.Respond(400, mcptest.JSON, `{"error":"`+code+`"}`) }
-	for want, last := range map[string]mcptest.Fault{"": mcptest.Pass, "access_denied": oauthError("access_denied"), "ran out": oauthError("authorization_pending")} {
+	for want, last := range map[string]mcptest.Fault{"": mcptest.Pass, "access_denied": refusalWith("access_denied"), "ran out": refusalWith("authorization_pending")} {
 		bubble.Test(t, func(t *testing.T) {
 			r := newRig(t)
-			r.metadata["device_authorization_endpoint"] = site + "/device"
-			r.Always("/device", mcptest.Respond(200, mcptest.JSON, `{"device_code":"d","user_code":"AB-12","verification_uri":"`+site+`/enter","expires_in":300,"interval":-1}`))
-			r.Next("/token", oauthError("authorization_pending"), mcptest.ErrorPage(503), oauthError("slow_down"))
+			r.offerDeviceFlow()
+			r.Next("/token", refusalWith("authorization_pending"), mcptest.ErrorPage(503), refusalWith("slow_down"))
 			r.Always("/token", last)
 			var shown Page
 			err := r.logIn(func(o *Options) {

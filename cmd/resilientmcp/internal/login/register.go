@@ -58,6 +58,10 @@ func (e *registrationError) Error() string {
 
 // register has p make a client for a user's login. Without a redirectURL that is a device's.
 func register(ctx context.Context, oauth *http.Client, p *provider, scopes []string, redirectURL string) (client, error) {
+	if p.RegistrationEndpoint == "" && p.TakesClientDocuments {
+		return client{}, errors.New("the authorization server does not register clients, but takes a client metadata document: " +
+			"publish one at an https URL, with the --redirect-url among its redirect_uris, and give that URL with --client-id")
+	}
 	if p.RegistrationEndpoint == "" {
 		return client{}, errors.New("the authorization server does not register clients: get a client id from its owner, and give it with --client-id")
 	}
@@ -80,11 +84,11 @@ func register(ctx context.Context, oauth *http.Client, p *provider, scopes []str
 
 	status, made, err := postJSON(ctx, oauth, p.RegistrationEndpoint, wanted)
 	id, secret, method := made.Get("client_id").Str, made.Get("client_secret").Str, made.Get("token_endpoint_auth_method").Str
-	switch {
+	switch code := made.Get("error").Str; {
 	case err != nil:
 		return client{}, &registrationError{reason: describe(err)}
-	case status/100 != 2 && made.Get("error").Str != "":
-		return client{}, &registrationError{oauthError(made.Get("error").Str, made.Get("error_description").Str), isLasting4xx(status)}
+	case status/100 != 2 && code != "":
+		return client{}, withCode(code, &registrationError{oauthError(code, made.Get("error_description").Str), isLasting4xx(status)})
 	case status/100 != 2:
 		return client{}, &registrationError{fmt.Sprintf("the answer was HTTP %d", status), isLasting4xx(status)}
 	case id == "":

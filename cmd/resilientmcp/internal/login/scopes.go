@@ -1,6 +1,7 @@
 package login
 
 import (
+	"errors"
 	"slices"
 	"strings"
 )
@@ -10,20 +11,41 @@ const (
 	offlineScope = "offline_access" // OpenID providers issue a refresh token only with it
 )
 
-// chooseScopes returns the scopes to ask for after a challenge.
-func (f *flow) chooseScopes(asked challenge) []string {
+// A scopeError is a provider's invalid_scope.
+type scopeError struct{ error }
+
+// withCode marks err, which words an OAuth error with that code.
+func withCode(code string, err error) error {
+	if code == "invalid_scope" {
+		return scopeError{err}
+	}
+	return err
+}
+
+// chooseScopes sets the scopes to ask for after a challenge.
+func (f *flow) chooseScopes(asked challenge) {
 	scopes := firstNonEmpty(f.Scopes, asked.scopes, f.provider.serverScopes)
 	if asked.wantsScopes {
 		scopes = slices.Concat(f.previousScopes(), f.Scopes, firstNonEmpty(asked.scopes, f.provider.serverScopes))
 	}
-	if !f.ClientCredentials && slices.Contains(f.provider.Scopes, offlineScope) {
-		scopes = slices.Concat(scopes, []string{offlineScope})
+	f.scopes = union(scopes)
+	isAlone := len(f.scopes) == 0 || slices.Equal(f.scopes, []string{offlineScope}) && len(f.Scopes) == 0
+	switch {
+	case isAlone:
+		f.scopes = nil // offline_access would take the place of the provider's default scopes
+	case !f.ClientCredentials && slices.Contains(f.provider.Scopes, offlineScope) && !slices.Contains(f.scopes, offlineScope):
+		f.scopes, f.addedOffline = append(f.scopes, offlineScope), true
 	}
-	scopes = union(scopes)
-	if slices.Equal(scopes, []string{offlineScope}) && len(f.Scopes) == 0 {
-		return nil // alone, it would take the place of the provider's default scopes
+}
+
+// dropsOfflineAfter takes back the offline_access that was added, if err may be about that, and
+// reports whether it has. Some providers list that scope, and refuse it to most clients.
+func (f *flow) dropsOfflineAfter(err error) bool {
+	if !f.addedOffline || !errors.As(err, new(scopeError)) {
+		return false
 	}
-	return scopes
+	f.scopes, f.addedOffline = f.scopes[:len(f.scopes)-1], false
+	return true
 }
 
 // previousScopes returns those of the previous login. Version 1 did not store a

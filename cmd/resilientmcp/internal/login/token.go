@@ -87,14 +87,19 @@ func statusOf(err error) int {
 	return answer.Response.StatusCode
 }
 
+// codeOf returns the OAuth error code behind err, or "".
+func codeOf(err error) string {
+	var answer *oauth2.RetrieveError
+	if !errors.As(err, &answer) {
+		return ""
+	}
+	return answer.ErrorCode
+}
+
 // blamesClient reports whether err may mean that the provider did not find the
 // client's credentials where it looked.
 func blamesClient(err error) bool {
-	var answer *oauth2.RetrieveError
-	if !errors.As(err, &answer) {
-		return false
-	}
-	return answer.Response.StatusCode == http.StatusUnauthorized || answer.ErrorCode == "invalid_client" || answer.ErrorCode == "invalid_request"
+	return statusOf(err) == http.StatusUnauthorized || codeOf(err) == "invalid_client" || codeOf(err) == "invalid_request"
 }
 
 // describe says why an OAuth request failed. It leaves out the answer's body and

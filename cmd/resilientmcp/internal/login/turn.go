@@ -22,6 +22,8 @@ const (
 // provider has refused. Another page would only end the same way.
 type declinedError struct{ error }
 
+func (e declinedError) Unwrap() error { return e.error }
+
 // A turn is the right to ask the user for one login. One process has it at a time,
 // and the system frees it if that process dies.
 type turn struct {

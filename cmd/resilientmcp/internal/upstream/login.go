@@ -24,6 +24,7 @@ type LoginConfig struct {
 	ClientCredentials bool
 	HeaderCommand     string
 	NoBrowser         bool
+	NoRevoke          bool
 
 	// WhenAsked is set by a subcommand that logs in when the server asks.
 	WhenAsked bool
@@ -78,6 +79,7 @@ func (c LoginConfig) options() login.Options {
 		ClientSecret:      c.ClientSecret,
 		ClientCredentials: c.ClientCredentials,
 		HeaderCommand:     c.HeaderCommand,
+		NoRevoke:          c.NoRevoke,
 	}
 	o.Scopes = strings.Fields(strings.Join(c.Scopes, " "))
 	if o.ClientKey != "" {
