@@ -50,6 +50,12 @@ func (b Browser) Open(page Page) error {
 		return errors.New("none was found; $BROWSER names one")
 	}
 	cmd := exec.Command(b[0], slices.Concat(b[1:], []string{page.URL})...) //nolint:gosec // The user chooses it, and no shell is involved.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, SecretVariable+"=") })
-	return cmd.Run()
+	env := environment(slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, SecretVariable+"=") }))
+	if runtime.GOOS != "linux" {
+		cmd.Env = env
+		return cmd.Run()
+	}
+	env = env.withDesktop()
+	cmd.Env = env
+	return env.explain(cmd.Run())
 }
