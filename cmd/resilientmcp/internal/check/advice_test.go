@@ -93,6 +93,12 @@ func TestCauseIsNamed(t *testing.T) {
 	for says, arrange := range map[string]func(*rig){
 		"not enabled":       func(r *rig) { r.Always(mcptest.Any, mcptest.Respond(403, mcptest.JSON, `{"message":"not enabled"}`)) },
 		"wants credentials": func(r *rig) { r.Always(mcptest.Any, mcptest.ErrorPage(407)) },
+		"Flag: --protocol-version": func(r *rig) {
+			r.Always(mcptest.Any, mcptest.Respond(400, "text/plain", "Bad Request: Unsupported protocol version"))
+		},
+		"wants a client certificate": func(r *rig) {
+			r.Always(mcptest.Any, mcptest.Respond(400, "text/html", "<title>400 No required SSL certificate was sent</title>"))
+		},
 		"another origin, http://other.test": func(r *rig) {
 			r.Always("GET", mcptest.Stream("event: endpoint\ndata: http://other.test/messages\n\n").Then(mcptest.Hang))
 			r.Always(mcptest.Any, mcptest.ErrorPage(405))

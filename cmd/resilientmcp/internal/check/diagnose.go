@@ -44,6 +44,8 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return Problem{What: what, Advice: "Trust the authority that signed the server's certificate.", Flag: "--ca-file FILE", Option: "RootCAs in the base transport's TLSClientConfig"}
 	case errors.As(a.err, new(*tls.CertificateVerificationError)):
 		return Problem{What: what, Advice: "Use a name that the certificate has, or ask the server's owner to renew it."}
+	case errors.Is(a.err, upstream.ErrClientCertificate), relay.WantsCertificate(a.status, a.head):
+		return Problem{What: what, Advice: upstream.ClientCertificateAdvice, Option: "Certificates in the base transport's TLSClientConfig"}
 	case errors.As(a.err, new(tls.RecordHeaderError)):
 		return Problem{What: what, Advice: "The server does not speak TLS on this port: try http://."}
 	case errors.As(a.err, new(*httpsse.EndpointError)):
@@ -68,6 +70,8 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return Problem{What: what, Advice: "The server does not accept this host name. Use one that it does, or ask its owner to allow this one."}
 	case a.status == http.StatusTooManyRequests:
 		return Problem{What: what, Advice: "The server limits its rate. Try again later, or let requests wait longer.", Flag: retryWindowFlag, Option: "WithRetryWindow"}
+	case relay.RefusesVersion(a.status, a.head):
+		return Problem{What: what, Advice: "The server does not support this protocol version: offer another, such as 2025-03-26.", Flag: versionFlag, Option: "WithProtocolVersion"}
 	case method == mcp.Initialize && (r.lacksMethod() && a.status == http.StatusNotFound || offersStatelessOnly(r)):
 		return statelessOnly(what)
 	case r.lacksMethod():
@@ -83,7 +87,7 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 	case r.transportFailed() && !isHTML(a) && method != mcp.Initialize:
 		return serversFault(strings.TrimSuffix(c.clean(r.response.Get("error.message").Str), "."))
 	case r.response.Get("error").Exists() && !r.transportFailed():
-		return Problem{What: what, Advice: "The server refuses this. If it is about the protocol's version, offer another.", Flag: "--protocol-version VERSION", Option: "WithProtocolVersion"}
+		return Problem{What: what, Advice: "The server refuses this. If it is about the protocol's version, offer another.", Flag: versionFlag, Option: "WithProtocolVersion"}
 	}
 	return notMCP(what)
 }

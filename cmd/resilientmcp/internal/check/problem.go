@@ -17,6 +17,7 @@ type Problem struct {
 const (
 	headerFlag      = `--header "Name: value"`
 	retryWindowFlag = "--retry-window DURATION"
+	versionFlag     = "--protocol-version VERSION"
 	newClient       = "NewClient"
 )
 

@@ -30,6 +30,7 @@ type reply struct {
 
 // A request is what tells the server's messages for one request from the rest.
 type request struct {
+	message       wire.Message
 	id            string
 	progressToken string // empty if it has none
 	answered      bool
@@ -44,7 +45,7 @@ func (s *session) newReply(ctx context.Context, messages []wire.Message) *reply 
 		if !m.IsRequest() {
 			continue
 		}
-		r.requests = append(r.requests, request{id: keyOf(m.ID), progressToken: keyOf(m.Param("_meta.progressToken").Raw)})
+		r.requests = append(r.requests, request{message: m, id: keyOf(m.ID), progressToken: keyOf(m.Param("_meta.progressToken").Raw)})
 		r.open++
 		r.mayAsk = r.mayAsk || m.Method == mcp.Initialize || m.IsWrite()
 	}

@@ -47,6 +47,19 @@ func (r *router) setListener(listener *reply) (missed []byte) {
 	return missed
 }
 
+func (r *router) openReads() (reads []wire.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, call := range r.calls {
+		for _, q := range call.requests {
+			if !q.answered && !q.message.IsWrite() {
+				reads = append(reads, q.message)
+			}
+		}
+	}
+	return reads
+}
+
 func (r *router) isBusy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

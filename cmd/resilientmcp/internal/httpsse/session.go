@@ -87,9 +87,18 @@ func (s *session) read(stream io.ReadCloser, streamURL *url.URL, named chan<- st
 	case s.endpoint == nil && err == nil:
 		s.end(errNoEndpoint)
 	case errors.Is(err, sse.ErrTooLarge):
+		s.failReads(fmt.Sprintf("the server sent a message past the size limit of %d bytes", s.transport.maxMessageSize))
 		s.end(err)
 	default:
 		s.end(errStreamEnded)
+	}
+}
+
+// failReads answers the open reads with an error, for a resend would end the next stream too.
+// Writes are cut with the stream, so that the library knows them to be in doubt.
+func (s *session) failReads(cause string) {
+	for _, read := range s.router.openReads() {
+		s.dispatch(read.Payload().Failure(cause, fault.Data{Attempts: 1, MayHaveRun: true}).Response(read.ID))
 	}
 }
 

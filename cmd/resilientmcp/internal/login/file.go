@@ -97,9 +97,26 @@ func (f file) lock(ctx context.Context) (unlock func(), err error) {
 func (f file) makeDirectory() error {
 	err := os.MkdirAll(filepath.Dir(string(f)), 0o700)
 	if err != nil {
-		return fmt.Errorf("making the directory for logins: %w", err)
+		return errNotWritable(err)
 	}
 	return nil
+}
+
+// checkWritable finds out now what a save would only after the user's work.
+func (f file) checkWritable() error {
+	err := f.makeDirectory()
+	if err != nil {
+		return err
+	}
+	trial, err := os.CreateTemp(filepath.Dir(string(f)), "trial")
+	if err != nil {
+		return errNotWritable(err)
+	}
+	return errors.Join(trial.Close(), os.Remove(trial.Name()))
+}
+
+func errNotWritable(cause error) error {
+	return fmt.Errorf("the directory for logins cannot be written, as in a read-only home (%w); on Linux, XDG_CONFIG_HOME names another", cause)
 }
 
 // lockAndLoad is how every save begins, so that none replaces a login that it

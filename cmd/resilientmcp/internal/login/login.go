@@ -18,6 +18,10 @@ func LogIn(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	err = s.exact.checkWritable()
+	if err != nil {
+		return err
+	}
 	f, err := newFlow(ctx, o, s)
 	if err != nil {
 		return err

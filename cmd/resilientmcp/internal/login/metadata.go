@@ -3,6 +3,7 @@ package login
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -82,10 +83,12 @@ func fetch(ctx context.Context, client *http.Client, place string) ([]byte, erro
 	}
 	req.Header.Set("Accept", mcp.JSON)
 	resp, err := client.Do(req)
-	if errors.Is(err, netguard.ErrPrivateAddress) {
+	switch {
+	case errors.Is(err, netguard.ErrPrivateAddress):
 		return nil, fmt.Errorf("%s; --private-network allows that", describe(err))
-	}
-	if err != nil {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return nil, fmt.Errorf("%s; if a private CA signed it, pass that with --ca-file", describe(err))
+	case err != nil:
 		return nil, errors.New(describe(err))
 	}
 	defer resp.Body.Close()

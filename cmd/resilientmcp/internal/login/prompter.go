@@ -106,10 +106,14 @@ func (p *prompter) join(o Options, r *refusal) (*attempt, error) {
 
 // run waits for any other process's login, and makes one if that has brought none.
 func (p *prompter) run(a *attempt, o Options) error {
+	err := p.store.exact.checkWritable()
+	if err != nil {
+		return err
+	}
 	turn := newTurn(p.store, o)
 	if !turn.tryTake() {
 		a.awaitsUser.Store(!o.ClientCredentials)
-		err := turn.take(p.life)
+		err = turn.take(p.life)
 		if err != nil {
 			return err
 		}
@@ -118,7 +122,7 @@ func (p *prompter) run(a *attempt, o Options) error {
 	if p.newLogin(a.cause) != nil {
 		return nil
 	}
-	_, err := p.store.find()
+	_, err = p.store.find()
 	if errors.Is(err, errOtherParams) { // another copy's user was first
 		return err
 	}

@@ -342,3 +342,14 @@ func TestStoreIsListedOnlyWhenItHasChanged(t *testing.T) {
 	require.NoError(t, err)
 	assert.NotNil(t, login)
 }
+
+func TestHomeThatCannotBeWrittenIsNamedBeforeAnyPage(t *testing.T) {
+	r := newRig(t)
+	config, err := os.UserConfigDir()
+	require.NoError(t, err)
+	require.NoError(t, os.MkdirAll(config, 0o700))
+	writeFile(t, filepath.Join(config, "resilientmcp"), "") // a mode would not stop root
+	require.ErrorContains(t, LogIn(t.Context(), r.options()), "read-only home")
+	r.requireCall(r.transport(), 401, "read-only home")
+	assert.Empty(t, r.pages())
+}

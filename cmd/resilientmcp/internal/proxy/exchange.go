@@ -36,6 +36,8 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 		return x.failure(req.Context(), reply), nil
 	case !reply.OK() && !x.clientAuthorized && reply.LoginAdvice() != "":
 		return x.failure(req.Context(), reply), nil
+	case !reply.OK() && x.sent.IsHandshake() && reply.Advice() != "":
+		return x.failure(req.Context(), reply), nil
 	case !reply.OK() && resp.StatusCode < 500 && resp.StatusCode != http.StatusTooManyRequests:
 		// The client acts on these: it logs in, or tells the server's era.
 		return resp, nil

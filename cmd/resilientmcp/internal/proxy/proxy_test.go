@@ -110,6 +110,7 @@ func TestFailedHandshake(t *testing.T) {
 	}{
 		"404":              {mcptest.ErrorPage(404), 404, "", ""},
 		"400":              {mcptest.RPCError(400, "$id", -32022, "unsupported version"), 400, "", "unsupported version"},
+		"a version":        {mcptest.Respond(400, "text/plain", "Unsupported protocol version"), 400, "", "--protocol-version"},
 		"401":              {mcptest.ErrorPage(401).With("WWW-Authenticate", "Bearer"), 401, "", "`resilientmcp login https://mcp.test/mcp`"},
 		"429":              {mcptest.ErrorPage(429).With("Retry-After", "120"), 429, "120", "429"},
 		"503":              {mcptest.ErrorPage(503).With("Retry-After", "90"), 503, "90", "503"},

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -113,12 +114,7 @@ func TestHeadersMeetThoseOfTheRequest(t *testing.T) {
 }
 
 func TestPrivateCA(t *testing.T) {
-	server := httptest.NewUnstartedServer(new(mcptest.Server))
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.EnableHTTP2 = true
-	server.StartTLS()
-	defer server.Close()
-
+	server, caFile := startTLS(t, nil)
 	config := upstream.DefaultConfig()
 	s, err := upstream.New(server.URL+"?key="+secret, config, io.Discard)
 	require.NoError(t, err)
@@ -126,7 +122,7 @@ func TestPrivateCA(t *testing.T) {
 	assert.Contains(t, failure.Message, "--ca-file")
 	assert.NotContains(t, failure.Message, secret)
 
-	config.CAFile = writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	config.CAFile = caFile
 	s, err = upstream.New(server.URL, config, io.Discard)
 	require.NoError(t, err)
 	reply := post(t, s, initialize, http.Header{})
@@ -216,5 +212,53 @@ func TestKeyInThePathStaysOutOfErrors(t *testing.T) {
 				assert.Equal(t, isKey, !strings.Contains(message, segment), message)
 			}
 		})
+	}
+}
+
+func startTLS(t *testing.T, config *tls.Config) (server *httptest.Server, caFile string) {
+	server = httptest.NewUnstartedServer(new(mcptest.Server))
+	server.Config.ErrorLog, server.TLS, server.EnableHTTP2 = log.New(io.Discard, "", 0), config, true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server, writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+}
+
+func TestAnyRefusedCertificateNamesTheFlag(t *testing.T) {
+	server, _ := startTLS(t, nil)
+	for _, target := range []string{server.URL, strings.Replace(server.URL, "127.0.0.1", "localhost", 1)} {
+		s, err := upstream.New(target, upstream.DefaultConfig(), io.Discard)
+		require.NoError(t, err)
+		assert.Contains(t, post(t, s, initialize, http.Header{}).Failure().Message, "--ca-file")
+
+		failure := post(t, s, toolCall, http.Header{}).Failure()
+		assert.NotContains(t, failure.Message, "--ca-file", "a model reads this one")
+		assert.Contains(t, string(failure.Data), "--ca-file")
+	}
+}
+
+func TestNodesExtraCertificatesAreTrusted(t *testing.T) {
+	server, caFile := startTLS(t, nil)
+	for file, isTrusted := range map[string]bool{caFile: true, caFile + ".missing": false} {
+		t.Setenv("NODE_EXTRA_CA_CERTS", file)
+		var logged strings.Builder
+		s, err := upstream.New(server.URL, upstream.DefaultConfig(), &logged)
+		require.NoError(t, err)
+		assert.Equal(t, !isTrusted, strings.Contains(logged.String(), "NODE_EXTRA_CA_CERTS"))
+		assert.Equal(t, isTrusted, post(t, s, initialize, http.Header{}).OK())
+	}
+}
+
+func TestServerThatWantsAClientCertificateIsNamed(t *testing.T) {
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		for _, demand := range []tls.ClientAuthType{tls.RequireAnyClientCert, tls.RequestClientCert} {
+			server, caFile := startTLS(t, &tls.Config{MinVersion: tls.VersionTLS12, MaxVersion: version, ClientAuth: demand})
+			s, err := upstream.New(server.URL, configWith(func(c *upstream.Config) { c.CAFile, c.RetryWindow = caFile, time.Nanosecond }), io.Discard)
+			require.NoError(t, err)
+			reply := post(t, s, initialize, http.Header{})
+			require.Equal(t, demand == tls.RequestClientCert, reply.OK())
+			if !reply.OK() {
+				assert.Contains(t, reply.Failure().Message, "wants a client certificate")
+			}
+		}
 	}
 }

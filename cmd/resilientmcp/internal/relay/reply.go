@@ -49,11 +49,14 @@ func (r *Reply) MayHaveAskedUser() bool { return r.request.MayAskUser }
 // Err returns the Go error that ended the request, if there is no Response.
 func (r *Reply) Err() error { return r.err }
 
+// cause returns why the request has failed, or nil.
+func (r *Reply) cause() error { return cmp.Or(r.outcome().Err, r.err) }
+
 // Status returns the server's last status, or zero if it gave none. The Response may
 // have another, if the library has made it to hold an error.
 func (r *Reply) Status() int {
 	var httpErr *resilientmcp.HTTPError
-	switch cause := cmp.Or(r.outcome().Err, r.err); {
+	switch cause := r.cause(); {
 	case errors.As(cause, &httpErr):
 		return httpErr.StatusCode
 	case cause == nil:

@@ -5,34 +5,25 @@ package upstream
 
 import (
 	"cmp"
-	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
-	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // ErrPlainHTTP is the refusal to send credentials where others can read them.
 var ErrPlainHTTP = errors.New("credentials go over plain HTTP only to loopback (use an https URL, or pass --allow-http)")
-
-// ErrProxyLogin is a proxy's refusal to open a tunnel without credentials.
-var ErrProxyLogin = errors.New("the proxy answered HTTP 407")
-
-// ProxyLoginAdvice says what helps against a 407.
-const ProxyLoginAdvice = "The proxy answered HTTP 407 and wants credentials: put USER:PASSWORD@ before its host in HTTPS_PROXY or HTTP_PROXY."
 
 // A Server is an MCP server, with all that the flags say of how to reach it.
 type Server struct {
@@ -57,6 +48,9 @@ type Server struct {
 
 	// HasSecrets is true if there is a credential, a value from the environment or a query.
 	HasSecrets bool
+
+	// asksForCertificate is true from a request for a client certificate until the server answers.
+	asksForCertificate atomic.Bool
 }
 
 // New checks rawURL and config, and reads the files that config names. It does
@@ -77,21 +71,21 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	headers.addUserinfo(endpoint.User)
 	endpoint.User = nil
 
-	base, err := newBase(config.CAFile)
-	if err != nil {
-		return nil, err
-	}
 	secrets := slices.Clip(headers.secrets.WithQuery(endpoint).WithHeader(headers.header))
 	logger := logs.New(stderr, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,
 		Header:     headers.header,
-		Base:       base,
 		Options:    append(config.options(), logs.TransportOptions(logger, config.Verbose)...),
 		Logger:     logger,
 		Config:     config,
 		Secrets:    secrets,
 		HasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
+	}
+	s.Base = s.newBase()
+	s.Base.TLSClientConfig.RootCAs, err = s.trustedRoots()
+	if err != nil {
+		return nil, err
 	}
 	if s.HasSecrets && !s.MaySendCredentials() {
 		return nil, fmt.Errorf("a header or the URL may hold a secret, and %w", ErrPlainHTTP)
@@ -132,35 +126,4 @@ func parseURL(rawURL string) (*url.URL, error) {
 func isPort(digits string) bool {
 	port, err := strconv.ParseUint(digits, 10, 16)
 	return err == nil && port > 0
-}
-
-func newBase(caFile string) (*http.Transport, error) {
-	base := resilientmcp.NewBaseTransport()
-	base.OnProxyConnectResponse = nameProxyRefusal
-	base.ProxyConnectHeader = http.Header{"User-Agent": {wire.UserAgent}}
-	if caFile == "" {
-		return base, nil
-	}
-	pem, err := os.ReadFile(caFile) //nolint:gosec // The user names the file.
-	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, fmt.Errorf("reading the system's certificates: %w", err)
-	}
-	found := roots.AppendCertsFromPEM(pem)
-	if !found {
-		return nil, fmt.Errorf("--ca-file: %s holds no PEM certificate", caFile)
-	}
-	base.TLSClientConfig.RootCAs = roots
-	return base, nil
-}
-
-// nameProxyRefusal makes a 407 known. net/http would give only the proxy's own words for it.
-func nameProxyRefusal(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
-	if resp.StatusCode == http.StatusProxyAuthRequired {
-		return ErrProxyLogin
-	}
-	return nil
 }
