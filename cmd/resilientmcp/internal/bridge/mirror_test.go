@@ -108,3 +108,18 @@ func TestToolWithAnInvalidAnnotationIsLeftOut(t *testing.T) {
 		})
 	}
 }
+
+func TestArgumentsAreMirroredForEachMethodWhoseListDeclaresThem(t *testing.T) {
+	const events = `[{"name":"mail","inputSchema":{"properties":{"box":{"type":"string","x-mcp-header":"Box"}}}},
+		{"name":"invalid","inputSchema":{"properties":{"box":{"type":"object","x-mcp-header":"Box"}}}}]`
+	run(t, func(r *rig) {
+		r.Next("events/list", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{"events":`+events+`}}`))
+		r.send(modern(1, "events/list", ""))
+		assert.Equal(t, `["mail"]`, r.next().Get("result.events.#.name").Raw)
+		for method, want := range map[string]string{"events/poll": "in", "events/stream": "in", "events/subscribe": "in", "events/unsubscribe": "in", "tools/call": ""} {
+			r.send(modern(2, method, `"name":"mail","arguments":{"box":"in"},`))
+			r.next()
+			assert.Equal(t, want, r.last(method).Header.Get("Mcp-Param-Box"), method)
+		}
+	})
+}

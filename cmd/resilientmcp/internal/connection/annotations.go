@@ -12,7 +12,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 )
 
-// This file reads the x-mcp-header annotations in a tool's schema.
+// This file reads the x-mcp-header annotations in the input schema of a tool, or of another item of a list.
 
 const (
 	annotation = "x-mcp-header"
@@ -37,7 +37,7 @@ type binding struct {
 	header string
 }
 
-// findBindings returns those of a tool's input schema, or why the tool must not be used.
+// findBindings returns those of an input schema, or why its item must not be used.
 func findBindings(schema gjson.Result) ([]binding, error) {
 	var f finder
 	f.visit(schema, nil, true, 0)

@@ -145,8 +145,8 @@ func (x *call) learn(response wire.Message) wire.Message {
 		x.conn.establishSession(gjson.GetBytes(response.ResultObject(), "protocolVersion").Str)
 	case x.request.Method == mcp.Initialize:
 		x.conn.session.abandonOpening()
-	case x.request.Method == mcp.ListTools && x.request.IsStateless() && response.ResultObject() != nil:
-		return x.conn.tools.learn(response, x.conn.client.Logger)
+	case isListRequest(x.request) && response.ResultObject() != nil:
+		return x.conn.params.learn(x.request.Method, response, x.conn.client.Logger)
 	case response.ResultObject() != nil:
 		select {
 		case x.conn.answered <- struct{}{}:

@@ -27,7 +27,7 @@ type Conn struct {
 	answered chan struct{}
 
 	session session
-	tools   toolHeaders
+	params  paramHeaders
 	deletes inflight.Group // of the sessions that were replaced
 }
 
@@ -93,7 +93,7 @@ func (c *Conn) post(ctx context.Context, m wire.Message) *relay.Reply {
 	header.Set("Accept", mcp.AcceptBoth)
 	if mcp.IsStateless(header) {
 		mirrorMessage(header, m)
-		c.tools.mirrorArguments(header, m)
+		c.params.mirrorArguments(header, m)
 	}
 	request := relay.Request{Method: http.MethodPost, Header: header, Payload: m.Payload()}
 	request.MayAskUser = m.IsRequest() && m.Method != mcp.Discover && ctx.Value(unattendedKey{}) == nil

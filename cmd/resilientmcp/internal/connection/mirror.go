@@ -74,56 +74,67 @@ func encodeText(text string) string {
 	return text
 }
 
-// toolHeaders holds the bindings of the tools in the lists that were relayed.
-type toolHeaders struct {
+// paramHeaders holds the bindings of the items in the lists that were relayed. A list such as
+// tools/list or events/list declares them for each method of its family, such as events/poll.
+type paramHeaders struct {
 	mu     sync.Mutex
-	byTool map[string][]binding
+	byItem map[item][]binding
 }
 
-// learn takes a response to tools/list, which may be one page of several. It returns
-// it without the tools whose annotations are invalid, as the specification asks.
-func (t *toolHeaders) learn(response wire.Message, logger *slog.Logger) wire.Message {
-	tools := gjson.GetBytes(response.Raw, "result.tools")
-	listed := tools.Array()
+type item struct{ family, name string }
+
+func familyOf(method string) string {
+	family, _, _ := strings.Cut(method, "/")
+	return family
+}
+
+// isListRequest reports whether m asks for a stateless list, whose items may declare headers.
+func isListRequest(m wire.Message) bool {
+	return m.Method == familyOf(m.Method)+"/list" && m.IsStateless()
+}
+
+// learn takes the response to a list's method, which may be one page of several. It returns
+// it without the items whose annotations are invalid, as the specification asks.
+func (p *paramHeaders) learn(method string, response wire.Message, logger *slog.Logger) wire.Message {
+	family := familyOf(method)
+	list := gjson.GetBytes(response.Raw, "result."+gjson.Escape(family))
+	listed := list.Array()
 	var valid []string
-	for _, tool := range listed {
-		name := strings.Clone(tool.Get("name").Str) // or it would keep the whole list in memory
-		bindings, err := findBindings(tool.Get("inputSchema"))
+	for _, definition := range listed {
+		name := strings.Clone(definition.Get("name").Str) // or it would keep the whole list in memory
+		bindings, err := findBindings(definition.Get("inputSchema"))
 		if err != nil {
-			logger.Warn("resilientmcp: left out a tool whose x-mcp-header is invalid", "tool", name, "error", err)
-			t.set(name, nil)
+			logger.Warn("resilientmcp: left out an item whose x-mcp-header is invalid", "method", method, "name", name, "error", err)
+			p.set(item{family, name}, nil)
 			continue
 		}
-		t.set(name, bindings)
-		valid = append(valid, tool.Raw)
+		p.set(item{family, name}, bindings)
+		valid = append(valid, definition.Raw)
 	}
 	if len(valid) == len(listed) {
 		return response
 	}
-	return wire.NewMessage(jsonrpc.Replace(response.Raw, tools, "["+strings.Join(valid, ",")+"]"))
+	return wire.NewMessage(jsonrpc.Replace(response.Raw, list, "["+strings.Join(valid, ",")+"]"))
 }
 
-func (t *toolHeaders) set(tool string, bindings []binding) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (p *paramHeaders) set(key item, bindings []binding) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if len(bindings) == 0 {
-		delete(t.byTool, tool)
+		delete(p.byItem, key)
 		return
 	}
-	if t.byTool == nil {
-		t.byTool = map[string][]binding{}
+	if p.byItem == nil {
+		p.byItem = map[item][]binding{}
 	}
-	t.byTool[tool] = bindings
+	p.byItem[key] = bindings
 }
 
-// mirrorArguments sets the Mcp-Param headers of a tool call.
-func (t *toolHeaders) mirrorArguments(header http.Header, m wire.Message) {
-	if m.Method != mcp.CallTool {
-		return
-	}
-	t.mu.Lock()
-	bindings := t.byTool[m.Param("name").Str]
-	t.mu.Unlock()
+// mirrorArguments sets the Mcp-Param headers of a request that names an item.
+func (p *paramHeaders) mirrorArguments(header http.Header, m wire.Message) {
+	p.mu.Lock()
+	bindings := p.byItem[item{familyOf(m.Method), m.Param("name").Str}]
+	p.mu.Unlock()
 	for _, b := range bindings {
 		value := m.Param("arguments")
 		for _, property := range b.path {
