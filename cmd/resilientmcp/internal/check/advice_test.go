@@ -111,3 +111,15 @@ func TestCauseIsNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestLostSessionAsA200WithANullID(t *testing.T) {
+	const refusal = `{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"Invalid Request"}}`
+	for _, fault := range []mcptest.Fault{mcptest.Respond(200, mcptest.JSON, refusal), mcptest.Stream("data: " + refusal + "\n\n")} {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.server.SetRefusal(fault)
+			report, text := r.check()
+			assert.Equal(t, `200 OK, error -32600 "Invalid Request"`, report.UnknownSession)
+			assert.Contains(t, text, "an unknown session gets an error with status 200 and not 404")
+		})
+	}
+}

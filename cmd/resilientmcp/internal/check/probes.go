@@ -108,8 +108,15 @@ func (c *checker) probeUnknownSession(ctx context.Context) {
 	case r.status >= http.StatusInternalServerError:
 		c.add(serversFault("an unknown session gets " + statusText(r.status) + " and not 404. That looks like a crash, so a lost session cannot be recovered"))
 	case r.status != http.StatusNotFound && r.refusesSession():
-		c.add(mended("an unknown session gets " + statusText(r.status) + " and not 404, so a bare client does not know to start a new one"))
+		c.add(mended("an unknown session gets " + describeRefusal(r) + " and not 404, so a bare client does not know to start a new one"))
 	}
+}
+
+func describeRefusal(r reply) string {
+	if r.status == http.StatusOK {
+		return "an error with status 200"
+	}
+	return statusText(r.status)
 }
 
 // probeAffinity finds out whether the session's requests all reach the replica that has it.

@@ -69,7 +69,11 @@ func (c *Conn) Call(ctx context.Context, request wire.Message, answer func(Answe
 	if request.Method == mcp.Initialize {
 		unfinished = c.session.abandonOpening()
 	}
-	x.fail(x.reply.FailureOf(cmp.Or(err, x.reply.Outcome().Err, errNoResponse)))
+	if x.unaddressed.Code != 0 {
+		x.fail(x.reply.Explain(x.unaddressed))
+	} else {
+		x.fail(x.reply.FailureOf(cmp.Or(err, x.reply.Outcome().Err, errNoResponse)))
+	}
 	if ctx.Err() != nil {
 		c.deleteSession(unfinished)
 	}
@@ -84,11 +88,12 @@ func (c *Conn) Ask(ctx context.Context, request wire.Message) Answer {
 
 // A call is a request whose reply is being read.
 type call struct {
-	conn     *Conn
-	request  wire.Message
-	reply    *relay.Reply
-	answer   func(Answer)
-	answered bool
+	conn        *Conn
+	request     wire.Message
+	reply       *relay.Reply
+	answer      func(Answer)
+	answered    bool
+	unaddressed wire.Error // that came under the id null, which the library would have given the request
 }
 
 // read reads the reply to its end, which it brings about by stop if need be.
@@ -121,6 +126,8 @@ func (x *call) handle(m wire.Message) {
 		x.answer(Answer{Response: x.learn(x.explain(m)), Reply: x.reply})
 	case x.conn.receive != nil:
 		x.conn.receive(m)
+	case m.ID == "" && m.Error.Exists():
+		x.unaddressed = m.Err()
 	}
 }
 
