@@ -123,3 +123,19 @@ func TestLostSessionAsA200WithANullID(t *testing.T) {
 		})
 	}
 }
+
+func TestReportShowsNoKeyInAPath(t *testing.T) {
+	const key, othersKey = "0b9e4c1e-7d52-4f0a-9c3b-5a6d7e8f9a0b", "k3y0123456789abcdef0123456"
+	for _, fault := range []mcptest.Fault{
+		mcptest.Pass, mcptest.ErrorPage(401), redirect(307, "https://other.test/"+othersKey),
+		mcptest.Respond(403, mcptest.JSON, `{"message":"no route for /s/`+key+`"}`),
+	} {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.options.URL.Path, r.options.Login.Resource = "/s/"+key+"/mcp", "http://mcp.test/s/"+key
+			r.Always(mcptest.Any, fault)
+			report, text := r.check()
+			assert.Equal(t, "http://mcp.test/s/OMITTED/mcp", report.URL)
+			assert.NotRegexp(t, key+"|"+othersKey, text)
+		})
+	}
+}

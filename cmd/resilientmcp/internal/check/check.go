@@ -116,7 +116,8 @@ func newChecker(o Options) *checker {
 	}
 	base := httpsse.NewTransport(cmp.Or(o.Authorized, o.Base), o.Mode, defaults.MaxMessageSize)
 	c := &checker{Options: o, either: base, tap: &tap{base: base}, secrets: slices.Clip(o.Secrets).WithQuery(o.URL).WithHeader(o.Header)}
-	c.report = Report{URL: urls.Public(o.URL).String(), Redirects: []string{}, Problems: []Problem{}}
+	c.secrets = append(c.secrets, redact.PathKeys(o.URL)...)
+	c.report = Report{URL: urls.Shown(o.URL), Redirects: []string{}, Problems: []Problem{}}
 
 	// A fault on the probe is reported here, so it need not stop the handshake.
 	options := append(slices.Clip(o.Transport), resilientmcp.WithRetryWindow(retryWindow), resilientmcp.WithProtocolFallback())

@@ -139,7 +139,7 @@ func (c *checker) noteRedirects(r reply) {
 		if a.location == nil {
 			continue
 		}
-		hop := fmt.Sprintf("%d to %s", a.status, c.clean(urls.Public(a.location).String()))
+		hop := fmt.Sprintf("%d to %s", a.status, c.clean(urls.Shown(a.location)))
 		if !slices.Contains(c.report.Redirects, hop) {
 			c.report.Redirects = append(c.report.Redirects, hop)
 		}

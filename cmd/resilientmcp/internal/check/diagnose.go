@@ -58,7 +58,7 @@ func (c *checker) diagnose(ctx context.Context, method string, r reply) Problem 
 		return c.diagnoseDowngrade(method, a.location)
 	case a.location != nil:
 		return Problem{
-			What:   fmt.Sprintf("%s is redirected to %s, and no redirect is followed that loops, leaves the origin or turns a POST into a GET", method, c.clean(urls.Public(a.location).String())),
+			What:   fmt.Sprintf("%s is redirected to %s, and no redirect is followed that loops, leaves the origin or turns a POST into a GET", method, c.clean(urls.Shown(a.location))),
 			Advice: "If that is the MCP server, use its URL. If it is a page to sign in on, give the gateway's credentials.",
 			Flag:   headerFlag,
 		}
@@ -109,7 +109,7 @@ func (c *checker) diagnoseDowngrade(method string, location *url.URL) Problem {
 	}
 	advice := "Do not follow it, for others could read the credentials. The server's owner can mend it by having the server heed X-Forwarded-Proto."
 	if urls.Public(&secure).String() != urls.Public(c.URL).String() {
-		advice += " Meanwhile try " + c.clean(urls.Public(&secure).String()) + " as the URL."
+		advice += " Meanwhile try " + c.clean(urls.Shown(&secure)) + " as the URL."
 	}
 	return Problem{What: method + " is redirected from HTTPS to plain HTTP, which is never followed", Advice: advice}
 }

@@ -14,9 +14,6 @@ import (
 
 const headerRefused = "It refused the Authorization header that was given. Give a valid one, or leave it out and log in. "
 
-// omitted stands for a key in the URL's path.
-const omitted = "OMITTED"
-
 // AdviceAfter401 is Advice, for a request that no [Transport] has seen.
 func (o Options) AdviceAfter401() string {
 	if o.Header.Get("Authorization") != "" {
@@ -32,7 +29,7 @@ func (o Options) Advice() string {
 		advice += " Put the URL's query back, which is left out here: a login is for one query."
 	}
 	if len(redact.PathKeys(o.Server)) > 0 {
-		advice += " Put back the part of its path that " + omitted + " stands for, which may be a secret."
+		advice += " Put back the part of its path that " + urls.Omitted + " stands for, which may be a secret."
 	}
 	if o.ClientSecret != "" {
 		advice += " Give it the client's secret in $" + SecretVariable + "."
@@ -77,13 +74,9 @@ func (o Options) logoutCommand() string {
 
 // command returns the subcommand, with what says which login it is about.
 func (o Options) command(subcommand string) commandLine {
-	server := urls.Public(o.Server).String()
-	for _, key := range redact.PathKeys(o.Server) {
-		server = strings.ReplaceAll(server, "/"+key, "/"+omitted)
-	}
-	c := commandLine{"resilientmcp", subcommand, server}
+	c := commandLine{"resilientmcp", subcommand, urls.Shown(o.Server)}
 	c.add("--account", o.Account)
-	c.add("--resource", o.Resource)
+	c.add("--resource", urls.WithoutKeysOf(o.Server, o.Resource))
 	return c
 }
 

@@ -175,7 +175,7 @@ func errOtherResource(resource string, endpoint *url.URL) error {
 	if strings.Contains(resource, "?") {
 		return errors.New("the resource in the server's OAuth metadata has a query, which may be a secret and is never sent on; --resource sets the one to ask for")
 	}
-	return fmt.Errorf("the server's OAuth metadata is for the resource %.200q, and not for %s; --resource sets the one to ask for", resource, endpoint)
+	return fmt.Errorf("the server's OAuth metadata is for the resource %.200q, and not for %s; --resource sets the one to ask for", withoutKeys(resource), urls.Shown(endpoint))
 }
 
 // defaultEndpoints stands in for the metadata of a provider that has none, as 2025-03-26 allows.

@@ -3,8 +3,11 @@ package login
 import (
 	"cmp"
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
 )
 
 // A Summary describes a stored login, without its secrets.
@@ -41,11 +44,11 @@ func List() (logins []Summary, dir string, err error) {
 
 func (r *record) summary() Summary {
 	s := Summary{
-		Server:   printable(r.Server),
+		Server:   withoutKeys(r.Server),
 		Account:  printable(r.Account),
-		Resource: printable(r.Settings.Resource),
+		Resource: withoutKeys(r.Settings.Resource),
 		ClientID: printable(r.ClientID),
-		Issuer:   printable(r.Issuer),
+		Issuer:   withoutKeys(r.Issuer),
 		Scopes:   printable(strings.Join(r.Scopes, " ")),
 	}
 	if r.Query != "" {
@@ -62,4 +65,13 @@ func (r *record) summary() Summary {
 		s.State = "ends " + cmp.Or(r.ExpiresAt, r.RenewAt).Local().Format("2006-01-02 15:04")
 	}
 	return s
+}
+
+// withoutKeys returns a stored URL without the segments of its path that may be keys.
+func withoutKeys(rawURL string) string {
+	u, err := url.Parse(rawURL)
+	if err == nil {
+		rawURL = urls.WithoutKeysOf(u, rawURL)
+	}
+	return printable(rawURL)
 }

@@ -353,3 +353,13 @@ func TestHomeThatCannotBeWrittenIsNamedBeforeAnyPage(t *testing.T) {
 	r.requireCall(r.transport(), 401, "read-only home")
 	assert.Empty(t, r.pages())
 }
+
+func TestListShowsNoKeyInAPath(t *testing.T) {
+	r := newRig(t)
+	r.server = mustParse(t, site+"/0b9e4c1e-7d52-4f0a-9c3b-5a6d7e8f9a0b/mcp")
+	r.seed(func(login *record) { login.Issuer, login.Settings.Resource = r.server.String(), r.server.String() })
+	logins, _, err := List()
+	require.NoError(t, err)
+	const shown = site + "/OMITTED/mcp"
+	assert.Equal(t, []string{shown, shown, shown}, []string{logins[0].Server, logins[0].Issuer, logins[0].Resource})
+}

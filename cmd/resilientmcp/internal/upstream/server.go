@@ -71,7 +71,7 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	headers.addUserinfo(endpoint.User)
 	endpoint.User = nil
 
-	secrets := slices.Clip(headers.secrets.WithQuery(endpoint).WithHeader(headers.header))
+	secrets := slices.Clip(append(headers.secrets.WithQuery(endpoint).WithHeader(headers.header), redact.PathKeys(endpoint)...))
 	logger := logs.New(stderr, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,

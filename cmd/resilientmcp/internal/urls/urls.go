@@ -6,12 +6,28 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"github.com/resilientmcp/resilientmcp/internal/redact"
 )
 
 // Public returns u without its query and userinfo, which may be secrets, and with
 // its origin in canonical form.
 func Public(u *url.URL) *url.URL {
 	return &url.URL{Scheme: u.Scheme, Host: canonicalHost(u), Path: u.Path, RawPath: u.RawPath}
+}
+
+// Omitted stands for a segment of a path that may be a key.
+const Omitted = "OMITTED"
+
+// Shown returns Public(u) for a person to read, without the segments of its path that may be keys.
+func Shown(u *url.URL) string { return WithoutKeysOf(u, Public(u).String()) }
+
+// WithoutKeysOf returns text without the segments of u's path that may be keys.
+func WithoutKeysOf(u *url.URL, text string) string {
+	for _, key := range redact.PathKeys(u) {
+		text = strings.ReplaceAll(text, key, Omitted)
+	}
+	return text
 }
 
 // ServerKey returns the name under which the logins to a server, and its answers, are stored.
