@@ -10,7 +10,7 @@ import (
 // addCredentialFlags adds the flags for credentials that every subcommand takes.
 func addCredentialFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
 	flags := cmd.Flags()
-	flags.StringVar(&c.HeaderCommand, "header-command", "", "send the headers that the shell command `CMD` prints as a JSON object; it runs again after a 401")
+	flags.StringVar(&c.HeaderCommand, "header-command", "", "send the headers that the shell command `CMD` prints, as \"Name: value\" lines or a JSON object; it runs again after a 401")
 	flags.StringVar(&c.Account, "account", "", "use the login called `NAME`, of several to one URL")
 	flags.StringVar(&c.Resource, "resource", "", "use a login for the OAuth resource `URI`, and not for the one that the server names")
 	flags.StringVar(&c.ClientID, "client-id", "", "use a login of the registered client `ID`, or of a client metadata document's URL")

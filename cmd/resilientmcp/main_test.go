@@ -73,7 +73,7 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 	for says, args := range map[string][]string{
 		"missing command":          {},
 		`did you mean "stdio"`:     {"stdoi", url},
-		"unknown command":          {"mcp.test/mcp?key=" + mcptest.Secret},
+		"no scheme":                {"mcp.test/mcp?key=" + mcptest.Secret},
 		"use --verbose":            {url, "--debug"},
 		"use --client-id":          {"--static-oauth-client-info={\"client_secret\":\"" + mcptest.Secret + "\"}", url},
 		"use --callback-port 9696": {url, "9696"},

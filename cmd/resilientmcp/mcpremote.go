@@ -63,10 +63,10 @@ func withDefaultCommand(root *cobra.Command, args []string) []string {
 	return args
 }
 
-func isURL(arg string) bool {
-	scheme, _, found := strings.Cut(strings.TrimSpace(arg), "://")
-	return found && scheme != "" && plainWord.MatchString(scheme) && !strings.HasPrefix(scheme, "-")
-}
+// urlLike matches a URL, and what is meant as one but lacks its scheme.
+var urlLike = regexp.MustCompile(`^\s*(\w[\w-]*://|\$\{|\[|localhost\b|\w[\w-]*[.:/]\S*\s*$)`)
+
+func isURL(arg string) bool { return urlLike.MatchString(arg) }
 
 // isCallbackPort reports whether args are a URL and a port, as mcp-remote takes them.
 func isCallbackPort(args []string) bool {

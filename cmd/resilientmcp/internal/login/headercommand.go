@@ -139,15 +139,16 @@ func runHeaderCommand(ctx context.Context, line string) (http.Header, error) {
 	return parseHeaders(output.data)
 }
 
+var errNoHeaders = fmt.Errorf(`%w must print "Name: value" lines, or a JSON object of strings such as {"Authorization": "Bearer ..."}`, ErrHeaderCommand)
+
 func parseHeaders(output []byte) (http.Header, error) {
-	var printed map[string]string
-	err := json.Unmarshal(bytes.TrimPrefix(output, []byte("\ufeff")), &printed)
-	if err != nil || printed == nil {
-		return nil, fmt.Errorf(`%w must print a JSON object of strings, such as {"Authorization": "Bearer ..."}`, ErrHeaderCommand)
+	printed, err := splitHeaders(output)
+	if err != nil {
+		return nil, err
 	}
 	header := http.Header{}
-	for name, value := range printed {
-		value = strings.TrimSpace(value)
+	for _, pair := range printed {
+		name, value := strings.TrimSpace(pair.name), strings.TrimSpace(pair.value)
 		if !wire.IsHeaderName(name) {
 			return nil, fmt.Errorf("%w printed a name that no header can have", ErrHeaderCommand)
 		}
@@ -158,6 +159,34 @@ func parseHeaders(output []byte) (http.Header, error) {
 		header.Set(name, value)
 	}
 	return header, nil
+}
+
+type headerPair struct{ name, value string }
+
+// splitHeaders reads a JSON object, or else lines.
+func splitHeaders(output []byte) (pairs []headerPair, _ error) {
+	output = bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\ufeff")))
+	if bytes.HasPrefix(output, []byte("{")) {
+		var object map[string]string
+		if json.Unmarshal(output, &object) != nil {
+			return nil, errNoHeaders
+		}
+		for name, value := range object {
+			pairs = append(pairs, headerPair{name, value})
+		}
+		return pairs, nil
+	}
+	for _, line := range wire.HeaderLines(string(output)) {
+		name, value, found := strings.Cut(line, ":")
+		if !found {
+			return nil, errNoHeaders
+		}
+		pairs = append(pairs, headerPair{name, value})
+	}
+	if pairs == nil {
+		return nil, errNoHeaders
+	}
+	return pairs, nil
 }
 
 // A limitedBuffer takes up to maxCommandOutput bytes, and calls full if there are more.

@@ -4,6 +4,7 @@ package login
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -64,6 +65,8 @@ func TestFailedHeaderCommandSendsNothingAndQuotesNothing(t *testing.T) {
 	for line, want := range map[string]string{ //nolint:gosec // They are examples.
 		"echo hunter2; echo hunter2 >&2; exit 7":   "exit status 7",
 		"echo hunter2":                             "JSON object of strings",
+		"true":                                     "JSON object of strings",
+		"echo Bearer hunter2: a":                   "no header can have",
 		"echo null":                                "JSON object of strings",
 		`echo '{"A": ["hunter2"]}'`:                "JSON object of strings",
 		`echo '{"Bearer hunter2": "a"}'`:           "no header can have",
@@ -80,6 +83,12 @@ func TestFailedHeaderCommandSendsNothingAndQuotesNothing(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 		assert.Empty(t, r.Seen(mcptest.Any))
 	}
+}
+
+func TestHeaderCommandMayPrintLines(t *testing.T) {
+	header, err := parseHeaders([]byte("\ufeff# from the vault\r\nauthorization:Bearer a:b \r\n\r\nX-Tenant : ${T}\n"))
+	require.NoError(t, err)
+	assert.Equal(t, http.Header{"Authorization": {"Bearer a:b"}, "X-Tenant": {"${T}"}}, header)
 }
 
 func TestHeaderCommandHasATimeLimit(t *testing.T) {

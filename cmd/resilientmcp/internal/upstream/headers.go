@@ -7,19 +7,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/redact"
-)
-
-var (
-	variable  = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
-	otherForm = regexp.MustCompile(`\$\{\w+:[^}]*\}`) // an editor's ${env:VAR}, or a shell's ${VAR:-default}
-	lineEnd   = regexp.MustCompile(`\r\n|\r|\n`)
 )
 
 // userHeaders collects the headers that the user gave, and what in them may be
@@ -52,19 +45,15 @@ func (h *userHeaders) addFile(path string) error {
 		return errors.New("no such file can be read; a header itself goes with --header")
 	}
 	if err != nil {
-		return err
+		return errors.Unwrap(err) // without the path
 	}
 	if !utf8.Valid(data) {
-		return fmt.Errorf("%s is not UTF-8", path)
+		return errors.New("it is not UTF-8")
 	}
-	for i, line := range lineEnd.Split(strings.TrimPrefix(string(data), "\ufeff"), -1) {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
-		}
+	for number, line := range wire.HeaderLines(string(data)) {
 		err := h.add(line)
 		if err != nil {
-			return fmt.Errorf("%s, line %d: %w", path, i+1, err)
+			return fmt.Errorf("line %d: %w", number, err)
 		}
 	}
 	return nil
@@ -81,7 +70,10 @@ func (h *userHeaders) add(line string) error {
 	if !found || !wire.IsHeaderName(name) {
 		return errors.New(`want "Name: value"`)
 	}
-	value, err = h.expand(value)
+	value, err = expand(value, func(text string) string {
+		h.secrets = append(h.secrets, text)
+		return text
+	})
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -95,24 +87,6 @@ func (h *userHeaders) add(line string) error {
 	}
 	h.header.Add(name, value)
 	return nil
-}
-
-// expand replaces each ${VAR}. Unlike os.Expand it leaves a bare $, which a password may hold.
-func (h *userHeaders) expand(value string) (string, error) {
-	if otherForm.MatchString(value) {
-		return "", errors.New("only the form ${VAR} is expanded, with no colon")
-	}
-	var err error
-	expanded := variable.ReplaceAllStringFunc(value, func(reference string) string {
-		name := strings.Trim(reference, "${}")
-		text := strings.TrimSpace(os.Getenv(name))
-		if text == "" {
-			err = fmt.Errorf("the environment variable %s is empty or not set", name)
-		}
-		h.secrets = append(h.secrets, text)
-		return text
-	})
-	return expanded, err
 }
 
 // addUserinfo turns a URL's userinfo into Basic credentials, unless there are others.

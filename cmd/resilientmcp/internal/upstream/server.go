@@ -12,8 +12,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/resilientmcp/resilientmcp"
@@ -60,7 +58,7 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoint, err := parseURL(rawURL)
+	endpoint, values, err := readURL(rawURL)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +69,7 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 	headers.addUserinfo(endpoint.User)
 	endpoint.User = nil
 
-	secrets := slices.Clip(append(headers.secrets.WithQuery(endpoint).WithHeader(headers.header), redact.PathKeys(endpoint)...))
+	secrets := slices.Clip(slices.Concat(headers.secrets, values, redact.PathKeys(endpoint)).WithQuery(endpoint).WithHeader(headers.header))
 	logger := logs.New(stderr, config.LogFormat, config.Verbose, secrets...)
 	s := &Server{
 		URL:        endpoint,
@@ -100,30 +98,4 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 // credentials: it is HTTPS, or loopback, or the user has allowed it.
 func (s *Server) MaySendCredentials() bool {
 	return s.URL.Scheme == "https" || urls.IsLoopback(s.URL.Hostname()) || s.Config.AllowHTTP
-}
-
-// parseURL does not quote rawURL, as url.Parse's errors do.
-func parseURL(rawURL string) (*url.URL, error) {
-	u, err := url.Parse(strings.TrimSpace(rawURL))
-	switch {
-	case err != nil:
-		return nil, errors.New("the server's URL is not valid: want one like https://mcp.example.com/mcp")
-	case u.Scheme != "http" && u.Scheme != "https":
-		return nil, errors.New("the server's URL must start with https:// or http://")
-	case u.Hostname() == "":
-		return nil, errors.New("the server's URL has no host")
-	case u.Port() != "" && !isPort(u.Port()):
-		return nil, errors.New("the server's URL has a port that is not from 1 to 65535")
-	case strings.Contains(u.RawQuery, " "):
-		// net/http would send it as it is, and so break the request's first line.
-		return nil, errors.New("the server's URL has a space in its query: write it as %20")
-	}
-	u.Fragment, u.RawFragment = "", ""
-	u.Host = strings.ToLower(u.Host) // as browsers send it, and servers that check it expect
-	return u, nil
-}
-
-func isPort(digits string) bool {
-	port, err := strconv.ParseUint(digits, 10, 16)
-	return err == nil && port > 0
 }

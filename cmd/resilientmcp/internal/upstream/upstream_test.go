@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -54,6 +55,14 @@ func TestHeadersFromFlagsFilesAndTheEnvironment(t *testing.T) {
 	}, s.Header)
 }
 
+func TestVariablesInTheQueryAreExpandedAndEscaped(t *testing.T) {
+	t.Setenv("KEY", "a&b=c #+/é "+secret)
+	s, err := New(serverURL+"?key=k-${KEY}&plain=$KEY", DefaultConfig(), io.Discard)
+	require.NoError(t, err)
+	assert.Equal(t, url.Values{"key": {"k-a&b=c #+/é " + secret}, "plain": {"$KEY"}}, s.URL.Query())
+	assert.Equal(t, "[redacted]", s.Secrets.Redact(os.Getenv("KEY")))
+}
+
 func TestUserinfoBecomesAHeader(t *testing.T) {
 	s, err := New("HTTPS://ann:p%40ss@mcp.test/mcp#part", DefaultConfig(), io.Discard)
 	require.NoError(t, err)
@@ -68,7 +77,14 @@ func TestMistakesAreNamedWithoutSecrets(t *testing.T) {
 		config Config
 		says   string
 	}{
-		{"mcp.test/mcp?key=" + secret, DefaultConfig(), "https://"},
+		{"mcp.test/mcp?key=" + secret, DefaultConfig(), "no scheme: put https://"},
+		{"127.0.0.1:8080/mcp", DefaultConfig(), "no scheme"},
+		{"localhost:8080/mcp?next=http://a", DefaultConfig(), "no scheme"},
+		{"https://${TWO_LINES}/mcp", DefaultConfig(), "only in the query"},
+		{"https://mcp.test/${TWO_LINES}?a=b", DefaultConfig(), "only in the query"},
+		{"https://ann:${TWO_LINES}@mcp.test", DefaultConfig(), "only in the query"},
+		{serverURL + "?key=${NOT_SET_ANYWHERE}", DefaultConfig(), "NOT_SET_ANYWHERE"},
+		{serverURL + "?key=${env:TWO_LINES}", DefaultConfig(), "only the form ${VAR}"},
 		{"https://mcp.test:port/?key=" + secret, DefaultConfig(), "not valid"},
 		{"https:///mcp", DefaultConfig(), "no host"},
 		{"https://mcp.test:65536/mcp", DefaultConfig(), "port"},
@@ -81,7 +97,7 @@ func TestMistakesAreNamedWithoutSecrets(t *testing.T) {
 		{serverURL, withHeaders("X-Key: ${NOT_SET_ANYWHERE}"), "NOT_SET_ANYWHERE"},
 		{serverURL, withHeaders("X-Key: ${TWO_LINES}"), "line break"},
 		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{writeFile(t, "A: b\n"+secret)} }), "line 2"},
-		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{"no-such-file"} }), "no-such-file"},
+		{serverURL, configWith(func(c *Config) { c.HeaderFiles = []string{"no-such-file"} }), "--header-file"},
 		{serverURL, configWith(func(c *Config) { c.CAFile = writeFile(t, secret) }), "no PEM certificate"},
 		{serverURL, configWith(func(c *Config) { c.RetryWindow = -1 }), "--retry-window"},
 		{serverURL, configWith(func(c *Config) { c.MaxMessageSize = 0 }), "--max-message-size"},

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"errors"
+	"iter"
 	"net/http"
 	"regexp"
 	"strings"
@@ -38,4 +39,18 @@ const UserAgent = "resilientmcp"
 func LacksUserAgent(header http.Header) bool {
 	agent := header.Get("User-Agent")
 	return agent == "" || strings.HasPrefix(agent, "Go-http-client/")
+}
+
+var lineEnd = regexp.MustCompile(`\r\n|\r|\n`)
+
+// HeaderLines yields the lines of text that are neither blank nor comments, with their numbers.
+func HeaderLines(text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		for i, line := range lineEnd.Split(strings.TrimPrefix(text, "\ufeff"), -1) {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' && !yield(i+1, line) {
+				return
+			}
+		}
+	}
 }
