@@ -69,6 +69,7 @@ func Run(ctx context.Context, o standby.Options, in io.Reader, out io.Writer) er
 	case <-ctx.Done():
 	}
 	b.stop(errStopped)
+	b.client.Shutdown()
 
 	var end sync.WaitGroup
 	end.Go(func() { b.sayFarewell(ctx) })

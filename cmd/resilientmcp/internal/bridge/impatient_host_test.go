@@ -50,6 +50,24 @@ func TestPythonsWriteDoesNotOutwaitARetryAfter(t *testing.T) {
 	})
 }
 
+func TestPythonsWriteDoesNotOutwaitALookOrARecovery(t *testing.T) {
+	for _, isLost := range []bool{false, true} {
+		run(t, func(r *rig) {
+			r.connectAsPython()
+			time.Sleep(time.Second)
+			r.network.Down()
+			time.Sleep(time.Millisecond) // the end of each connection is seen
+			if isLost {
+				r.server.Forget()
+				r.Always("initialize", mcptest.After(6*time.Second, mcptest.Pass))
+				r.network.Up()
+			}
+			time.AfterFunc(6*time.Second, r.network.Up)
+			r.requireFailsUnrun(4 * time.Second)
+		})
+	}
+}
+
 func TestPythonsWriteDoesNotOutwaitALoginOrARenewal(t *testing.T) {
 	for _, hasLogin := range []bool{false, true} {
 		runAsMachine(t, func(r *rig) {

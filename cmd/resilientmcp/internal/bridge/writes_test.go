@@ -3,8 +3,10 @@ package bridge
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
@@ -58,5 +60,19 @@ func TestReadThatIsStoppedSaysNothingOfRunning(t *testing.T) {
 		r.send(listTools)
 		r.signal()
 		assert.Equal(t, "tools/list failed: resilientmcp was stopped", r.next().Get("error.message").Str)
+	})
+}
+
+func TestNoSessionIsRecoveredAfterASignal(t *testing.T) {
+	run(t, func(r *rig) {
+		r.connect()
+		r.server.Forget()
+		r.Always("initialize", mcptest.ErrorPage(503))
+		r.send(listTools)
+		r.signal()
+		require.NoError(t, <-r.ended)
+		handshakes := len(r.Seen("initialize"))
+		time.Sleep(time.Minute)
+		assert.Len(t, r.Seen("initialize"), handshakes)
 	})
 }

@@ -101,6 +101,7 @@ func (p *Proxy) Serve(ctx context.Context) error {
 	p.client.Logger.Info("resilientmcp: finishing the calls in flight")
 	p.calls.Wait(requests, drainTime)
 	stopRequests(errShuttingDown)
+	p.client.Shutdown()
 
 	farewell, cancel := context.WithTimeout(context.Background(), farewellTime)
 	defer cancel()

@@ -97,6 +97,13 @@ func (c *Client) AwaitsUser() bool { return c.login != nil && c.login.AwaitsUser
 // HoldsCredentials reports whether c may add a secret to a request.
 func (c *Client) HoldsCredentials() bool { return c.server.HasSecrets || c.HasLogin() }
 
+// Shutdown ends the library's waits and recoveries, so that none holds up the exit.
+func (c *Client) Shutdown() {
+	if transport, ok := c.http.Transport.(*resilientmcp.Transport); ok {
+		transport.Shutdown()
+	}
+}
+
 // Close lets a renewal of the login that is under way reach the store.
 func (c *Client) Close() {
 	if c.login != nil {
