@@ -16,6 +16,7 @@ func newCheckCommand() *cobra.Command {
 		Long: `Connect as a client would, and report what the server does. Each problem comes
 with the flag or Go option that helps.
 
+It takes every flag of stdio, so a host's arguments can be pasted in, but makes no login.
 It calls no tool, ends within about 10 s, and exits with 1 if no client could work.`,
 		Example: `  resilientmcp check https://mcp.example.com/mcp
   resilientmcp check --json --header 'X-Api-Key: ${API_KEY}' https://mcp.example.com/mcp`,
@@ -23,7 +24,7 @@ It calls no tool, ends within about 10 s, and exits with 1 if no client could wo
 	asJSON := cmd.Flags().Bool("json", false, "print the report as JSON")
 	return withServer(cmd, func(cmd *cobra.Command, s *upstream.Server) error {
 		return runCheck(cmd, s, *asJSON)
-	})
+	}, addStdioFlags)
 }
 
 func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {

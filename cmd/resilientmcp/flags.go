@@ -15,12 +15,12 @@ const (
 )
 
 // withServer completes cmd as a subcommand that takes a server's URL. It adds
-// the flags that all of them share and its own loginFlags, and calls run with the
+// the flags that all of them share and its own, and calls run with the
 // server that the URL and the flags describe. A signal cancels cmd.Context().
-func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) error, loginFlags ...func(*cobra.Command, *upstream.LoginConfig)) *cobra.Command {
+func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) error, ownFlags ...func(*cobra.Command, *upstream.Config)) *cobra.Command {
 	config := upstream.DefaultConfig()
-	for _, add := range loginFlags {
-		add(cmd, &config.Login)
+	for _, add := range ownFlags {
+		add(cmd, &config)
 	}
 	addConnectionFlags(cmd, &config)
 	addCredentialFlags(cmd, &config.Login)
@@ -35,6 +35,7 @@ func withServer(cmd *cobra.Command, run func(*cobra.Command, *upstream.Server) e
 		if err != nil {
 			return usageError{err}
 		}
+		warnOfMCPRemoteFlags(cmd, server.Logger)
 		return run(cmd, server)
 	}
 	return cmd

@@ -18,8 +18,8 @@ func addCredentialFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
 }
 
 // addLoginFlags adds the flags that say how to make a login.
-func addLoginFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
-	flags := cmd.Flags()
+func addLoginFlags(cmd *cobra.Command, config *upstream.Config) {
+	flags, c := cmd.Flags(), &config.Login
 	flags.BoolVar(&c.NoBrowser, "no-browser", false, "open no browser")
 	flags.StringVar(&c.ClientSecret, "client-secret", "", "the `SECRET` of --client-id (default $"+login.SecretVariable+", which other users cannot see)")
 	flags.StringVar(&c.ClientKey, "client-key", "", "sign for --client-id with the private key in the PEM `FILE`")
@@ -34,16 +34,10 @@ func addLoginFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
 }
 
 // addDeviceFlag adds the one flag of login's that stdio lacks: it has nowhere to show a code.
-func addDeviceFlag(cmd *cobra.Command, c *upstream.LoginConfig) {
-	cmd.Flags().BoolVar(&c.Device, "device", false, "print a code to enter in a browser on any other device")
+func addDeviceFlag(cmd *cobra.Command, c *upstream.Config) {
+	cmd.Flags().BoolVar(&c.Login.Device, "device", false, "print a code to enter in a browser on any other device")
 }
 
-func addRevokeFlag(cmd *cobra.Command, c *upstream.LoginConfig) {
-	cmd.Flags().BoolVar(&c.NoRevoke, "no-revoke", false, "only remove the login: some providers, such as Google, would revoke the user's other logins too")
-}
-
-// addStdioLoginFlags adds the flags with which stdio logs in.
-func addStdioLoginFlags(cmd *cobra.Command, c *upstream.LoginConfig) {
-	c.WhenAsked = true
-	addLoginFlags(cmd, c)
+func addRevokeFlag(cmd *cobra.Command, c *upstream.Config) {
+	cmd.Flags().BoolVar(&c.Login.NoRevoke, "no-revoke", false, "only remove the login: some providers, such as Google, would revoke the user's other logins too")
 }

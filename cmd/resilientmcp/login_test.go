@@ -25,8 +25,15 @@ type machine struct {
 
 func newMachine(t *testing.T) *machine {
 	url, gateway := startMCPServer(t)
-	gateway.Always("/token", mcptest.Respond(200, mcptest.JSON, `{"access_token":"`+mcptest.Secret+`"}`))
-	gateway.Always(mcptest.Any, func(w http.ResponseWriter, r *mcptest.Request) {
+	env := append(process(t).Env, "RESILIENTMCP_CLIENT_SECRET="+mcptest.Secret, "BROWSER="+filepath.Join(t.TempDir(), "missing"))
+	m := &machine{gateway, t, url, env}
+	m.wantToken()
+	return m
+}
+
+func (m *machine) wantToken() {
+	m.Always("/token", mcptest.Respond(200, mcptest.JSON, `{"access_token":"`+mcptest.Secret+`"}`))
+	m.Always(mcptest.Any, func(w http.ResponseWriter, r *mcptest.Request) {
 		scope := `Bearer scope="read"`
 		switch {
 		case r.Header.Get("Authorization") == "":
@@ -37,9 +44,6 @@ func newMachine(t *testing.T) *machine {
 			r.Forward(w)
 		}
 	})
-	env := process(t).Env
-	env = append(env, "RESILIENTMCP_CLIENT_SECRET="+mcptest.Secret, "BROWSER="+filepath.Join(t.TempDir(), "missing"))
-	return &machine{gateway, t, url, env}
 }
 
 func (m *machine) process(args ...string) *exec.Cmd {

@@ -74,7 +74,6 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 		"missing command":          {},
 		`did you mean "stdio"`:     {"stdoi", url},
 		"no scheme":                {"mcp.test/mcp?key=" + mcptest.Secret},
-		"use --verbose":            {url, "--debug"},
 		"use --client-id":          {"--static-oauth-client-info={\"client_secret\":\"" + mcptest.Secret + "\"}", url},
 		"use --callback-port 9696": {url, "9696"},
 		"contradict":               {url, "--stateful-tools", "--stateless-tools"},

@@ -24,18 +24,33 @@ the default, so the word stdio may be left out.`,
 		PreRun: queueLogs,
 		Example: `  resilientmcp stdio https://mcp.example.com/mcp
   resilientmcp stdio --header 'Authorization: Bearer ${API_TOKEN}' https://mcp.example.com/mcp`,
-	}, runStdio, addStdioLoginFlags)
+	}, runStdio, addStdioFlags)
+}
+
+// addStdioFlags adds those of stdio's own. check takes them too, so that a host's arguments can be pasted in.
+func addStdioFlags(cmd *cobra.Command, c *upstream.Config) {
+	cmd.Flags().BoolVar(&c.NoStoredAnswers, "no-stored-answers", false, "store none of the server's answers, and so never start without it")
+	addLoginFlags(cmd, c)
+	addMCPRemoteFlags(cmd, c)
 }
 
 func runStdio(cmd *cobra.Command, server *upstream.Server) error {
 	// A host that closes its pipes must not kill the process before the session is deleted.
 	signal.Ignore(syscall.SIGPIPE)
+	server.Config.Login.WhenAsked = true
 	client, err := newClient(server)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	options := standby.Options{Client: client, Login: client, Store: answers.Open(server.URL, server.Header, server.Identity()...), Config: server.Config}
+
+	options := standby.Options{Client: client, Login: client, Config: server.Config}
+	if !server.Config.NoStoredAnswers {
+		options.Probes = answers.Open(server.URL, server.Header, server.Identity()...)
+	}
+	if server.Config.Login.HeaderCommand == "" { // whose text does not say whose token it prints
+		options.Store = options.Probes
+	}
 	return bridge.Run(cmd.Context(), options, cmd.InOrStdin(), cmd.OutOrStdout())
 }
 

@@ -33,8 +33,8 @@ func refuseFlag(_ *cobra.Command, err error) error {
 	start := unknownFlag.FindString(text)
 	name := strings.TrimPrefix(start, "unknown flag: ")
 	switch {
-	case mcpRemoteFlags[name] != "":
-		return usageErrorf("%s is a flag of mcp-remote's: %s", name, mcpRemoteFlags[name])
+	case refusedFlags[name] != "":
+		return usageErrorf("%s is a flag of mcp-remote's: %s", name, refusedFlags[name])
 	case npxArgument.MatchString(name), strings.HasSuffix(text, "'y' in -y"):
 		return usageErrorf(npxAdvice)
 	case unknownShorthand.MatchString(text):

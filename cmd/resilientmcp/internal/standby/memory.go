@@ -26,6 +26,7 @@ const (
 // memory decides which answers go into the store, and which of those in it are fit to give.
 type memory struct {
 	store  answers.Store
+	probes answers.Store
 	logger *slog.Logger
 
 	mu     sync.Mutex
@@ -130,16 +131,17 @@ func failedProbeKey(clientInfo gjson.Result) answers.Key {
 }
 
 func (m *memory) noteFailedProbe(clientInfo gjson.Result, a connection.Answer) {
-	m.save(failedProbeKey(clientInfo), answers.Answer{Error: a.Response.Error.In(a.Response.Raw)})
+	// Without it, only this process knows.
+	_ = m.probes.Save(failedProbeKey(clientInfo), answers.Answer{Error: a.Response.Error.In(a.Response.Raw)})
 }
 
 func (m *memory) forgetFailedProbe(clientInfo gjson.Result) {
-	m.store.Delete(failedProbeKey(clientInfo))
+	m.probes.Delete(failedProbeKey(clientInfo))
 }
 
 // takeFailedProbe returns the error of that client's probe, if it has just failed.
 func (m *memory) takeFailedProbe(clientInfo gjson.Result) (member []byte, failed bool) {
-	a, saved, found := m.store.Load(failedProbeKey(clientInfo))
+	a, saved, found := m.probes.Load(failedProbeKey(clientInfo))
 	if !found {
 		return nil, false
 	}

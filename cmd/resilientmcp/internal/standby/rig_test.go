@@ -152,7 +152,8 @@ func (r *rig) start() *host {
 	require.NoError(r.t, err)
 	server.Base = &http.Transport{DialTLSContext: r.network.Dial}
 	h := &host{t: r.t, received: make(chan gjson.Result, 100)}
-	options := Options{Client: relay.NewClientWithoutLogin(server), Login: &r.user, Store: answers.Open(server.URL, server.Header), Config: r.config}
+	store := answers.Open(server.URL, server.Header)
+	options := Options{Client: relay.NewClientWithoutLogin(server), Login: &r.user, Store: store, Probes: store, Config: r.config}
 	h.conn = New(r.t.Context(), options, func(m wire.Message) { h.received <- gjson.ParseBytes(m.Raw) })
 	r.t.Cleanup(h.conn.Close)
 	return h

@@ -37,6 +37,7 @@ type Options struct {
 	Client *relay.Client
 	Login  Login
 	Store  answers.Store
+	Probes answers.Store // notes a failed probe for the host's next process. It may be Store
 	Config upstream.Config
 }
 
@@ -68,7 +69,7 @@ type Conn struct {
 // New returns a Conn that has sent nothing yet. receive is as for [connection.New].
 func New(ctx context.Context, o Options, receive func(wire.Message)) *Conn {
 	c := &Conn{options: o, toHost: receive, acknowledged: map[string]bool{}}
-	c.memory = memory{store: o.Store, logger: o.Client.Logger, paging: map[answers.Key]*wire.Pages{}}
+	c.memory = memory{store: o.Store, probes: o.Probes, logger: o.Client.Logger, paging: map[answers.Key]*wire.Pages{}}
 	c.guard.fetching = make(chan struct{}, 1)
 	c.ctx, c.stop = context.WithCancel(ctx)
 	c.live = c.newConnection()
@@ -200,7 +201,7 @@ func (c *Conn) Close() {
 	var closing sync.WaitGroup
 	closing.Go(func() { c.work.Wait(context.Background(), closeTime) })
 	c.connection().Close()
-	c.options.Store.Prune()
+	c.options.Probes.Prune()
 	closing.Wait()
 }
 

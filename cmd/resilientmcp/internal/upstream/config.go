@@ -22,6 +22,8 @@ type Config struct {
 	Transport   httpsse.Mode
 	Login       LoginConfig
 
+	NoStoredAnswers bool
+
 	// Each of these stands for the library's option of a like name.
 	RetryWindow       time.Duration
 	ResumeTimeout     time.Duration // zero leaves the library's two defaults
