@@ -6,8 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/check"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
 )
+
+// shownWarnings is how many lines of stdio's log the report has.
+const shownWarnings = 5
 
 func newCheckCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -46,6 +50,8 @@ func runCheck(cmd *cobra.Command, s *upstream.Server, asJSON bool) error {
 	if cmd.Context().Err() != nil {
 		return errors.New("the check was interrupted")
 	}
+	log := logs.FileOf(s.URL)
+	report.Log, report.LastWarnings = string(log), log.LastWarnings(shownWarnings)
 	write := report.WriteText
 	if asJSON {
 		write = report.WriteJSON

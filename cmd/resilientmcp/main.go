@@ -99,27 +99,42 @@ func addHelpCommand(root *cobra.Command) {
 // execute runs the command that the arguments name, and returns the exit status.
 func execute(ctx context.Context, root *cobra.Command) int {
 	cmd, err := root.ExecuteContextC(ctx)
-	if queue, ok := cmd.ErrOrStderr().(*logs.Queue); ok {
-		defer queue.Flush(flushTime)
+	if queues, ok := cmd.ErrOrStderr().(logs.Queues); ok {
+		defer queues.Flush(flushTime)
 	}
 	if err == nil {
 		return 0
 	}
-	if errors.As(err, new(usageError)) {
+	status := report(cmd, err)
+	isStdio := cmd == root || cmd.Name() == "stdio" // which is the default
+	if isStdio && !errors.As(err, new(relayError)) {
+		tellHost(ctx, cmd, err)
+	}
+	return status
+}
+
+// report writes err on standard error, and returns the exit status for it.
+func report(cmd *cobra.Command, err error) int {
+	switch {
+	case errors.As(err, new(usageError)):
 		cmd.PrintErrf("resilientmcp: %s\nRun '%s --help' for usage.\n", message(err), cmd.CommandPath())
 		return exitUsage
-	}
-	if format := cmd.Flag(logFormatFlag); format != nil && format.Value.String() == string(logs.JSON) {
+	case logFormatOf(cmd) == logs.JSON:
 		logs.New(cmd.ErrOrStderr(), logs.JSON, false).Error(message(err))
-		return exitFailure
+	default:
+		cmd.PrintErrf("resilientmcp: %s\n", message(err))
 	}
-	cmd.PrintErrf("resilientmcp: %s\n", message(err))
 	return exitFailure
+}
+
+func logFormatOf(cmd *cobra.Command) logs.Format {
+	format, _ := cmd.Flags().GetString(logFormatFlag) // empty if cmd has no such flag
+	return logs.Format(format)
 }
 
 // queueLogs keeps a log that nobody reads from holding up cmd.
 func queueLogs(cmd *cobra.Command, _ []string) {
-	cmd.SetErr(logs.NewQueue(cmd.ErrOrStderr(), logs.Format(cmd.Flag(logFormatFlag).Value.String())))
+	cmd.SetErr(logs.NewQueues(logFormatOf(cmd), cmd.ErrOrStderr()))
 }
 
 func message(err error) string {

@@ -75,7 +75,7 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 		`did you mean "stdio"`:     {"stdoi", url},
 		"no scheme":                {"mcp.test/mcp?key=" + mcptest.Secret},
 		"use --client-id":          {"--static-oauth-client-info={\"client_secret\":\"" + mcptest.Secret + "\"}", url},
-		"use --callback-port 9696": {url, "9696"},
+		"use --callback-port":      {url, "9696"},
 		"contradict":               {url, "--stateful-tools", "--stateless-tools"},
 		"--transport wants":        {url, "--transport", "sse"},
 		"--post-only forbids":      {url, "--transport", "sse-only", "--post-only"},

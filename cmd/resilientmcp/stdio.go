@@ -1,14 +1,19 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"net/url"
+	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/answers"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/bridge"
+	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/logs"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/relay"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/standby"
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/upstream"
@@ -21,7 +26,7 @@ func newStdioCommand() *cobra.Command {
 		Long: `Relay JSON-RPC messages, one a line, between standard input and output and the
 server at URL. A desktop host starts this in place of a remote server. It is
 the default, so the word stdio may be left out.`,
-		PreRun: queueLogs,
+		PreRun: queueLogsWithFile,
 		Example: `  resilientmcp stdio https://mcp.example.com/mcp
   resilientmcp stdio --header 'Authorization: Bearer ${API_TOKEN}' https://mcp.example.com/mcp`,
 	}, runStdio, addStdioFlags)
@@ -51,7 +56,35 @@ func runStdio(cmd *cobra.Command, server *upstream.Server) error {
 	if server.Config.Login.HeaderCommand == "" { // whose text does not say whose token it prints
 		options.Store = options.Probes
 	}
-	return bridge.Run(cmd.Context(), options, cmd.InOrStdin(), cmd.OutOrStdout())
+	err = bridge.Run(cmd.Context(), options, cmd.InOrStdin(), cmd.OutOrStdout())
+	if err != nil {
+		return relayError{err}
+	}
+	return nil
+}
+
+// A relayError has ended a stdio that had begun to serve its host.
+type relayError struct{ error }
+
+// tellHost answers the requests of a host whose stdio could not start with err.
+func tellHost(ctx context.Context, cmd *cobra.Command, err error) {
+	input, statErr := os.Stdin.Stat()
+	if statErr != nil || input.Mode()&os.ModeCharDevice != 0 { // a person at a terminal has seen err
+		return
+	}
+	signal.Ignore(syscall.SIGPIPE)
+	bridge.Refuse(ctx, "resilientmcp cannot start: "+message(err), cmd.InOrStdin(), cmd.OutOrStdout())
+}
+
+// queueLogsWithFile is queueLogs, and also writes the log to the server's file, since hosts drop standard error.
+func queueLogsWithFile(cmd *cobra.Command, args []string) {
+	place, _, _ := strings.Cut(strings.TrimSpace(args[0]), "?")
+	server, err := url.Parse(place)
+	if err != nil || server.Host == "" {
+		queueLogs(cmd, args)
+		return
+	}
+	cmd.SetErr(logs.NewQueues(logFormatOf(cmd), cmd.ErrOrStderr(), logs.FileOf(server)))
 }
 
 func newClient(server *upstream.Server) (*relay.Client, error) {

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
-// This file words the mistakes in a call. Hosts keep standard error in their logs,
+// This file words the mistakes in a call. Hosts show and keep such an error,
 // and an argument may hold a secret, so no message quotes more of one than a name.
 
 const commandNames = "stdio, proxy, login, logout, logins or check"
@@ -21,6 +24,14 @@ var (
 	unknownShorthand = regexp.MustCompile(`^unknown shorthand flag: '.+?'`)
 )
 
+// wantedValues describes the values of flags, by the parser's name for their type.
+var wantedValues = map[string]string{
+	"duration": "a duration with a unit, such as 30s or 2m",
+	"int":      "a whole number",
+	"uint16":   "a port",
+	"bool":     "true, false or no value",
+}
+
 // A usageError is a mistake in how the command was called.
 type usageError struct{ error }
 
@@ -32,7 +43,11 @@ func refuseFlag(_ *cobra.Command, err error) error {
 	text := err.Error()
 	start := unknownFlag.FindString(text)
 	name := strings.TrimPrefix(start, "unknown flag: ")
+	var invalid *pflag.InvalidValueError
 	switch {
+	case errors.As(err, &invalid):
+		flag := invalid.GetFlag()
+		return usageErrorf("invalid argument for --%s: want %s", flag.Name, cmp.Or(wantedValues[flag.Value.Type()], "another value"))
 	case refusedFlags[name] != "":
 		return usageErrorf("%s is a flag of mcp-remote's: %s", name, refusedFlags[name])
 	case npxArgument.MatchString(name), strings.HasSuffix(text, "'y' in -y"):
@@ -71,7 +86,7 @@ func oneURL(_ *cobra.Command, args []string) error {
 	case len(args) == 0:
 		return usageErrorf("missing the server's URL")
 	case isCallbackPort(args):
-		return usageErrorf("a port after the URL is mcp-remote's form: use --callback-port %s", args[1])
+		return usageErrorf("a port after the URL is mcp-remote's form: use --callback-port PORT")
 	case len(args) > 1:
 		return usageErrorf("want one URL, but got %d arguments; put quotes around a value that has spaces", len(args))
 	}

@@ -27,6 +27,10 @@ type Report struct {
 	LatencyMS         float64  `json:"latencyMs,omitempty"`
 
 	Problems []Problem `json:"problems"`
+
+	// Log is the file to which stdio logs for this server.
+	Log          string   `json:"log,omitempty"`
+	LastWarnings []string `json:"lastWarnings,omitempty"`
 }
 
 // WriteJSON writes r as one JSON object.
@@ -44,6 +48,9 @@ func (r *Report) WriteText(w io.Writer) error {
 		if row.value != "" {
 			fmt.Fprintf(&text, "%-18s%s\n", row.label, row.value)
 		}
+	}
+	if len(r.LastWarnings) > 0 {
+		fmt.Fprintf(&text, "\nThe last warnings of stdio:\n  %s\n", strings.Join(r.LastWarnings, "\n  "))
 	}
 	for _, p := range r.Problems {
 		fmt.Fprintf(&text, "\nProblem: %s.\n  %s\n", p.What, p.Advice)
@@ -97,5 +104,6 @@ func (r *Report) rows() []row {
 		{"Login", r.Login},
 		{"Tools", tools},
 		{"Latency", latency},
+		{"Log of stdio", r.Log},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -104,7 +105,7 @@ type signingKey struct {
 func readSigningKey(path string) (signingKey, error) {
 	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
 	if err != nil {
-		return signingKey{}, fmt.Errorf("--client-key: %w", err)
+		return signingKey{}, fmt.Errorf("--client-key: %w", errors.Unwrap(err)) // without the path
 	}
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		private := parsePrivateKey(block)
@@ -112,7 +113,7 @@ func readSigningKey(path string) (signingKey, error) {
 			return signingKey{private, method}, nil
 		}
 	}
-	return signingKey{}, fmt.Errorf("--client-key: %s holds no RSA, ECDSA or Ed25519 private key in PEM without a passphrase", path)
+	return signingKey{}, errors.New("--client-key: it holds no RSA, ECDSA or Ed25519 private key in PEM without a passphrase")
 }
 
 // parsePrivateKey returns nil if block holds none.

@@ -1,4 +1,4 @@
-// Package logs owns what the command writes on standard error, and keeps secrets out of it.
+// Package logs owns what the command writes on standard error and in its log files, and keeps secrets out of it.
 package logs
 
 import (

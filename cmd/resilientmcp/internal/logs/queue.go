@@ -71,3 +71,29 @@ func (q *Queue) take() (lines []byte, dropped int) {
 	q.queued, q.dropped, q.writing = nil, 0, len(lines) > 0
 	return lines, dropped
 }
+
+// Queues is a writer that gives each line to several, so that one which is not read costs the others nothing.
+type Queues []*Queue
+
+// NewQueues returns a Queue for each of writers.
+func NewQueues(format Format, writers ...io.Writer) (queues Queues) {
+	for _, w := range writers {
+		queues = append(queues, NewQueue(w, format))
+	}
+	return queues
+}
+
+// Write takes line. It never fails.
+func (qs Queues) Write(line []byte) (int, error) {
+	for _, q := range qs {
+		_, _ = q.Write(line)
+	}
+	return len(line), nil
+}
+
+// Flush waits until the lines are written, for limit at most for each Queue.
+func (qs Queues) Flush(limit time.Duration) {
+	for _, q := range qs {
+		q.Flush(limit)
+	}
+}

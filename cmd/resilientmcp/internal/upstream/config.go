@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -56,25 +55,25 @@ func DefaultConfig() Config {
 func (c Config) validate() error {
 	switch {
 	case c.RetryWindow <= 0: // the library would take zero for its default
-		return fmt.Errorf("--retry-window %v is not positive", c.RetryWindow)
+		return errors.New("--retry-window is not positive")
 	case c.ResumeTimeout < 0:
-		return fmt.Errorf("--resume-timeout %v is negative", c.ResumeTimeout)
+		return errors.New("--resume-timeout is negative")
 	case c.AttemptTimeout < 0:
-		return fmt.Errorf("--attempt-timeout %v is negative", c.AttemptTimeout)
+		return errors.New("--attempt-timeout is negative")
 	case c.RepeatGuard < 0:
-		return fmt.Errorf("--repeat-guard %v is negative", c.RepeatGuard)
+		return errors.New("--repeat-guard is negative")
 	case c.StatefulTools && c.StatelessTools:
 		return errors.New("--stateful-tools and --stateless-tools contradict each other")
 	case c.MaxMessageSize <= 0:
-		return fmt.Errorf("--max-message-size %d is not positive", c.MaxMessageSize)
+		return errors.New("--max-message-size is not positive")
 	case !slices.Contains(httpsse.Modes, c.Transport):
 		return errors.New("--transport wants http-first, http-only, sse-first or sse-only")
 	case c.POSTOnly && (c.Transport == httpsse.SSEFirst || c.Transport == httpsse.SSEOnly):
-		return fmt.Errorf("--transport %s needs a GET, which --post-only forbids", c.Transport)
+		return errors.New("that --transport needs a GET, which --post-only forbids")
 	case c.LogFormat != logs.Text && c.LogFormat != logs.JSON:
-		return fmt.Errorf("--log-format %q is neither text nor json", c.LogFormat)
+		return errors.New("--log-format is neither text nor json")
 	case c.ProtocolVersion != "" && !hasInitialize(c.ProtocolVersion):
-		return fmt.Errorf("--protocol-version %q is not a version that has initialize, such as 2025-03-26", c.ProtocolVersion)
+		return errors.New("--protocol-version is not a version that has initialize, such as 2025-03-26")
 	}
 	return nil
 }
