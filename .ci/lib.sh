@@ -7,6 +7,10 @@ module=$owner/resilientmcp
 # The released modules that require the library.
 dependents=(cmd/resilientmcp otelresilientmcp)
 
+# The tests run with the oldest Go that go.mod allows, and with the newest that is out.
+oldest_go=go1.25.5
+newest_go=go1.27.5
+
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 fail() {
