@@ -14,7 +14,7 @@ type platform struct {
 }
 
 // A static binary runs with either C library, so a Linux wheel has the tags of both.
-// macOS 12 is the oldest that Go 1.25 and 1.26 build for.
+// macOS 12 is the oldest that Go 1.26 builds for, which packaging/build pins. Go 1.27 needs 13.
 var platforms = []platform{
 	{"linux", "amd64", "linux", "x64", "manylinux2014_x86_64.manylinux_2_17_x86_64.musllinux_1_1_x86_64"},
 	{"linux", "arm64", "linux", "arm64", "manylinux2014_aarch64.manylinux_2_17_aarch64.musllinux_1_1_aarch64"},
