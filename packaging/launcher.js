@@ -88,6 +88,17 @@ function runAsChild(binary, args) {
   }
 }
 
+/**
+ * Node stops ignoring SIGHUP as it starts, so nohup shows only by what else it does: it
+ * leaves no stream on a terminal. A hangup is not meant for such a proxy.
+ *
+ * @param {string[]} args
+ * @returns {boolean}
+ */
+function mayBeUnderNohup(args) {
+  return args[0] === "proxy" && !onWindows && ![0, 1, 2].some(require("node:tty").isatty);
+}
+
 function main() {
   const binary = findBinary();
   const args = process.argv.slice(2);
@@ -96,6 +107,9 @@ function main() {
     fs.accessSync(binary, fs.constants.X_OK);
   } catch {
     fail(`${binary} is not executable. Install resilientmcp again, on a file system that allows programs.`);
+  }
+  if (mayBeUnderNohup(args)) {
+    process.env.RESILIENTMCP_LAUNCHER_NOHUP = "1";
   }
   if (process.execve && !onWindows) {
     process.execve(binary, [binary, ...args], underNpx ? stoppingWith(parentAtStart) : process.env);

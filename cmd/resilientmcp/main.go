@@ -28,6 +28,7 @@ const (
 const flushTime = time.Second
 
 func main() {
+	ignoreHangupForLauncher()
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)

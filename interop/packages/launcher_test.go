@@ -3,8 +3,11 @@
 package packages
 
 import (
+	"bufio"
 	"fmt"
+	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -59,6 +62,30 @@ func TestASignalToTheLauncherLeavesNoProcess(t *testing.T) {
 			assert.Equal(t, want, b.ProcessState.String(), signal)
 			u.requireNoProcess()
 		}
+	})
+}
+
+func TestProxyOutlivesAHangupUnderNohup(t *testing.T) {
+	eachNode(t, func(t *testing.T, u *user, launcher string) {
+		nohup, err := exec.LookPath("nohup")
+		require.NoError(t, err)
+		proxy := u.command(nohup, launcher, "proxy", serve(t, new(mcptest.Server)))
+		output, err := proxy.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, proxy.Start())
+		local, err := bufio.NewReader(output).ReadString('\n')
+		require.NoError(t, err)
+
+		require.NoError(t, proxy.Process.Signal(syscall.SIGHUP))
+		isDown := func() bool {
+			resp, err := http.Get(strings.Replace(strings.TrimSpace(local), "/mcp", "/healthz", 1))
+			return err != nil || resp.Body.Close() != nil || resp.StatusCode != http.StatusOK
+		}
+		assert.Never(t, isDown, time.Second, 50*time.Millisecond)
+
+		require.NoError(t, proxy.Process.Signal(syscall.SIGTERM))
+		require.NoError(t, proxy.Wait())
+		u.requireNoProcess()
 	})
 }
 
