@@ -120,7 +120,14 @@ func playOverload(ctx context.Context, t *trial) error {
 		return err
 	}
 	defer session.Close()
-	t.server.gateway.Always(mcptest.Any, mcptest.Bucket(capacity, 5, mcptest.ErrorPage(http.StatusServiceUnavailable)))
+	limit := mcptest.NewBucket(capacity, 5)
+	t.server.gateway.Always(mcptest.Any, func(w http.ResponseWriter, r *mcptest.Request) {
+		if limit.Take() {
+			r.Forward(w)
+		} else {
+			mcptest.ErrorPage(http.StatusServiceUnavailable)(w, r)
+		}
+	})
 
 	var calls sync.WaitGroup
 	began := time.Now()

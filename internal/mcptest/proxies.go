@@ -47,22 +47,30 @@ func Limit(perSecond int, refusal Fault) Fault {
 	}
 }
 
-// Bucket passes that many requests a second, and up to a burst of them at once, as nginx's
-// limit_req does. It gives the others the refusal.
-func Bucket(perSecond, burst float64, refusal Fault) Fault {
-	var mu sync.Mutex
-	tokens, last := burst, time.Now()
-	return func(w http.ResponseWriter, r *Request) {
-		mu.Lock()
-		tokens, last = min(burst, tokens+time.Since(last).Seconds()*perSecond), time.Now()
-		fault := refusal
-		if tokens >= 1 {
-			fault = Pass
-			tokens--
-		}
-		mu.Unlock()
-		fault(w, r)
+// A Bucket allows so many requests a second, and up to a burst of them at once, as nginx's limit_req does.
+type Bucket struct {
+	perSecond, burst float64
+
+	mu     sync.Mutex
+	tokens float64
+	last   time.Time
+}
+
+// NewBucket returns a full Bucket.
+func NewBucket(perSecond, burst float64) *Bucket {
+	return &Bucket{perSecond: perSecond, burst: burst, tokens: burst, last: time.Now()}
+}
+
+// Take reports whether one more request is allowed.
+func (b *Bucket) Take() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.tokens, b.last = min(b.burst, b.tokens+time.Since(b.last).Seconds()*b.perSecond), time.Now()
+	if b.tokens < 1 {
+		return false
 	}
+	b.tokens--
+	return true
 }
 
 // CutIdle gives up on a backend that has sent nothing for d, as nginx does: with a
