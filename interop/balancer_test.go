@@ -109,7 +109,7 @@ func TestGatewayIsNotTrustedByDefault(t *testing.T) {
 
 		r := d.work()
 		d.requireFailure(r, 0)
-		require.ErrorContains(t, r.err, "WithTrustedGateways")
+		require.ErrorContains(t, r.outcome.Err, "WithTrustedGateways")
 		assert.Equal(t, 1, r.outcome.Attempts)
 
 		d.balancer.Restore()

@@ -193,7 +193,7 @@ func TestNginxWithoutAffinity(t *testing.T) {
 		for _, r := range refused {
 			wary.requireFailure(r, 0)
 			require.ErrorContains(t, r.err, "no session affinity")
-			require.ErrorContains(t, r.err, "WithTrustedGateways")
+			require.ErrorContains(t, r.outcome.Err, "WithTrustedGateways")
 		}
 		require.NoError(t, wary.Close())
 
