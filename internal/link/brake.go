@@ -2,10 +2,9 @@ package link
 
 import (
 	"cmp"
+	"sync/atomic"
 	"time"
 )
-
-// This file keeps recoveries that help no request from filling a server with sessions.
 
 const (
 	maxFruitless = 5
@@ -13,8 +12,7 @@ const (
 	brakeReason  = "five new sessions in a row answered no request, so none is opened for 30 s"
 )
 
-// A trigger is why a session is recovered. Each has a brake of its own, so that an idle
-// client's listening stream cannot use up the recoveries that its next request needs.
+// A trigger is why a session is recovered.
 type trigger uint8
 
 const (
@@ -22,30 +20,41 @@ const (
 	forListening
 )
 
-// brakes has one for each trigger. It is never changed in place.
-type brakes [2]struct {
-	fruitless int
-	until     time.Time
+// A brake keeps recoveries that help no request from filling a server with sessions. It counts
+// each trigger apart, so that an idle client's listening stream cannot use up the recoveries
+// that its next request needs. The zero value is ready, and safe for concurrent use.
+type brake struct {
+	// initializeFailed is true if the last initialize may have opened a session with each of its
+	// attempts, and never named one. The next then gets only one attempt.
+	initializeFailed atomic.Bool
+	counts           atomic.Pointer[[2]fruitless] // counts is nil after an answer, and never changed in place.
+}
+
+type fruitless struct {
+	sessions int
+	until    time.Time
 }
 
 // noteOpened notes that a recovery may have made the server open a session.
-func (l *Link) noteOpened(t trigger) {
-	all := *cmp.Or(l.brakes.Load(), new(brakes))
-	all[t].fruitless++
-	if all[t].fruitless >= maxFruitless {
-		all[t].until = time.Now().Add(brakeTime)
+func (b *brake) noteOpened(t trigger, initializeFailed bool) {
+	b.initializeFailed.Store(initializeFailed)
+	counts := *cmp.Or(b.counts.Load(), new([2]fruitless))
+	counts[t].sessions++
+	if counts[t].sessions >= maxFruitless {
+		counts[t].until = time.Now().Add(brakeTime)
 	}
-	l.brakes.Store(&all)
+	b.counts.Store(&counts)
 }
 
-func (l *Link) isBraked(t trigger) bool {
-	all := l.brakes.Load()
-	return all != nil && time.Now().Before(all[t].until)
+func (b *brake) isOn(t trigger) bool {
+	counts := b.counts.Load()
+	return counts != nil && time.Now().Before(counts[t].until)
 }
 
-// releaseBrakes notes that the server has answered one of the client's requests.
-func (l *Link) releaseBrakes() {
-	if l.brakes.Load() != nil {
-		l.brakes.Store(nil)
+// release notes that the server has answered one of the client's requests.
+func (b *brake) release() {
+	if b.counts.Load() != nil {
+		b.counts.Store(nil)
+		b.initializeFailed.Store(false)
 	}
 }

@@ -69,7 +69,7 @@ func (h *Handle) ReportAnswer() {
 	h.answered()
 	if s := h.series.Binding.Session; s != nil {
 		s.Listening.Answers.Fire()
-		h.link.releaseBrakes()
+		h.link.brake.release()
 	}
 }
 

@@ -35,7 +35,7 @@ type Link struct {
 	relieved  broadcast.Signal
 
 	recovery atomic.Pointer[recovery] // recovery is nil unless one is due or under way.
-	brakes   atomic.Pointer[brakes]   // brakes is nil unless a recovery has opened a session in vain.
+	brake    brake
 	worker   worker
 	key      key
 }

@@ -56,7 +56,7 @@ func startRecovery(s *sender, g *session.Generation, trigger trigger, plan plan)
 		return nil, nil
 	case underWay != nil:
 		return underWay, nil
-	case l.isBraked(trigger):
+	case l.brake.isOn(trigger):
 		return nil, fault.OfRecovery(fault.NotSent(brakeReason, nil))
 	}
 	ctx, cancel := context.WithTimeout(s.template.Context(), recoveryTimeout)
@@ -73,13 +73,12 @@ func startRecovery(s *sender, g *session.Generation, trigger trigger, plan plan)
 // open repeats the client's handshake, and all that it has asked of the session since.
 func (r *recovery) open(ctx context.Context) *fault.Failure {
 	unopened := session.NewGeneration(0, "", r.lost.Cookies())
-	// Each attempt may open a session, so after a recovery in vain there is only one.
-	how := manner{resends: r.link.brakes.Load() == nil}
+	how := manner{resends: !r.link.brake.initializeFailed.Load()}
 	r.initialize = r.post(ctx, unopened, mcp.Initialize, r.link.Session.Handshake.Params.Value(), how)
 	f := r.initialize.failure
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
 	if f == nil || r.initialize.Record.MayHaveRun() && f.Status()/100 != 4 {
-		r.link.noteOpened(r.trigger)
+		r.link.brake.noteOpened(r.trigger, f != nil)
 	}
 	if f != nil {
 		return f
