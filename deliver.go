@@ -106,7 +106,7 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 	switch {
 	case d.keepsStatus(f):
 		return d.passStatus(f), nil
-	case f.Cause() == fault.CauseAborted, f.IsRefusedRedirect(), r.Kind.Negotiates():
+	case f.Cause == fault.CauseAborted, f.IsRefusedRedirect(), r.Kind.Negotiates():
 		if mayHoldSecret(r.HTTP.URL) {
 			return d.inPlaceOfError(f), nil
 		}
@@ -120,12 +120,12 @@ func (d delivery) Fail(f *fault.Failure) (*http.Response, error) {
 // keepsStatus reports whether the client acts on the status of f.
 func (d delivery) keepsStatus(f *fault.Failure) bool {
 	switch {
-	case f.Cause() == fault.CauseLost:
+	case f.Cause == fault.CauseLost:
 		return !d.call.Link.CanRecover()
-	case f.Status()/100 == 4 && f.Status() != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
+	case f.Status/100 == 4 && f.Status != http.StatusTooManyRequests && d.call.Request.Kind.Negotiates():
 		return true
 	}
-	return f.Cause() == fault.CauseActionable
+	return f.Cause == fault.CauseActionable
 }
 
 func (d delivery) errorResponses(f *fault.Failure) []byte {
@@ -144,16 +144,16 @@ func (d delivery) passStatus(f *fault.Failure) *http.Response {
 		body = d.errorResponses(f)
 	case f.IsChallenge() && r.Kind == request.Message:
 		body = jsonrpc.NewError(`"notification"`, f.ErrorMember(secrets)) // go-sdk needs some id.
-	case f.RPC() != nil && r.Kind != request.OAuth:
-		id := f.RPCID()
+	case f.RPC != nil && r.Kind != request.OAuth:
+		id := f.RPCID
 		if req := r.Pending.Find(id); req != nil {
 			id = req.ID
 		}
-		body = jsonrpc.NewError(id, jsonrpc.Encode(secrets.RedactError(f.RPC())))
+		body = jsonrpc.NewError(id, jsonrpc.Encode(secrets.RedactError(f.RPC)))
 	default:
-		body, mediaType = oauthErrorBody(f.Body(), secrets)
+		body, mediaType = oauthErrorBody(f.Body, secrets)
 	}
-	h := f.Header().Clone()
+	h := f.Header.Clone()
 	if h == nil {
 		h = http.Header{}
 	}
@@ -162,7 +162,7 @@ func (d delivery) passStatus(f *fault.Failure) *http.Response {
 	mcp.SetHeader(h, "Content-Type", mediaType)
 	h.Del("Set-Cookie") // The call has kept them.
 	d.call.Binding.ShowClient(h)
-	return mcp.NewResponse(d.origin, f.Status(), h, body)
+	return mcp.NewResponse(d.origin, f.Status, h, body)
 }
 
 // newReply returns a response of the transport's own, with a JSON body or none.

@@ -96,8 +96,8 @@ func (e *transportError) Timeout() bool {
 
 // asError returns f as a Go error, for the caller. It returns nil for nil.
 func asError(f *fault.Failure) error {
-	if f != nil && f.Cause() == fault.CauseAborted {
-		return f.Err()
+	if f != nil && f.Cause == fault.CauseAborted {
+		return f.Err
 	}
 	return asPrintableError(f)
 }
@@ -107,17 +107,17 @@ func asPrintableError(f *fault.Failure) error {
 	switch {
 	case f == nil:
 		return nil
-	case f.Cause() == fault.CauseAborted && (errors.Is(f.Err(), context.Canceled) || errors.Is(f.Err(), context.DeadlineExceeded)):
-		return f.Err()
+	case f.Cause == fault.CauseAborted && (errors.Is(f.Err, context.Canceled) || errors.Is(f.Err, context.DeadlineExceeded)):
+		return f.Err
 	}
-	text, cause := "resilientmcp: "+f.Summary(), f.Err()
-	if f.Status() == 0 {
+	text, cause := "resilientmcp: "+f.Summary(), f.Err
+	if f.Status == 0 {
 		return &transportError{text, func() error { return cause }}
 	}
-	body := fault.BodyPrefix(f.Body())
+	body := fault.BodyPrefix(f.Body)
 	hidden := func() ([]byte, error) { return body, cause }
 	return &HTTPError{
-		StatusCode: f.Status(), Method: f.Call().Method, Attempts: f.Call().Attempts, RetryAfter: f.RetryAfter(),
-		RequestID: fault.RequestID(f.Header()), text: text, hidden: hidden,
+		StatusCode: f.Status, Method: f.Call.Method, Attempts: f.Call.Attempts, RetryAfter: f.RetryAfter,
+		RequestID: fault.RequestID(f.Header), text: text, hidden: hidden,
 	}
 }

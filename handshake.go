@@ -63,14 +63,14 @@ func (h handshake) probe() (*http.Response, error) {
 	cause, earlier := f, c.Record.LastFault()
 	switch {
 	case earlier == nil:
-	case errors.Is(f.Err(), fault.ErrResendsOver):
+	case errors.Is(f.Err, fault.ErrResendsOver):
 		f, cause = earlier, earlier
 	case f.IsDeadline():
 		cause = earlier
 	}
 	switch {
 	case cause.IsChallenge(), cause.IsRefusedRedirect(): // A login may change the first, and initialize gets the second too.
-	case cause.Cause() == fault.CauseActionable && !cause.IsBotChallenge():
+	case cause.Cause == fault.CauseActionable && !cause.IsBotChallenge():
 		h.probes.Forget(h.prober())
 	case h.policy.allowsFallback, mayBeLegacyServer(cause):
 		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: c.Record.Describe(cause)})
@@ -94,7 +94,7 @@ func (h handshake) probe() (*http.Response, error) {
 // mayBeLegacyServer reports whether some servers fail every probe so: with a 2xx
 // that has no response, a firewall's 403, or no answer at all.
 func mayBeLegacyServer(f *fault.Failure) bool {
-	return f.IsUnusableReply() || f.IsBotChallenge() || f.Cause() == fault.CauseAborted || errors.Is(f.Err(), fault.ErrAttemptTimeout)
+	return f.IsUnusableReply() || f.IsBotChallenge() || f.Cause == fault.CauseAborted || errors.Is(f.Err, fault.ErrAttemptTimeout)
 }
 
 func (h handshake) initialize() (*http.Response, error) {

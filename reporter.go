@@ -54,9 +54,9 @@ func (p *reporter) Progress(r *request.Request, s report.Status, mayHaveRunBefor
 	}
 	outcome := Outcome{StatusCode: s.Code, Attempts: s.Attempts, MayHaveRun: s.MayHaveRun, RequestID: fault.RequestID(s.Header)}
 	if f := s.Failure; f != nil {
-		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status(), f.Call().Attempts, f.RetryAfter()
+		outcome.StatusCode, outcome.Attempts, outcome.RetryAfter = f.Status, f.Call.Attempts, f.RetryAfter
 		outcome.Err = asError(f)
-		outcome.onlyReads = f.Call().IsRead
+		outcome.onlyReads = f.Call.IsRead
 	}
 	writesRun := 0
 	switch {

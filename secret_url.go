@@ -22,12 +22,12 @@ func mayHoldSecret(u *url.URL) bool {
 
 // inPlaceOfError returns the response for a failure that would otherwise be a Go error.
 func (d delivery) inPlaceOfError(f *fault.Failure) *http.Response {
-	r, status := d.call.Request, f.Status()
+	r, status := d.call.Request, f.Status
 	awaitsResponse := r.Pending.Open() > 0 && (r.Kind != request.Handshake || mcp.Accepts(r.HTTP.Header, mcp.SSE))
 	if f.IsRefusedRedirect() {
 		status = 0
 	}
-	if f.Cause() == fault.CauseAborted {
+	if f.Cause == fault.CauseAborted {
 		ended := request.ContextError(r.HTTP.Context())
 		if ended != nil && (awaitsResponse || r.Kind == request.GETStream) {
 			return d.NewStream(failingBody{ended})
@@ -35,12 +35,12 @@ func (d delivery) inPlaceOfError(f *fault.Failure) *http.Response {
 		if ended != nil {
 			status = http.StatusGatewayTimeout
 		}
-		f = f.Because(d.withoutSecrets(f.Err()))
+		f = f.Because(d.withoutSecrets(f.Err))
 	}
 	switch {
 	case status == 0 && awaitsResponse:
 		status = http.StatusOK // go-sdk shows nothing of a 502 but its status.
-	case status == 0, r.Kind == request.OAuth && f.Cause() == fault.CauseReply:
+	case status == 0, r.Kind == request.OAuth && f.Cause == fault.CauseReply:
 		status = http.StatusBadGateway
 	}
 
@@ -53,7 +53,7 @@ func (d delivery) inPlaceOfError(f *fault.Failure) *http.Response {
 	}
 	// It has no cookies: they could make the initialize after a probe look like another user's.
 	h := http.Header{"Content-Type": {mcp.JSON}}
-	if f.RetryAfter() > 0 {
+	if f.RetryAfter > 0 {
 		h.Set("Retry-After", strconv.FormatInt(f.RetryAfterSeconds(), 10))
 	}
 	return mcp.NewResponse(d.origin, status, h, body)

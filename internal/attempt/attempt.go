@@ -145,7 +145,7 @@ func (x *Attempt) HandOver() *http.Response {
 
 // TimedOut reports whether the attempt timeout has ended x in f, after the server may have got it.
 func (x *Attempt) TimedOut(f *fault.Failure) bool {
-	return errors.Is(f.Err(), fault.ErrAttemptTimeout) && x.series.Request.Kind != request.GETStream && !f.NotRun()
+	return errors.Is(f.Err, fault.ErrAttemptTimeout) && x.series.Request.Kind != request.GETStream && !f.NotRun()
 }
 
 // Fail releases an attempt that has ended in f, and undoes what it leaves behind.
@@ -154,7 +154,7 @@ func (x *Attempt) Fail(f *fault.Failure) {
 	if x.Response != nil {
 		x.series.Binding.HideCookies(x.Response.Header)
 	}
-	if x.TimedOut(f) || f.Status() == http.StatusMisdirectedRequest {
+	if x.TimedOut(f) || f.Status == http.StatusMisdirectedRequest {
 		x.retireConnection()
 	}
 }

@@ -79,7 +79,7 @@ func (s *Series) Send(ctx context.Context, owner Owner, resumes bool) (*Attempt,
 		x.series, x.owner, x.ctx, x.Resumes = s, owner, ctx, resumes
 		s.Latest = x
 		f := x.run(continues)
-		if f == nil || !f.NotRun() || f.Cause() != fault.CauseNetwork || !x.trace.DroppedIdle() {
+		if f == nil || !f.NotRun() || f.Cause != fault.CauseNetwork || !x.trace.DroppedIdle() {
 			return x, f
 		}
 		x.Release()

@@ -48,7 +48,9 @@ func (p *failedProbes) awaited() bool { return p.count > 0 && !time.Now().After(
 
 // Remember keeps a probe for one initialize.
 func (ps *Probes) Remember(who Prober, probe FailedProbe) {
-	probe.Failure = probe.Failure.Trimmed()
+	kept := *probe.Failure // Of the response it keeps only what an error shows.
+	kept.Header, kept.RPC, kept.Body = fault.RequestIDHeader(kept.Header), nil, fault.BodyPrefix(kept.Body)
+	probe.Failure = &kept
 
 	p := ps.failed.Ensure(who)
 	p.mu.Lock()

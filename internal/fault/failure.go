@@ -47,82 +47,36 @@ const (
 	Immediate                      // Its cause is gone, so there is nothing to wait for.
 )
 
-// A Failure is an attempt that went wrong. It never changes once it has left this package.
+// A Failure is an attempt that went wrong. Calls and goroutines share it, so only its maker
+// may set a field. Others change a copy.
 type Failure struct {
-	cause  Cause
-	reason string
-	advice string
-	err    error
-	flaw   error
+	Cause  Cause
+	Reason string // Reason says what happened, as a clause that holds no secret.
+	Err    error  // Err is that of the context, the base transport or a clock, if one is the cause.
+	Flaw   error  // Flaw names what a 2xx brought in place of the response.
 
-	status     int
-	header     http.Header
-	body       []byte
-	rpc        *jsonrpc.Error
-	rpcID      string
-	retryAfter time.Duration
+	// These are of the response, if one came.
+	Status     int
+	Header     http.Header
+	Body       []byte         // Body is only its start.
+	RPC        *jsonrpc.Error // RPC is the server's own error, which came under RPCID.
+	RPCID      string
+	RetryAfter time.Duration
+
+	Suspicion     Suspicion
+	Retry         RetryDecision
+	IsCut         bool // An event stream has ended.
+	IsSuperfluous bool // The message is no longer needed, so nothing is lost.
+	IsUnrecovered bool // It is the failure of a recovery for which the request has waited.
+	FollowsDoubt  bool // It tells of lost state, and a write of the lost session has ended in doubt.
+	Call          Call
+
+	advice      string
+	outranksRPC bool // The client must hear the reason, and not just the server's own error.
 
 	// Only proof.go makes these true.
 	notRun, lacksOnlyTrust bool
-
-	suspicion Suspicion
-	retry     RetryDecision
-
-	cut          bool
-	superfluous  bool
-	unrecovered  bool
-	followsDoubt bool
-	outranksRPC  bool // The client must hear the reason, and not just the server's own error.
-	call         Call
 }
-
-// Cause returns the class of the failure.
-func (f *Failure) Cause() Cause { return f.cause }
-
-// Reason says what happened, as a clause that holds no secret.
-func (f *Failure) Reason() string { return f.reason }
-
-// Err returns the error of the context, the base transport or a clock, if one is the cause.
-func (f *Failure) Err() error { return f.err }
-
-// Flaw names what a 2xx brought in place of the response.
-func (f *Failure) Flaw() error { return f.flaw }
-
-// Status returns that of the response, or zero if none came.
-func (f *Failure) Status() int { return f.status }
-
-// Header returns the response's, which must not be modified.
-func (f *Failure) Header() http.Header { return f.header }
-
-// Body returns the start of the response's, which must not be modified.
-func (f *Failure) Body() []byte { return f.body }
-
-// RPC returns the server's own error, if the body is one.
-func (f *Failure) RPC() *jsonrpc.Error { return f.rpc }
-
-// RPCID returns the id under which that error came.
-func (f *Failure) RPCID() string { return f.rpcID }
-
-// RetryAfter returns the wait that the server has asked for, or zero.
-func (f *Failure) RetryAfter() time.Duration { return f.retryAfter }
-
-// Suspicion returns what the answer suggests about the session.
-func (f *Failure) Suspicion() Suspicion { return f.suspicion }
-
-// Retry returns how a resend would fare.
-func (f *Failure) Retry() RetryDecision { return f.retry }
-
-// IsCut reports whether an event stream has ended.
-func (f *Failure) IsCut() bool { return f.cut }
-
-// IsSuperfluous reports whether the message is no longer needed, so that nothing is lost.
-func (f *Failure) IsSuperfluous() bool { return f.superfluous }
-
-// IsUnrecovered reports whether f is that of a recovery for which the request has waited.
-func (f *Failure) IsUnrecovered() bool { return f.unrecovered }
-
-// Call returns what [Failure.InCall] has added.
-func (f *Failure) Call() Call { return f.call }
 
 // A Call is what an error says of the call that failed.
 type Call struct {

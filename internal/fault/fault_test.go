@@ -69,7 +69,7 @@ func TestWhatAnAnswerProves(t *testing.T) {
 		assert.Equal(t, tc.notRun, f.notRun, name)
 		assert.Equal(t, slices.Contains(lackOnlyTrust, name), f.lacksOnlyTrust, name)
 		assert.Equal(t, f.notRun || f.lacksOnlyTrust, Judge(trusting, tc.answer).notRun, name)
-		assert.Equal(t, tc.suspicion, f.suspicion, name)
+		assert.Equal(t, tc.suspicion, f.Suspicion, name)
 	}
 }
 
@@ -111,12 +111,12 @@ func TestNextNeverResendsAWriteWithoutProof(t *testing.T) {
 		for retry := AskPolicy; retry <= Immediate; retry++ {
 			for bits := range 1 << 9 {
 				bit := func(n int) bool { return bits>>n&1 == 1 }
-				f := &Failure{cause: cause, retry: retry}
+				f := &Failure{Cause: cause, Retry: retry}
 				if bit(0) {
-					f.suspicion = Doubt
+					f.Suspicion = Doubt
 				}
 				if bit(8) {
-					f.suspicion = KnownRefusal
+					f.Suspicion = KnownRefusal
 				}
 				step := Next(f, CallState{
 					Single: bit(1), MayCheckSession: bit(2), SeeksReplica: bit(3), Resumable: bit(4), Resendable: bit(5), MayResendNow: bit(6),
@@ -147,7 +147,7 @@ func TestWhatAnErrorProves(t *testing.T) {
 		"the context's":          {goAway, Aborted(context.Canceled), Trace{Dialed: true}, CauseAborted, false},
 	} {
 		f := JudgeError(tc.err, tc.ended, tc.trace)
-		assert.Equal(t, tc.cause, f.cause, name)
+		assert.Equal(t, tc.cause, f.Cause, name)
 		assert.Equal(t, tc.notRun, f.notRun, name)
 	}
 }

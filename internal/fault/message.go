@@ -33,12 +33,12 @@ func (f *Failure) Summary() string {
 
 // account is the start of every error's sentence.
 func (f *Failure) account() string {
-	text := f.call.Subject + " failed"
-	if f.call.Attempts > 1 {
-		text += fmt.Sprintf(" after %d attempts", f.call.Attempts)
+	text := f.Call.Subject + " failed"
+	if f.Call.Attempts > 1 {
+		text += fmt.Sprintf(" after %d attempts", f.Call.Attempts)
 	}
-	text += ": " + f.reason
-	if f.retryAfter > 0 {
+	text += ": " + f.Reason
+	if f.RetryAfter > 0 {
 		text += fmt.Sprintf(", and asked to retry after %d s", f.RetryAfterSeconds())
 	}
 	return text
@@ -52,17 +52,17 @@ func (f *Failure) message(serverError *jsonrpc.Error) string {
 	if serverError != nil {
 		quote = fmt.Sprintf(" (%.*s)", maxQuotedMessage, strings.Join(strings.Fields(serverError.Message), " "))
 	}
-	lost := errors.Is(f.err, ErrStateLost)
+	lost := errors.Is(f.Err, ErrStateLost)
 	switch {
-	case f.call.IsRead: // Frameworks list tools after a call, and pass this message off as the call's.
+	case f.Call.IsRead: // Frameworks list tools after a call, and pass this message off as the call's.
 		return f.Summary() + quote + "."
-	case lost && f.call.MayHaveRun:
+	case lost && f.Call.MayHaveRun:
 		return f.account() + ", so redo that; it may have run."
-	case lost && f.followsDoubt:
+	case lost && f.FollowsDoubt:
 		return f.account() + "; this call did not run, but check whether the earlier one that failed took effect before you repeat it."
 	case lost:
 		return f.account() + ", so redo that, and then call again; it did not run."
-	case f.call.MayHaveRun:
+	case f.Call.MayHaveRun:
 		return f.account() + quote + "; it may have run."
 	}
 	return f.account() + quote + "; it did not run."
@@ -84,19 +84,19 @@ type Data struct {
 // stands if it came with a 4xx. With a 5xx it is wrapped, so that mayHaveRun
 // survives and no framework resends the call because of its code.
 func (f *Failure) ErrorMember(secrets redact.Secrets) []byte {
-	own := secrets.RedactError(f.rpc)
-	if own != nil && !f.outranksRPC && (f.status < 500 || f.cause == CauseActionable) {
+	own := secrets.RedactError(f.RPC)
+	if own != nil && !f.outranksRPC && (f.Status < 500 || f.Cause == CauseActionable) {
 		return jsonrpc.Encode(own)
 	}
-	if f.call.Method == mcp.Discover || f.call.Method == mcp.Initialize {
+	if f.Call.Method == mcp.Discover || f.Call.Method == mcp.Initialize {
 		own = nil
 	}
 	data := Data{
-		Method: f.call.Method, HTTPStatus: f.status, Attempts: f.call.Attempts, RetryAfterSeconds: f.RetryAfterSeconds(),
-		MayHaveRun: f.call.MayHaveRun, StateLost: errors.Is(f.err, ErrStateLost), Advice: f.advice, ServerError: own,
+		Method: f.Call.Method, HTTPStatus: f.Status, Attempts: f.Call.Attempts, RetryAfterSeconds: f.RetryAfterSeconds(),
+		MayHaveRun: f.Call.MayHaveRun, StateLost: errors.Is(f.Err, ErrStateLost), Advice: f.advice, ServerError: own,
 	}
 	return jsonrpc.Encode(jsonrpc.Error{Code: Code, Message: f.message(own), Data: jsonrpc.Encode(data)})
 }
 
 // RetryAfterSeconds rounds RetryAfter up.
-func (f *Failure) RetryAfterSeconds() int64 { return int64(math.Ceil(f.retryAfter.Seconds())) }
+func (f *Failure) RetryAfterSeconds() int64 { return int64(math.Ceil(f.RetryAfter.Seconds())) }

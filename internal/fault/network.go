@@ -43,24 +43,24 @@ var fromNetHTTP = regexp.MustCompile(`net/http: |http2: |http: server closed|str
 // JudgeError says what an error from the base transport proves. If the context or
 // the exchange's clock has ended the attempt, ended is why.
 func JudgeError(err error, ended *Failure, trace Trace) *Failure {
-	f := &Failure{cause: CauseNetwork, err: err}
-	f.reason, f.retry = describeNetworkError(err)
+	f := &Failure{Cause: CauseNetwork, Err: err}
+	f.Reason, f.Retry = describeNetworkError(err)
 	var unsent *NotSentError
 	switch {
 	case ended != nil:
 		*f = *ended
 	case errors.Is(err, ErrSessionEnded):
 		// A client that must see the loss knows it by this status.
-		f = &Failure{cause: CauseLost, suspicion: KnownRefusal, reason: ErrSessionEnded.Error(), status: http.StatusNotFound}
+		f = &Failure{Cause: CauseLost, Suspicion: KnownRefusal, Reason: ErrSessionEnded.Error(), Status: http.StatusNotFound}
 	case errors.As(err, &unsent):
-		f.cause, f.reason, f.retry = CauseLocal, unsent.Error(), Final
+		f.Cause, f.Reason, f.Retry = CauseLocal, unsent.Error(), Final
 	case errors.Is(err, netguard.ErrPrivateAddress):
 		f = Aborted(err)
 	case wasTurnedAway(err, trace):
-		f.reason, f.retry = "the connection was shutting down", Immediate
-	case f.reason != "":
+		f.Reason, f.Retry = "the connection was shutting down", Immediate
+	case f.Reason != "":
 	case trace.Dialed && (!trace.Heard || fromNetHTTP.MatchString(err.Error())):
-		f.reason = "the connection failed"
+		f.Reason = "the connection failed"
 	default:
 		f = Aborted(err)
 	}

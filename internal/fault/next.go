@@ -40,10 +40,10 @@ type CallState struct {
 // so, which is what keeps a side effect from happening twice.
 func Next(f *Failure, s CallState) Step {
 	mayResend := func() bool { return s.Resendable && (f.notRun && !s.MayHaveRun || s.Repeatable()) }
-	wrongReplica := f.suspicion == KnownRefusal && s.SeeksReplica
-	lostUnchecked := f.cause == CauseLost && f.retry == AskPolicy
+	wrongReplica := f.Suspicion == KnownRefusal && s.SeeksReplica
+	lostUnchecked := f.Cause == CauseLost && f.Retry == AskPolicy
 	switch {
-	case f.cause == CauseAborted:
+	case f.Cause == CauseAborted:
 		return GiveUp
 	case wrongReplica && s.Resumable:
 		return ResumeNow
@@ -51,15 +51,15 @@ func Next(f *Failure, s CallState) Step {
 		return ResendNow
 	case s.Single:
 		return GiveUp
-	case s.Resumable && s.MayHandBack && f.cause == CauseActionable && f.status == http.StatusUnauthorized:
+	case s.Resumable && s.MayHandBack && f.Cause == CauseActionable && f.Status == http.StatusUnauthorized:
 		return GiveUp // Only the client has a newer token to resume with.
 	case s.Resumable:
 		return Resume
-	case f.suspicion != NoSuspicion && s.MayCheckSession:
+	case f.Suspicion != NoSuspicion && s.MayCheckSession:
 		return CheckSession
-	case f.retry == Final, lostUnchecked, f.cause == CauseResponse, !mayResend():
+	case f.Retry == Final, lostUnchecked, f.Cause == CauseResponse, !mayResend():
 		return GiveUp
-	case f.retry == Immediate && s.MayResendNow:
+	case f.Retry == Immediate && s.MayResendNow:
 		return ResendNow
 	}
 	return BackOff

@@ -17,7 +17,7 @@ func (f *Failure) LacksOnlyTrust() bool { return f.lacksOnlyTrust }
 // asUnsent returns f as the failure of a request that the base transport was never given.
 func asUnsent(f *Failure) *Failure {
 	unsent := *f
-	unsent.notRun, unsent.call = true, Call{}
+	unsent.notRun, unsent.Call = true, Call{}
 	return &unsent
 }
 
@@ -26,13 +26,13 @@ func Interrupted(err error) *Failure { return asUnsent(Aborted(err)) }
 
 // NotSent is the failure of a request that the transport keeps back. The cause may be nil.
 func NotSent(reason string, cause error) *Failure {
-	return asUnsent(&Failure{cause: CauseLocal, reason: reason, err: cause, retry: Final})
+	return asUnsent(&Failure{Cause: CauseLocal, Reason: reason, Err: cause, Retry: Final})
 }
 
 // NotNeeded is NotSent for a message whose loss costs nothing.
 func NotNeeded(reason string) *Failure {
 	f := NotSent(reason, nil)
-	f.superfluous = true
+	f.IsSuperfluous = true
 	return f
 }
 
@@ -44,7 +44,7 @@ func RedirectsUnrun(status int) bool {
 // proveByConnection notes whether an error shows that the request reached no server.
 func (f *Failure) proveByConnection(err error, trace Trace) {
 	var unsent *NotSentError
-	f.notRun = trace.Unconnected || errors.As(err, &unsent) || errors.Is(err, ErrSessionEnded) || f.retry == Immediate && wasTurnedAway(err, trace)
+	f.notRun = trace.Unconnected || errors.As(err, &unsent) || errors.Is(err, ErrSessionEnded) || f.Retry == Immediate && wasTurnedAway(err, trace)
 }
 
 // turnedAway matches what an HTTP/2 connection that is winding down says of a request
@@ -72,7 +72,7 @@ func (f *Failure) proveByAnswer(q Question, a Answer, marks handlerMarks) {
 	case isTurnedAwayAtTheDoor(a.Status), RedirectsUnrun(a.Status), f.IsChallenge() && f.hasChallengeHeader():
 		f.notRun = true
 	default:
-		refusedLastTry = f.suspicion == KnownRefusal || f.rpc == nil && q.Gateways.sayNotForwarded(a)
+		refusedLastTry = f.Suspicion == KnownRefusal || f.RPC == nil && q.Gateways.sayNotForwarded(a)
 	}
 	if refusedLastTry {
 		f.notRun, f.lacksOnlyTrust = q.Gateways.Trusted, !q.Gateways.Trusted

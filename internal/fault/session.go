@@ -29,10 +29,10 @@ var knownRefusals = []refusal{
 }
 
 func (f *Failure) isKnownRefusal() bool {
-	if f.rpc != nil {
-		return f.rpc.Code != 0 && slices.Contains(knownRefusals, refusal{f.status, f.rpc.Code, f.rpc.Message})
+	if f.RPC != nil {
+		return f.RPC.Code != 0 && slices.Contains(knownRefusals, refusal{f.Status, f.RPC.Code, f.RPC.Message})
 	}
-	return slices.Contains(knownRefusals, refusal{f.status, 0, string(bytes.TrimSpace(f.body))})
+	return slices.Contains(knownRefusals, refusal{f.Status, 0, string(bytes.TrimSpace(f.Body))})
 }
 
 // sessionWords is wide on purpose, for a match only raises doubt.
@@ -48,8 +48,8 @@ func SpeaksOfSession(e *jsonrpc.Error) bool {
 // ReadsAsLoss reports whether a failure looks like a lost session to a stream,
 // which has no call at stake and so needs no proof.
 func (f *Failure) ReadsAsLoss() bool {
-	saysSo := f.status == http.StatusNotFound || f.status == http.StatusGone || f.MentionsSession()
-	return f.suspicion == KnownRefusal || f.suspicion == Doubt && f.RefusesStream() && saysSo
+	saysSo := f.Status == http.StatusNotFound || f.Status == http.StatusGone || f.MentionsSession()
+	return f.Suspicion == KnownRefusal || f.Suspicion == Doubt && f.RefusesStream() && saysSo
 }
 
 // A Finding is what a check has shown of a session. A check is a harmless request
@@ -71,11 +71,11 @@ func Compare(prompt, check *Failure) Finding {
 	switch {
 	case check == nil:
 		return Answered
-	case check.suspicion == NoSuspicion:
+	case check.Suspicion == NoSuspicion:
 		return Unclear
-	case prompt.isAlike(check):
+	case prompt.wording() == check.wording():
 		return RefusedAlike
-	case check.suspicion == KnownRefusal, check.status == http.StatusNotFound:
+	case check.Suspicion == KnownRefusal, check.Status == http.StatusNotFound:
 		return Refused
 	}
 	return Unclear
@@ -100,22 +100,17 @@ func Tally(prompt *Failure, checks []*Failure) Finding {
 	return Unclear
 }
 
-// isAlike reports whether two answers say the same, numbers and methods aside.
-func (f *Failure) isAlike(other *Failure) bool {
-	return f.status == other.status && f.wording() == other.wording()
-}
-
 // MentionsSession reports whether the answer's body does. A router's 404 does not.
-func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.body) }
+func (f *Failure) MentionsSession() bool { return sessionWords.Match(f.Body) }
 
 // varying matches a word with a digit in it, for error pages carry times and ids,
 // and the name of a method, for some refusals quote the request's.
 var varying = regexp.MustCompile(`[\w-]*[0-9][\w-]*|\bping\b|\b(tools|prompts|resources|completion|logging|tasks|skills|notifications)(\\?/\w+)+`)
 
-// wording returns what two answers must share, beside their status, to be alike.
+// wording returns what two answers must share to be alike: all but numbers and methods.
 func (f *Failure) wording() refusal {
-	if f.rpc != nil {
-		return refusal{code: f.rpc.Code, text: varying.ReplaceAllString(f.rpc.Message, "")}
+	if f.RPC != nil {
+		return refusal{f.Status, f.RPC.Code, varying.ReplaceAllString(f.RPC.Message, "")}
 	}
-	return refusal{text: string(varying.ReplaceAll(f.body, nil))}
+	return refusal{f.Status, 0, string(varying.ReplaceAll(f.Body, nil))}
 }

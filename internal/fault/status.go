@@ -45,59 +45,59 @@ type Question struct {
 // may be lost, and whether the client needs the status.
 func Judge(q Question, a Answer) *Failure {
 	f := &Failure{
-		cause: CauseStatus, reason: "the server answered " + StatusText(a.Status),
-		status: a.Status, header: a.Header, body: a.Body, retryAfter: retryAfter(a.Header, a.Received),
+		Cause: CauseStatus, Reason: "the server answered " + StatusText(a.Status),
+		Status: a.Status, Header: a.Header, Body: a.Body, RetryAfter: retryAfter(a.Header, a.Received),
 	}
 	found := readErrorBody(q.IsOwnID, a)
-	f.rpc, f.rpcID = found.rpc, found.rpcID
+	f.RPC, f.RPCID = found.rpc, found.rpcID
 	marks := found.handlerMarks
 	fromHandler := marks.any()
 
 	switch {
 	case f.IsChallenge() && f.hasChallengeHeader():
-		f.cause = CauseActionable
+		f.Cause = CauseActionable
 	case q.IsOAuth && isDevicePoll(a.Body), q.Method == mcp.Discover && SaysMethodUnknown(a.Status, a.Body):
-		f.cause = CauseActionable
+		f.Cause = CauseActionable
 	case isTurnedAwayAtTheDoor(a.Status) && !fromHandler:
-	case f.rpc == nil && !fromHandler && q.Gateways.sayNotForwarded(a):
+	case f.RPC == nil && !fromHandler && q.Gateways.sayNotForwarded(a):
 		if a.Status < http.StatusInternalServerError { // No retry policy knows that such a status can pass.
-			f.retry = Transient
+			f.Retry = Transient
 		}
 	case q.HasSession && !fromHandler && !a.Truncated && f.isKnownRefusal():
-		f.cause, f.suspicion = CauseLost, KnownRefusal
+		f.Cause, f.Suspicion = CauseLost, KnownRefusal
 	default:
 		f.judgeUnproven(q, marks)
 	}
 	f.proveByAnswer(q, a, marks)
-	if f.cause == CauseActionable {
-		f.retry = Final
+	if f.Cause == CauseActionable {
+		f.Retry = Final
 	}
 	if q.Method == mcp.Discover && f.IsBotChallenge() {
-		f.retry = Transient
+		f.Retry = Transient
 	}
 	return f
 }
 
 // judgeUnproven judges an answer that no rule takes at its word.
 func (f *Failure) judgeUnproven(q Question, marks handlerMarks) {
-	refusal := f.status < 500 && !IsPassing4xx(f.status)
-	unauthorized := f.status == http.StatusUnauthorized
-	rejected := refusal && f.status >= 400 && !unauthorized
-	doubt := rejected || unauthorized && f.MentionsSession() || SpeaksOfSession(f.rpc)
+	refusal := f.Status < 500 && !IsPassing4xx(f.Status)
+	unauthorized := f.Status == http.StatusUnauthorized
+	rejected := refusal && f.Status >= 400 && !unauthorized
+	doubt := rejected || unauthorized && f.MentionsSession() || SpeaksOfSession(f.RPC)
 	if q.HasSession && doubt && !marks.message {
-		f.suspicion = Doubt
+		f.Suspicion = Doubt
 	}
 	switch {
 	case unauthorized:
-		f.cause = CauseActionable
+		f.Cause = CauseActionable
 	case !refusal, q.HasSession:
 	case q.Negotiates:
-		f.cause = CauseActionable
+		f.Cause = CauseActionable
 	case q.Established && f.IsPlainNotFound():
-		f.retry = Transient
+		f.Retry = Transient
 	case q.Established:
-	case f.status == http.StatusBadRequest, f.status == http.StatusNotFound, f.status == http.StatusMethodNotAllowed:
-		f.cause = CauseActionable // Clients tell a server's protocol version by these.
+	case f.Status == http.StatusBadRequest, f.Status == http.StatusNotFound, f.Status == http.StatusMethodNotAllowed:
+		f.Cause = CauseActionable // Clients tell a server's protocol version by these.
 	}
 }
 

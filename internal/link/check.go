@@ -46,7 +46,7 @@ func (s *sender) check(ctx context.Context, g *session.Generation, suspicion fau
 		if f == nil && lacksAffinity {
 			break
 		}
-		if f != nil && f.Suspicion() == fault.NoSuspicion {
+		if f != nil && f.Suspicion == fault.NoSuspicion {
 			break // Its resends have failed, so another would too.
 		}
 	}

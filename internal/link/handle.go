@@ -82,7 +82,7 @@ func (h *Handle) ReportFailure(f *fault.Failure) {
 	}
 	h.failed(f, false)
 	if f.IsTrouble() && h.series.Request.HasWrite() {
-		h.series.Endpoint.Health.Trials.NoteFailedWrite(f.Status())
+		h.series.Endpoint.Health.Trials.NoteFailedWrite(f.Status)
 	}
 	switch {
 	case held == nil:

@@ -22,7 +22,7 @@ func (s *sender) relist(ctx context.Context, g *session.Generation, hints *sessi
 	seen := map[string]bool{}
 	for params := s.params; hints.AreStale(); {
 		page := s.post(ctx, g, mcp.ListTools, params, manner{seeks: s.link.Session.LacksAffinity()})
-		if f := page.failure; f != nil && (f.IsTrouble() || f.Cause() == fault.CauseAborted) {
+		if f := page.failure; f != nil && (f.IsTrouble() || f.Cause == fault.CauseAborted) {
 			return f
 		}
 		if page.failure != nil || page.rpc != nil {
@@ -49,7 +49,7 @@ func (s *sender) relist(ctx context.Context, g *session.Generation, hints *sessi
 func (s *sender) relistBriefly(ctx context.Context, g *session.Generation, hints *session.Hints) {
 	ctx, cancel := context.WithTimeout(ctx, restoreWait)
 	defer cancel()
-	if f := s.relist(ctx, g, hints); f != nil && f.Cause() != fault.CauseAborted {
+	if f := s.relist(ctx, g, hints); f != nil && f.Cause != fault.CauseAborted {
 		hints.Forget()
 	}
 }

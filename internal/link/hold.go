@@ -109,7 +109,7 @@ func (h *hold) after(f *fault.Failure) *fault.Failure {
 		return nil
 	}
 	// Looks are hard to doubt if they have found the session lost.
-	if !f.IsChallenge() && h.link.Endpoint.Health.Trials.Claim(f.Status(), !f.IsUnrecovered()) {
+	if !f.IsChallenge() && h.link.Endpoint.Health.Trials.Claim(f.Status, !f.IsUnrecovered) {
 		h.trialOf = f
 		return nil
 	}
@@ -141,6 +141,6 @@ func (h *hold) noteTrouble() {
 // noteAnswer notes that the write has been answered.
 func (h *hold) noteAnswer() {
 	if h.trialOf != nil {
-		h.link.Endpoint.Health.Trials.NoteServed(h.trialOf.Status())
+		h.link.Endpoint.Health.Trials.NoteServed(h.trialOf.Status)
 	}
 }

@@ -74,11 +74,11 @@ func (k *look) advance(wake <-chan struct{}) {
 	began := time.Now()
 	f := k.sendPair(causes)
 	switch {
-	case f == nil, !f.IsUnrecovered() && k.Endpoint.Health.Trials.Excuses(f.Status()):
+	case f == nil, !f.IsUnrecovered && k.Endpoint.Health.Trials.Excuses(f.Status):
 		k.end(nil)
 	case f.IsChallenge(): // A recovery needs a login, which only the client can give.
 		k.end(f)
-	case f.IsUnrecovered(): // The recovery has had resends of its own.
+	case f.IsUnrecovered: // The recovery has had resends of its own.
 		k.backOff(f, time.Since(began))
 	default:
 		k.backOff(f, 0)
@@ -89,7 +89,7 @@ func (k *look) advance(wake <-chan struct{}) {
 // that has been spent counts against the window, and lengthens the pause.
 func (k *look) backOff(f *fault.Failure, spent time.Duration) {
 	pause, window := k.schedule.Next(f, min(spent, maxRecoveryPause)), k.link.window()
-	length := k.Policy.Retry.Window + f.RetryAfter() - spent
+	length := k.Policy.Retry.Window + f.RetryAfter - spent
 	if k.schedule.HasOwnEnd() {
 		length = math.MaxInt64 / 4
 	}
@@ -152,17 +152,17 @@ func (k *look) sendPair(causes causes) (trouble *fault.Failure) {
 			k.answered = true
 			k.Endpoint.Health.Trials.NoteAnsweredLook()
 			return nil
-		case k.link.generation() != g, f.Cause() == fault.CauseLost: // The write is to meet a loss that is not mended.
+		case k.link.generation() != g, f.Cause == fault.CauseLost: // The write is to meet a loss that is not mended.
 			return nil
-		case f.IsUnrecovered():
+		case f.IsUnrecovered:
 			k.trouble.Store(f)
 			return f
 		case f.IsTrouble():
 			trouble = f
-			if !k.Endpoint.Health.Trials.Excuses(f.Status()) {
+			if !k.Endpoint.Health.Trials.Excuses(f.Status) {
 				k.trouble.Store(f)
 			}
-		case f.Status() == http.StatusInternalServerError:
+		case f.Status == http.StatusInternalServerError:
 			trouble = nil
 		default:
 			return nil

@@ -37,7 +37,7 @@ func (c *ownCall) attempt(ctx context.Context) *fault.Failure {
 	}
 	if f != nil {
 		// A check's refusal is no new sign, for the request that prompted it has raised one.
-		if c.witness.counts(f) && (c.isLook || f.Suspicion() == fault.NoSuspicion) {
+		if c.witness.counts(f) && (c.isLook || f.Suspicion == fault.NoSuspicion) {
 			c.witness.failed(f, c.isLook)
 		}
 		x.Fail(f)

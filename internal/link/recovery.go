@@ -77,7 +77,7 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 	r.initialize = r.post(ctx, unopened, mcp.Initialize, r.link.Session.Handshake.Params.Value(), how)
 	f := r.initialize.failure
 	// A 4xx opens nothing, and a router's 404 in a redeploy must not stop later recoveries.
-	if f == nil || r.initialize.Record.MayHaveRun() && f.Status()/100 != 4 {
+	if f == nil || r.initialize.Record.MayHaveRun() && f.Status/100 != 4 {
 		r.link.brake.noteOpened(r.trigger, f != nil)
 	}
 	if f != nil {
@@ -114,7 +114,7 @@ func (r *recovery) open(ctx context.Context) *fault.Failure {
 // verify puts the new session to the check that the old one refused. If it refuses
 // alike, the answer was never about the session, and the old one is kept with its state.
 func (r *recovery) verify(ctx context.Context) *fault.Failure {
-	if r.refusal == nil || r.refusal.Suspicion() != fault.Doubt {
+	if r.refusal == nil || r.refusal.Suspicion != fault.Doubt {
 		return nil
 	}
 	if fault.Compare(r.refusal, r.check(ctx, r.next, fault.Doubt)[0]) == fault.RefusedAlike {
@@ -152,7 +152,7 @@ func (r *recovery) finish(f *fault.Failure) *fault.Failure {
 	case f == nil:
 		return nil
 	case f.IsDeadline():
-		f = fault.TimedOut(f.Err())
+		f = &fault.Failure{Cause: fault.CauseNetwork, Reason: "the server did not answer in time", Err: f.Err}
 	}
 	return fault.OfRecovery(f)
 }

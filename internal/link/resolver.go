@@ -52,12 +52,12 @@ type suspect struct {
 // A known refusal is then a loss for good, and any other answer is the request's own.
 func AsItStands(f *fault.Failure) *fault.Failure {
 	switch {
-	case f.Suspicion() == fault.KnownRefusal:
+	case f.Suspicion == fault.KnownRefusal:
 		return f.AsLoss(fault.Final)
 	case f.IsPlainNotFound():
 		return f.WithDecision(fault.Transient)
 	}
-	return f.WithoutSuspicion()
+	return f.WithDecision(f.Retry)
 }
 
 // resolve checks the session, and has it recovered if it is lost. It returns what the failure
@@ -89,9 +89,9 @@ func (r *resolver) resolve(ctx context.Context, s suspect) *fault.Failure {
 // confirmLoss returns how to recover the session if that is lost, and else what the failure is.
 func (r *resolver) confirmLoss(ctx context.Context, s suspect) (plan, *fault.Failure) {
 	f, g := s.failure, s.Binding.Generation()
-	known := f.Suspicion() == fault.KnownRefusal
+	known := f.Suspicion == fault.KnownRefusal
 	switch {
-	case !canRecover(r.Policy, r.link.Session) && (known || f.Cause() == fault.CauseResponse), !known && !s.Request.OutlivesSession():
+	case !canRecover(r.Policy, r.link.Session) && (known || f.Cause == fault.CauseResponse), !known && !s.Request.OutlivesSession():
 		return plan{}, AsItStands(s.failure)
 	case !known:
 	case r.link.isReplaced(g):
@@ -103,7 +103,7 @@ func (r *resolver) confirmLoss(ctx context.Context, s suspect) (plan, *fault.Fai
 		return plan{}, wrongReplica(f, fault.Immediate)
 	}
 
-	checks, err := r.awaitCheck(ctx, g, f.Suspicion())
+	checks, err := r.awaitCheck(ctx, g, f.Suspicion)
 	if err != nil {
 		return plan{}, fault.Interrupted(err)
 	}
@@ -127,10 +127,10 @@ func (r *resolver) confirmLoss(ctx context.Context, s suspect) (plan, *fault.Fai
 // afterFailedRecovery returns what the suspect's failure is, once its session's recovery has failed.
 func (r *resolver) afterFailedRecovery(ctx context.Context, s suspect, failed *fault.Failure) *fault.Failure {
 	f := s.failure
-	known := f.Suspicion() == fault.KnownRefusal
-	mayPass := failed.Cause() == fault.CauseAborted || r.Policy.Retry.IsTransient(ctx, r.template, failed)
+	known := f.Suspicion == fault.KnownRefusal
+	mayPass := failed.Cause == fault.CauseAborted || r.Policy.Retry.IsTransient(ctx, r.template, failed)
 	switch {
-	case errors.Is(failed.Err(), errRefusedAlike):
+	case errors.Is(failed.Err, errRefusedAlike):
 		return AsItStands(s.failure)
 	case known && !mayPass && s.Request.IsSigned():
 		// Only the client can sign an initialize, so it must see the loss.
@@ -140,9 +140,9 @@ func (r *resolver) afterFailedRecovery(ctx context.Context, s suspect, failed *f
 		// Any other gets no challenge, which a client would answer by sending the request again.
 		return failed
 	case !known:
-		return AsItStands(s.failure).Because(f.Reason() + ", and the session could not be recovered")
+		return AsItStands(s.failure).Because(f.Reason + ", and the session could not be recovered")
 	case !s.resendable:
-		return AsItStands(s.failure).Because(failed.Reason())
+		return AsItStands(s.failure).Because(failed.Reason)
 	}
 	// A server with one session refuses a second, so the old one is worth a last try.
 	r.unrecovered = failed.WithDecision(fault.Final)
@@ -193,12 +193,12 @@ func (r *resolver) ask(ctx context.Context, method string, onSuspicion func(*fau
 	for range maxAsks {
 		g := r.link.generation()
 		sent = r.post(ctx, g, method, r.params, manner{isLook: true, seeks: r.link.Session.LacksAffinity()})
-		if sent.failure == nil || sent.failure.Suspicion() == fault.NoSuspicion {
+		if sent.failure == nil || sent.failure.Suspicion == fault.NoSuspicion {
 			break
 		}
 		onSuspicion(sent.failure)
 		sent.failure = r.resolve(ctx, suspect{Series: &sent.Series, failure: sent.failure, resendable: true})
-		if sent.failure.Retry() != fault.Immediate || r.link.generation() != g {
+		if sent.failure.Retry != fault.Immediate || r.link.generation() != g {
 			break
 		}
 	}
@@ -217,7 +217,7 @@ func countResend(count *int) fault.RetryDecision {
 // wrongReplica returns a known refusal as that of a replica which never had the session.
 func wrongReplica(f *fault.Failure, retry fault.RetryDecision) *fault.Failure {
 	lost := f.AsLoss(retry)
-	return lost.Because(lost.Reason() + noAffinityClause)
+	return lost.Because(lost.Reason + noAffinityClause)
 }
 
 // markNoAffinity notes that the replicas disagree about s, and reports that the first time.

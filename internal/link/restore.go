@@ -95,9 +95,9 @@ func (r *recovery) tell(ctx context.Context, method, params string) (sent *ownCa
 	sent = r.post(ctx, r.next, method, params, manner{resends: true, seeks: true}) // It may be on any replica.
 	f := sent.failure
 	if f != nil {
-		uninitialized := method == mcp.Initialized && (f.Cause() == fault.CauseAborted || f.Status() == http.StatusTooManyRequests)
-		lost := f.Cause() == fault.CauseLost || f.IsPlainNotFound()
-		return sent, uninitialized || lost || f.Status() == http.StatusUnauthorized || r.Shutdown.IsStopped()
+		uninitialized := method == mcp.Initialized && (f.Cause == fault.CauseAborted || f.Status == http.StatusTooManyRequests)
+		lost := f.Cause == fault.CauseLost || f.IsPlainNotFound()
+		return sent, uninitialized || lost || f.Status == http.StatusUnauthorized || r.Shutdown.IsStopped()
 	}
 	if sent.refusals > 0 {
 		markNoAffinity(r.link.Session, &sent.Record, sent.Record.LastFault())

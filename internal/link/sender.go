@@ -69,13 +69,13 @@ func (s *sender) send(ctx context.Context, req *request.Request, g *session.Gene
 		c.Record.Failed(c.Record.Add(f))
 		var wait time.Duration
 		switch {
-		case f.Suspicion() == fault.KnownRefusal && how.seeks && c.refusals < ReplicaTries:
+		case f.Suspicion == fault.KnownRefusal && how.seeks && c.refusals < ReplicaTries:
 			c.refusals++
-		case f.Retry() == fault.Immediate && c.Record.Attempts() <= ReplicaTries:
-		case !how.resends, f.Cause() == fault.CauseLost, f.Cause() == fault.CauseResponse, !s.Policy.Retry.MayPass(ctx, req.HTTP, f):
+		case f.Retry == fault.Immediate && c.Record.Attempts() <= ReplicaTries:
+		case !how.resends, f.Cause == fault.CauseLost, f.Cause == fault.CauseResponse, !s.Policy.Retry.MayPass(ctx, req.HTTP, f):
 			return c
 		default:
-			pause := schedule.Next(f, f.RetryAfter())
+			pause := schedule.Next(f, f.RetryAfter)
 			if wait = pause.Wait; pause.TooMany || !retry.HasTime(ctx, time.Time{}, wait) {
 				return c
 			}
@@ -114,7 +114,7 @@ func (s *sender) delete(g *session.Generation) {
 // ReportDelete tells the observers if a DELETE that has ended in f may have left its session open.
 // A server need not allow DELETE, and a lost session is as good as deleted.
 func ReportDelete(record *report.Record, f *fault.Failure) {
-	if f != nil && f.Status() != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
+	if f != nil && f.Status != http.StatusMethodNotAllowed && !f.ReadsAsLoss() {
 		record.Emit(report.EventFailure, f, 0)
 	}
 }

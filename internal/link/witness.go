@@ -49,13 +49,13 @@ func (w *witness) reached() {
 // a session is there.
 func (w *witness) noteOutage(f *fault.Failure) {
 	outage := &w.series.Endpoint.Health.Outage
-	refusesSession := f.Suspicion() != fault.NoSuspicion && f.Status() < 500 && f.MentionsSession()
+	refusesSession := f.Suspicion != fault.NoSuspicion && f.Status < 500 && f.MentionsSession()
 	switch {
 	case f.IsTrouble() && !refusesSession:
 		if outage.NoteTrouble() {
 			w.series.Record.Emit(report.EventDown, w.series.Record.Add(f), 0)
 		}
-	case refusesSession, f.Status() != 0 && !f.IsPlainNotFound(): // A router gives that to a handshake too.
+	case refusesSession, f.Status != 0 && !f.IsPlainNotFound(): // A router gives that to a handshake too.
 		outage.NoteResponse(w.series.Latest.SentAt, false)
 	}
 }
@@ -76,7 +76,7 @@ func (w *witness) counts(f *fault.Failure) bool {
 	switch kind := w.series.Request.Kind; {
 	case w.series.Latest.SentAt.IsZero(), kind == request.OAuth, kind == request.Delete, kind == request.GETStream:
 		return false
-	case f.Suspicion() == fault.KnownRefusal:
+	case f.Suspicion == fault.KnownRefusal:
 		// Without affinity, a look would only take the turn of the replica that has the session.
 		return !w.series.Binding.Session.LacksAffinity()
 	}
@@ -85,7 +85,7 @@ func (w *witness) counts(f *fault.Failure) bool {
 
 // isAnswer reports whether f is the server's own word on the request, and raises no doubt.
 func isAnswer(f *fault.Failure) bool {
-	return f.IsAnswer() && f.RPC() != nil && f.Status() != http.StatusUnauthorized && f.Suspicion() == fault.NoSuspicion
+	return f.IsAnswer() && f.RPC != nil && f.Status != http.StatusUnauthorized && f.Suspicion == fault.NoSuspicion
 }
 
 // failed notes a failure that counts. A look's trouble is no news to the endpoint, but shows
@@ -103,14 +103,14 @@ func (w *witness) failed(f *fault.Failure, isLook bool) {
 	if l == nil {
 		return
 	}
-	if f.Suspicion() != fault.NoSuspicion {
+	if f.Suspicion != fault.NoSuspicion {
 		l.signs.Add()
 	} else if f.IsTrouble() {
 		l.sawOutage.Store(true)
 	}
 	if f.IsTrouble() && !isLook {
 		l.run.Add()
-	} else if f.IsTrouble() && !health.Trials.Excuses(f.Status()) {
+	} else if f.IsTrouble() && !health.Trials.Excuses(f.Status) {
 		l.run.LiftTo(health.SessionThreshold.Value())
 	}
 }

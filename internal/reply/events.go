@@ -22,7 +22,7 @@ const lineWait = 5 * time.Second
 
 // streamOver is the end of a stream that has answered every request. It is never
 // reported.
-var streamOver = fault.BrokenReply(fault.Reply{Flaw: errEnded, Cut: true})
+var streamOver = &fault.Failure{Cause: fault.CauseReply, Flaw: errEnded, IsCut: true}
 
 func (r *Reader) startEvents() {
 	if r.label != mcp.SSE {
@@ -125,9 +125,10 @@ func (r *Reader) end() *fault.Failure {
 		return r.messages.stray
 	}
 	f := r.broken(errEnded)
-	endedInOrder := f.Err() == nil && errors.Is(f.Flaw(), errEnded)
+	endedInOrder := f.Err == nil && errors.Is(f.Flaw, errEnded)
 	if junk := r.messages.junk; junk != nil && endedInOrder && !r.messages.sawMessage {
-		return junk.AsCut()
+		junk.IsCut = true
+		return junk
 	}
 	return f
 }

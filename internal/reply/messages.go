@@ -189,7 +189,7 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 		return nil
 	}
 	if r.raisesDoubt(m, res.rpc) {
-		got.doubt = fault.Doubted(r.status, r.header, res.rpc, m.ID)
+		got.doubt = r.doubted(res.rpc, m.ID)
 		return nil
 	}
 
@@ -222,6 +222,14 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 // A server that has not even read the request's id may have turned it away at the door.
 func (r *Reader) raisesDoubt(m *jsonrpc.Message, rpc *jsonrpc.Error) bool {
 	return rpc != nil && r.Doubts && !r.messages.sawMessage && (m.ID == "" || fault.SpeaksOfSession(rpc))
+}
+
+// doubted returns the failure for such an error, which came under id.
+func (r *Reader) doubted(rpc *jsonrpc.Error, id string) *fault.Failure {
+	return &fault.Failure{
+		Cause: fault.CauseResponse, Reason: "the server answered with an error that may mean a lost session",
+		Suspicion: fault.Doubt, Status: r.status, Header: r.header, RPC: rpc, RPCID: id,
+	}
 }
 
 // A response is a message that has been matched to a request.
@@ -267,9 +275,9 @@ func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	}
 	f := r.broken(flaw)
 	if res.rpc != nil { // It answers all that stay unanswered.
-		f = f.WithError(res.rpc)
+		f.RPC, f.Retry = res.rpc, fault.Final
 		if r.raisesDoubt(m, res.rpc) {
-			f = fault.Doubted(r.status, r.header, res.rpc, "")
+			f = r.doubted(res.rpc, "")
 		}
 	}
 	r.keepStray(f)

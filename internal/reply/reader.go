@@ -35,7 +35,7 @@ var (
 // IsAcknowledgement reports whether a 2xx that failed so could be the mere receipt
 // that an HTTP+SSE server gives.
 func IsAcknowledgement(f *fault.Failure) bool {
-	return errors.Is(f.Flaw(), errNoReply) || errors.Is(f.Flaw(), errEmpty) || errors.Is(f.Flaw(), errText) || errors.Is(f.Flaw(), jsonrpc.ErrNotRPC)
+	return errors.Is(f.Flaw, errNoReply) || errors.Is(f.Flaw, errEmpty) || errors.Is(f.Flaw, errText) || errors.Is(f.Flaw, jsonrpc.ErrNotRPC)
 }
 
 // Hooks is how a Reader tells its caller what it finds. Each runs on the reading
@@ -210,7 +210,7 @@ var codingName = regexp.MustCompile(`^[\w, -]{1,40}$`)
 // broken returns the failure for a 2xx that brought flaw in place of the response.
 // Whatever ended the body early is the truer cause.
 func (r *Reader) broken(flaw error) *fault.Failure {
-	got := fault.Reply{Flaw: flaw, Status: r.status, Header: r.header}
+	got := &fault.Failure{Cause: fault.CauseReply, Flaw: flaw, Status: r.status, Header: r.header}
 	if r.req.Kind != request.OAuth { // Its body may be half a token.
 		got.Body = fault.BodyPrefix(r.buf.Bytes())
 	}
@@ -219,9 +219,9 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 
 	switch {
 	case errors.Is(flaw, sse.ErrTooLarge), errors.Is(expired, sse.ErrTooLarge):
-		got.Flaw, got.Final = fmt.Errorf("a message past the size limit of %d bytes", r.limit), true
+		got.Flaw, got.Retry = fmt.Errorf("a message past the size limit of %d bytes", r.limit), fault.Final
 	case errors.Is(flaw, jsonrpc.ErrTooDeep), errors.Is(flaw, errHTTPSSE):
-		got.Final = true
+		got.Retry = fault.Final
 	case errors.Is(r.err, gzip.ErrHeader), errors.As(r.err, &corrupt):
 		got.Flaw = errNotGzip
 	case errors.Is(flaw, errText) && codingName.MatchString(r.coding):
@@ -231,12 +231,13 @@ func (r *Reader) broken(flaw error) *fault.Failure {
 		return fault.Expired(expired)
 	case expired != nil:
 		got.Err, got.Reason = expired, expired.Error()
-		return fault.BrokenReply(got)
+		return got
 	case request.ContextError(r.ctx) != nil:
 		return fault.Aborted(request.ContextError(r.ctx))
 	default:
 		got.Err, got.Flaw = r.err, errCut
 	}
-	got.Cut = r.Framed && (errors.Is(got.Flaw, errCut) || errors.Is(got.Flaw, errEnded) || errors.Is(got.Flaw, errEmpty))
-	return fault.BrokenReply(got)
+	got.IsCut = r.Framed && (errors.Is(got.Flaw, errCut) || errors.Is(got.Flaw, errEnded) || errors.Is(got.Flaw, errEmpty))
+	got.Reason = fmt.Sprintf("the server sent %v with status %d", got.Flaw, got.Status)
+	return got
 }

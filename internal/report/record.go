@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -56,18 +57,20 @@ func (r *Record) LastFault() *fault.Failure { return r.lastFault }
 func (r *Record) Add(f *fault.Failure) *fault.Failure {
 	if !f.NotRun() {
 		r.mayHaveRun = true
-		r.mayHaveArrived = r.mayHaveArrived || f.Status()/100 != 4
+		r.mayHaveArrived = r.mayHaveArrived || f.Status/100 != 4
 		r.unrefused = r.unrefused || !f.LacksOnlyTrust()
 	}
 	return f
 }
 
-// Describe returns f with what an error says of the call.
+// Describe returns f with what an error says of the call, unless it has that.
 func (r *Record) Describe(f *fault.Failure) *fault.Failure {
-	method := r.req.Method()
-	return f.InCall(fault.Call{
-		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method) && !r.req.HasWrite(), Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect(),
+	described, method := *f, r.req.Method()
+	described.Call = cmp.Or(f.Call, fault.Call{
+		Method: method, Subject: r.req.Subject(), IsRead: mcp.IsRead(method) && !r.req.HasWrite(),
+		Attempts: r.Attempts(), MayHaveRun: r.mayHaveHadEffect(),
 	})
+	return &described
 }
 
 // mayHaveHadEffect is what a caller is told. It is MayHaveRun, and also true if the request is
@@ -83,7 +86,7 @@ func (r *Record) NoteRepeat() { r.hadEffect = true }
 func (r *Record) Emit(kind EventKind, f *fault.Failure, wait time.Duration) {
 	status := Status{Attempts: r.Attempts(), MayHaveRun: kind == EventUp || r.mayHaveHadEffect()}
 	if f != nil {
-		status.Code, status.Header, status.Failure = f.Status(), f.Header(), r.Describe(f)
+		status.Code, status.Header, status.Failure = f.Status, f.Header, r.Describe(f)
 	}
 	r.reporter.Event(r.req, Event{Kind: kind, Status: status, Wait: wait})
 }
@@ -111,7 +114,7 @@ func (r *Record) GiveUp(f *fault.Failure) {
 	r.gaveUp = true
 	r.Conclude(f)
 	// An actionable status is part of the protocol, and an abort is the client's own doing.
-	if f.Cause() != fault.CauseAborted && f.Cause() != fault.CauseActionable && !f.IsSuperfluous() {
+	if f.Cause != fault.CauseAborted && f.Cause != fault.CauseActionable && !f.IsSuperfluous {
 		r.EmitLoss(f)
 	}
 }
@@ -119,7 +122,7 @@ func (r *Record) GiveUp(f *fault.Failure) {
 // Conclude is GiveUp without the event.
 func (r *Record) Conclude(f *fault.Failure) {
 	r.Failed(f)
-	if errors.Is(f.Err(), context.Canceled) || f.IsDeadline() {
+	if errors.Is(f.Err, context.Canceled) || f.IsDeadline() {
 		r.End(EndedAbandoned)
 	} else {
 		r.End(EndedFailed)
@@ -159,10 +162,10 @@ func (r *Record) Received(status int, header http.Header) {
 // Failed notes that an attempt has ended in f.
 func (r *Record) Failed(f *fault.Failure) {
 	r.status.Failure, r.status.MayHaveRun = r.Describe(f), r.mayHaveHadEffect()
-	if f.Cause() != fault.CauseAborted {
-		r.status.Code, r.status.Header = f.Status(), f.Header()
+	if f.Cause != fault.CauseAborted {
+		r.status.Code, r.status.Header = f.Status, f.Header
 	}
-	if f.Cause() != fault.CauseAborted && !errors.Is(f.Err(), fault.ErrResendsOver) {
+	if f.Cause != fault.CauseAborted && !errors.Is(f.Err, fault.ErrResendsOver) {
 		r.lastFault = f
 	}
 	r.publish(r.status)

@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/config"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/report"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
@@ -36,16 +38,9 @@ var (
 	errNoResume    = errors.New("there is to be no further resume")
 )
 
-// A Policy holds the options for resumes.
-type Policy struct {
-	Retry          *retry.Policy
-	AttemptTimeout time.Duration // Zero or less means none.
-	ResumeTimeout  time.Duration // Zero or less means the defaults.
-}
-
 // A Resumer gets the rest of a reply that has event ids.
 type Resumer struct {
-	policy Policy
+	policy *config.Policy
 	record *report.Record
 
 	retry     time.Duration // retry is the stream's latest retry field.
@@ -75,7 +70,7 @@ type resume struct {
 }
 
 // New returns the Resumer of a reply that has not been cut.
-func New(policy Policy, record *report.Record) *Resumer {
+func New(policy *config.Policy, record *report.Record) *Resumer {
 	return &Resumer{policy: policy, record: record}
 }
 
@@ -175,14 +170,16 @@ func (r *Resumer) Prepare(ctx context.Context, f *fault.Failure, from string) *f
 		f = fault.Expired(fault.ErrAttemptTimeout)
 	}
 	err := errNoResume
-	if !f.RefusesResume() {
+	if !leavesNoHope(f) {
 		err = r.wait(ctx, f)
 	}
 	switch {
 	case err == nil && r.timeLeft() <= 0:
 		return r.stop(fault.Expired(fault.ErrResumeTimeout))
 	case errors.Is(err, errWaitTooLong):
-		return r.stop(f.WithRetryAfter(max(r.retry, f.RetryAfter())))
+		asked := *f
+		asked.RetryAfter = max(r.retry, f.RetryAfter)
+		return r.stop(&asked)
 	case errors.Is(err, errNoResume):
 		return r.stop(f)
 	case err != nil:
@@ -192,10 +189,22 @@ func (r *Resumer) Prepare(ctx context.Context, f *fault.Failure, from string) *f
 	return nil
 }
 
+// leavesNoHope reports whether the rest of the reply cannot be had after f.
+func leavesNoHope(f *fault.Failure) bool {
+	switch {
+	case f.Retry == fault.Final, errors.Is(f.Err, fault.ErrAttemptTimeout), errors.Is(f.Err, fault.ErrResumeTimeout):
+		return true
+	case f.Cause == fault.CauseStatus:
+		// A 500 is Python's word for an unknown event id.
+		return f.Status < http.StatusBadRequest || f.RefusesStream() || f.Status == http.StatusInternalServerError
+	}
+	return !f.IsCut && f.Cause != fault.CauseNetwork
+}
+
 func (r *Resumer) wait(ctx context.Context, f *fault.Failure) error {
 	r.silentSince = cmp.Or(r.silentSince, time.Now())
 	r.heardAt = cmp.Or(r.heardAt, time.Now())
-	asked := max(r.retry, f.RetryAfter())
+	asked := max(r.retry, f.RetryAfter)
 	if deadline, ok := ctx.Deadline(); asked > maxResumeWait || ok && asked >= time.Until(deadline) {
 		return errWaitTooLong
 	}
@@ -214,7 +223,7 @@ func (r *Resumer) wait(ctx context.Context, f *fault.Failure) error {
 		r.failures = nil
 	}
 	switch {
-	case errors.Is(f.Flaw(), fault.ErrSilent):
+	case errors.Is(f.Flaw, fault.ErrSilent):
 		r.restarts++
 	case r.current.moved && r.retry == 0:
 		wait = max(wait, pollWait-time.Since(r.current.began))
@@ -228,17 +237,17 @@ func (r *Resumer) wait(ctx context.Context, f *fault.Failure) error {
 func (r *Resumer) failed(f *fault.Failure) bool {
 	last := r.current
 	switch {
-	case last.began.IsZero(), errors.Is(f.Flaw(), fault.ErrSilent), f.IsIdleCut(time.Since(last.began)):
+	case last.began.IsZero(), errors.Is(f.Flaw, fault.ErrSilent), f.IsIdleCut(time.Since(last.began)):
 		return false
 	case last.moved:
-		return !last.spoke && !f.IsCut()
+		return !last.spoke && !f.IsCut
 	}
 	return !f.IsOrderlyEnd() || r.retry == 0
 }
 
 func (r *Resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) retry.Pause {
 	if r.failures == nil {
-		r.failures = retry.NewSchedule(r.policy.Retry)
+		r.failures = retry.NewSchedule(&r.policy.Retry)
 	}
 	return r.failures.Next(f, atLeast)
 }
@@ -247,7 +256,7 @@ func (r *Resumer) pauseAfter(f *fault.Failure, atLeast time.Duration) retry.Paus
 func (r *Resumer) stop(f *fault.Failure) *fault.Failure {
 	resumed := !r.current.began.IsZero()
 	*r = Resumer{policy: r.policy, record: r.record}
-	if !resumed && f.Cause() == fault.CauseReply {
+	if !resumed && f.Cause == fault.CauseReply {
 		return f
 	}
 	return fault.OfResume(f)

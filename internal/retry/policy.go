@@ -29,17 +29,17 @@ const maxRetryAfter = 30 * time.Second
 
 // MayPass reports whether f is transient, and asks for no wait that is too long.
 func (p *Policy) MayPass(ctx context.Context, req *http.Request, f *fault.Failure) bool {
-	return f.RetryAfter() <= max(maxRetryAfter, p.Window) && p.IsTransient(ctx, req, f)
+	return f.RetryAfter <= max(maxRetryAfter, p.Window) && p.IsTransient(ctx, req, f)
 }
 
 // IsTransient reports whether f may pass if req is sent again.
 func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Failure) bool {
 	check := p.CheckRetry
 	switch {
-	case f.Retry() != fault.AskPolicy:
-		return f.Retry() != fault.Final
+	case f.Retry != fault.AskPolicy:
+		return f.Retry != fault.Final
 	case check != nil:
-	case fault.IsPassing4xx(f.Status()):
+	case fault.IsPassing4xx(f.Status):
 		return true
 	default:
 		check = retryablehttp.DefaultRetryPolicy
@@ -47,11 +47,11 @@ func (p *Policy) IsTransient(ctx context.Context, req *http.Request, f *fault.Fa
 
 	var resp *http.Response
 	var err error
-	if f.Cause() == fault.CauseStatus {
-		resp = mcp.NewResponse(req, f.Status(), f.Header().Clone(), f.Body())
+	if f.Cause == fault.CauseStatus {
+		resp = mcp.NewResponse(req, f.Status, f.Header.Clone(), f.Body)
 	} else {
 		u := url.URL{Scheme: req.URL.Scheme, Host: req.URL.Host, Path: req.URL.Path}
-		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err(), errors.New(f.Reason()))}
+		err = &url.Error{Op: req.Method, URL: u.String(), Err: cmp.Or(f.Err, errors.New(f.Reason))}
 	}
 	retry, err := check(ctx, resp, err)
 	return retry && err == nil

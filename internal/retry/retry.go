@@ -42,9 +42,9 @@ func (r *Retrier) Wait(ctx context.Context, f *fault.Failure) *fault.Failure {
 	if r.ticket != nil {
 		r.refund()
 	}
-	pause := r.next(f, f.RetryAfter())
+	pause := r.next(f, f.RetryAfter)
 	refusal := endpoint.Refusal{
-		Backoff: pause.Backoff, RetryAfter: f.RetryAfter(), Limited: f.Status() == http.StatusTooManyRequests, Outage: f.IsOutage(),
+		Backoff: pause.Backoff, RetryAfter: f.RetryAfter, Limited: f.Status == http.StatusTooManyRequests, Outage: f.IsOutage(),
 	}
 	if r.ticket != nil {
 		// Calls that are each too brief for a whole window spend one together.

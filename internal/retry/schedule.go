@@ -52,7 +52,7 @@ func (s *Schedule) Next(f *fault.Failure, atLeast time.Duration) Pause {
 	var p Pause
 	now := time.Now()
 	if s.waits == nil {
-		s.start(now.Add(f.RetryAfter() - s.spent))
+		s.start(now.Add(f.RetryAfter - s.spent))
 	}
 	next := s.waits.NextBackOff()
 	s.stopped = s.stopped || next == backoff.Stop

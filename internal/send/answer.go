@@ -47,5 +47,5 @@ func Answer(ctx context.Context, c *Call) (*attempt.Attempt, *fault.Failure) {
 // isForClientToMend reports whether the client has left, or may send the answer again with a
 // new token.
 func isForClientToMend(f *fault.Failure) bool {
-	return f.Cause() == fault.CauseAborted || f.Cause() == fault.CauseActionable && f.Status() == http.StatusUnauthorized
+	return f.Cause == fault.CauseAborted || f.Cause == fault.CauseActionable && f.Status == http.StatusUnauthorized
 }

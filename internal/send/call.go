@@ -145,7 +145,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.
 		if step == fault.GiveUp {
 			f = c.gate.explain(ctx, f)
 		}
-		if f.Cause() != fault.CauseAborted {
+		if f.Cause != fault.CauseAborted {
 			c.Record.Failed(f)
 			c.Binding.EnterLedger()
 		}
@@ -158,7 +158,7 @@ func (c *Call) loop(ctx context.Context, f *fault.Failure, mode mode) (*attempt.
 			continue
 		case fault.ResendNow, fault.ResumeNow:
 			immediate++
-			if f.Suspicion() == fault.KnownRefusal {
+			if f.Suspicion == fault.KnownRefusal {
 				c.replicaTries++
 			}
 			c.Record.Emit(report.EventResend, f, 0)
@@ -226,13 +226,13 @@ func (c *Call) settle(ctx context.Context, x *attempt.Attempt, f *fault.Failure)
 	}
 	if x.HoldsDoubted() {
 		f = c.awaitCheck(ctx, c.Record.Add(f))
-		if f.Cause() != fault.CauseResponse {
+		if f.Cause != fault.CauseResponse {
 			c.Binding.DropCursor() // The reply is over, so there is nothing to resume.
 		} else if f = c.reader.complete(x, x.AcceptDoubted()); f == nil {
 			return nil
 		}
 	}
-	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause() == fault.CauseReply && f.Retry() == fault.Final
+	rejectsOpenStream := x.Framed && !x.Ended() && f.Cause == fault.CauseReply && f.Retry == fault.Final
 	x.Fail(f)
 	willResume := !x.Resumes && c.isResumable()
 	if rejectsOpenStream || x.TimedOut(f) && !willResume {
@@ -279,8 +279,7 @@ func (c *Call) isLegacyMessage() bool {
 // expectResume gives the call a Resumer, if it has none.
 func (c *Call) expectResume() {
 	if c.resumer == nil {
-		p := c.Policy
-		c.resumer = resume.New(resume.Policy{Retry: &p.Retry, AttemptTimeout: p.AttemptTimeout, ResumeTimeout: p.ResumeTimeout}, &c.Record)
+		c.resumer = resume.New(c.Policy, &c.Record)
 	}
 }
 

@@ -38,7 +38,7 @@ func (g *gate) guard() {
 // fails leaves the earlier ones in doubt, unless the client is about to send it again.
 func (g *gate) endGuard() {
 	f := g.call.Record.Failure()
-	failed := f != nil && f.Cause() != fault.CauseActionable && !errors.Is(f.Err(), fault.ErrRepeated)
+	failed := f != nil && f.Cause != fault.CauseActionable && !errors.Is(f.Err, fault.ErrRepeated)
 	if failed && g.call.Request.ContinuesOperation() {
 		g.guarded.Block()
 	}
@@ -114,7 +114,7 @@ func (g *gate) confirmHint(ctx context.Context) *fault.Failure {
 	if c.isRepeatable() {
 		return nil
 	}
-	return fault.NotSent(c.Record.LastFault().Reason()+", and the server no longer calls the tool safe to repeat", nil)
+	return fault.NotSent(c.Record.LastFault().Reason+", and the server no longer calls the tool safe to repeat", nil)
 }
 
 // stopUnwanted fails a request that the client has cancelled, or that repeats one
@@ -153,7 +153,7 @@ func (g *gate) needsLook() bool {
 		return false
 	}
 	// A write that the server or a trusted gateway has just refused is as harmless as a look.
-	if last := c.Record.LastFault(); last != nil && last.Status() != 0 && !fault.IsPassing4xx(last.Status()) {
+	if last := c.Record.LastFault(); last != nil && last.Status != 0 && !fault.IsPassing4xx(last.Status) {
 		return false
 	}
 	header := c.Request.HTTP.Header
@@ -168,7 +168,7 @@ func (g *gate) noteFailure(f *fault.Failure) {
 	switch {
 	case f.NotRun():
 		g.noteNotRun()
-	case f.Suspicion() == fault.KnownRefusal && g.call.isRepeatable():
+	case f.Suspicion == fault.KnownRefusal && g.call.isRepeatable():
 		g.call.Binding.RetractToolCall()
 	}
 }
@@ -196,18 +196,18 @@ func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	}
 	binding := &c.Binding
 	g.noteDoubt()
-	wantsTrust := c.Record.LacksOnlyTrust() && f.Retry() != fault.Final && !c.isRepeatable()
-	metLoss := f.Cause() == fault.CauseLost && c.Link.CanRecover() && binding.Session.Current() != binding.Generation()
+	wantsTrust := c.Record.LacksOnlyTrust() && f.Retry != fault.Final && !c.isRepeatable()
+	metLoss := f.Cause == fault.CauseLost && c.Link.CanRecover() && binding.Session.Current() != binding.Generation()
 	if metLoss && c.Request.MayUseState() && binding.MissedLoss(c.Policy.State) {
-		f = cmp.Or(g.tellOfLoss(ctx, f.WithStateLost()), f)
+		f = cmp.Or(g.tellOfLoss(ctx, fault.OfLostState(f)), f)
 	}
-	if wantsTrust && f.Cause() != fault.CauseAborted {
+	if wantsTrust && f.Cause != fault.CauseAborted {
 		f = f.AdvisingTrust(defaults.OptionNamesIn(ctx).TrustedGateways)
 	}
 	return f
 }
 
-// tellOfLoss returns f, which tells of lost state, when it is time to deliver it. It returns nil
+// tellOfLoss returns f, a new failure that tells of lost state, when it is time to deliver it. It returns nil
 // if the calls that were under way in the lost session have meanwhile proved to have left none.
 func (g *gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure {
 	c := g.call
@@ -227,8 +227,6 @@ func (g *gate) tellOfLoss(ctx context.Context, f *fault.Failure) *fault.Failure 
 	if !c.Binding.IsCancelled(false) {
 		news.Delivered()
 	}
-	if c.Binding.Session.LostInDoubt() {
-		return f.AfterDoubt()
-	}
+	f.FollowsDoubt = c.Binding.Session.LostInDoubt()
 	return f
 }

@@ -85,7 +85,7 @@ func (r *reader) readResponse(x *attempt.Attempt) *fault.Failure {
 // later request to an endpoint that has been forgotten.
 func (r *reader) isHTTPSSEReceipt(f *fault.Failure) bool {
 	c := r.call
-	forgotten := c.Endpoint.Protocol() == endpoint.Unknown && f.Status() == http.StatusAccepted
+	forgotten := c.Endpoint.Protocol() == endpoint.Unknown && f.Status == http.StatusAccepted
 	return (c.Request.Kind == request.Handshake || forgotten) && !mcp.Accepts(c.Request.HTTP.Header, mcp.SSE) && reply.IsAcknowledgement(f)
 }
 

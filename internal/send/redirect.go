@@ -19,7 +19,7 @@ func passRedirect(c *Call, x *attempt.Attempt) *fault.Failure {
 	anyOrigin := c.Policy.ClientChecksRedirects || c.Request.Kind == request.OAuth
 	err := netguard.Judge(c.Request.HTTP, x.Response, anyOrigin)
 	if err != nil {
-		return x.Judge().AsRefusedRedirect(err)
+		return fault.OfRefusedRedirect(x.Judge(), err)
 	}
 	if c.Request.Kind == request.Handshake && c.Endpoint.Protocol() == endpoint.Unknown {
 		c.Endpoint.SetProtocol(endpoint.Redirects)

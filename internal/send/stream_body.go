@@ -53,7 +53,7 @@ func ResumeAbandoned(c *Call) io.ReadCloser {
 		call: c,
 		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
 		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
-		failure: fault.BrokenReply(fault.Reply{Reason: "its reply was interrupted", Cut: true}),
+		failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", IsCut: true},
 	}
 	return &c.body
 }
@@ -140,7 +140,7 @@ func (b *streamBody) carryOn() {
 	switch {
 	case err != nil:
 		c.Record.GiveUp(f)
-	case c.isResumable() && f.Status() == http.StatusUnauthorized:
+	case c.isResumable() && f.Status == http.StatusUnauthorized:
 		// The client resumes by itself, with its current token. go-sdk does so only after a
 		// new event id.
 		b.unread = reply.KeepAlive(c.Binding.Cursor().EventID())

@@ -68,8 +68,8 @@ func (c *Call) awaitHints(ctx context.Context) *fault.Failure {
 	f, cutShort := c.await(ctx, c.writeLimit(), c.Link.Relist)
 	switch {
 	case cutShort:
-		return fault.NotSent(c.Record.LastFault().Reason(), nil)
-	case f == nil || f.Cause() == fault.CauseAborted:
+		return fault.NotSent(c.Record.LastFault().Reason, nil)
+	case f == nil || f.Cause == fault.CauseAborted:
 		return f
 	}
 	return fault.OfLook(f).WithDecision(fault.Transient)
@@ -85,7 +85,7 @@ func (c *Call) awaitCheck(ctx context.Context, f *fault.Failure) *fault.Failure 
 	if cutShort {
 		return link.AsItStands(f)
 	}
-	if resolved.IsUnrecovered() {
+	if resolved.IsUnrecovered {
 		c.queue.retrier().Charge(time.Since(began))
 	}
 	return resolved
@@ -108,7 +108,7 @@ func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure
 	if cutShort {
 		left = fault.OfResume(f)
 	}
-	if left != nil && left.Cause() != fault.CauseAborted {
+	if left != nil && left.Cause != fault.CauseAborted {
 		c.cancelRunning()
 		c.Binding.DropCursor()
 	}

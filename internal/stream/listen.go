@@ -186,7 +186,7 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		binding.SwapCursor(l.parked)
 		l.parked = session.Cursor{}
 	}
-	if !l.reconnecting && (reaction == handBack || f.Cause() == fault.CauseAborted) {
+	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) {
 		delivered := l.offer(l.delivery.Fail(f))
 		if delivered {
 			return stepEnd
@@ -227,11 +227,11 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 
 // judgeCursor notes how a resumed GET has ended, and reports whether to try a plain one.
 func (l *listener) judgeCursor(f *fault.Failure) (useless bool) {
-	notSSE := errors.Is(f.Flaw(), reply.ErrNotSSE)
-	hasNoBody := notSSE && (f.Status() == http.StatusNoContent || mcp.Header(f.Header(), "Content-Length") == "0")
+	notSSE := errors.Is(f.Flaw, reply.ErrNotSSE)
+	hasNoBody := notSSE && (f.Status == http.StatusNoContent || mcp.Header(f.Header, "Content-Length") == "0")
 	endedEmpty := hasNoBody || f.IsOrderlyEnd() || f.IsIdleCut(time.Since(l.conn.began))
-	aboutSession := f.Suspicion() == fault.KnownRefusal || f.MentionsSession()
-	refused := (f.RefusesStream() || notSSE || f.IsCut()) && !aboutSession
+	aboutSession := f.Suspicion == fault.KnownRefusal || f.MentionsSession()
+	refused := (f.RefusesStream() || notSSE || f.IsCut) && !aboutSession
 	switch {
 	case l.conn.spoke, l.conn.positioned, l.memory.NeedsCursor, !endedEmpty && !refused:
 		l.memory.CursorRefusals = 0

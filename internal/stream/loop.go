@@ -191,7 +191,7 @@ func (l *loop) relay(x *attempt.Attempt, src source) *fault.Failure {
 		src.write(x.Ready)
 		if l.call.Request.Pending.PartlyAnswered() || l.conn.cancelled {
 			x.Drain()
-			return fault.BrokenReply(fault.Reply{Reason: "the server ended it", Status: x.Response.StatusCode, Cut: true})
+			return &fault.Failure{Cause: fault.CauseReply, Reason: "the server ended it", Status: x.Response.StatusCode, IsCut: true}
 		}
 		f := x.Advance()
 		if f != nil {

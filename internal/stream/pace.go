@@ -38,11 +38,11 @@ func nextWait(m *session.StreamMemory, conn connection, f *fault.Failure) time.D
 		m.Failures = 0
 		return max(retry, minRetry)
 	}
-	if time.Since(conn.began) >= stableAfter && f.IsCut() {
+	if time.Since(conn.began) >= stableAfter && f.IsCut {
 		m.Failures = 0
 	}
 	backoff := min(firstBackoff<<min(m.Failures, 5), maxBackoff)
 	backoff += time.Duration(float64(backoff) * jitter * (2*rand.Float64() - 1))
 	m.Failures++
-	return max(backoff, retry, min(f.RetryAfter(), maxRetryAfter))
+	return max(backoff, retry, min(f.RetryAfter, maxRetryAfter))
 }

@@ -32,19 +32,19 @@ type situation struct {
 
 // react says what the listener does about a connection that has ended in f.
 func react(f *fault.Failure, s situation) reaction {
-	badRequest := f.Status() == http.StatusBadRequest && f.Suspicion() != fault.KnownRefusal
-	refusal := f.RefusesStream() || errors.Is(f.Flaw(), reply.ErrNotSSE)
+	badRequest := f.Status == http.StatusBadRequest && f.Suspicion != fault.KnownRefusal
+	refusal := f.RefusesStream() || errors.Is(f.Flaw, reply.ErrNotSSE)
 	switch {
 	case f.IsRefusedRedirect():
 		return neutralize
-	case f.IsChallenge() && !f.ReadsAsLoss(), f.Status()/100 == 3 && !s.worked:
+	case f.IsChallenge() && !f.ReadsAsLoss(), f.Status/100 == 3 && !s.worked:
 		return handBack
-	case f.Status() == http.StatusMethodNotAllowed:
+	case f.Status == http.StatusMethodNotAllowed:
 		return neutralize
 	case badRequest && s.triedPlain:
 		return backToCursor
-	case s.resumed && (badRequest || f.Status() == http.StatusInternalServerError),
-		f.Cause() == fault.CauseReply && f.Retry() == fault.Final: // A replay would fail in the same way.
+	case s.resumed && (badRequest || f.Status == http.StatusInternalServerError),
+		f.Cause == fault.CauseReply && f.Retry == fault.Final: // A replay would fail in the same way.
 		return dropCursor
 	case s.cursorIsUseless:
 		return tryPlain
@@ -52,7 +52,7 @@ func react(f *fault.Failure, s situation) reaction {
 		return awaitSession
 	case refusal && !s.worked:
 		return neutralize
-	case f.Suspicion() == fault.Doubt:
+	case f.Suspicion == fault.Doubt:
 		return checkSession
 	}
 	return reconnect

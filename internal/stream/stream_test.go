@@ -53,6 +53,6 @@ func TestNextWait(t *testing.T) {
 		"nothing, but a retry":   {session.StreamMemory{Retry: time.Minute}, quiet, 0, time.Minute},
 		"too long a Retry-After": {session.StreamMemory{}, quiet, time.Hour, maxRetryAfter},
 	} {
-		assert.InEpsilon(t, tc.want, nextWait(&tc.memory, tc.conn, fault.Refusal("").WithRetryAfter(tc.retryAfter)), jitter, name)
+		assert.InEpsilon(t, tc.want, nextWait(&tc.memory, tc.conn, &fault.Failure{RetryAfter: tc.retryAfter}), jitter, name)
 	}
 }

@@ -163,7 +163,7 @@ func (s *subscription) judge(ctx context.Context, f *fault.Failure) step {
 // though, can only come from the client.
 func (s *subscription) isRefusedForGood(ctx context.Context, f *fault.Failure) bool {
 	if s.acknowledged {
-		moved := f.Status() == http.StatusMovedPermanently || f.Status() == http.StatusPermanentRedirect
+		moved := f.Status == http.StatusMovedPermanently || f.Status == http.StatusPermanentRedirect
 		return moved || f.RefusesStream() && !f.IsPlainNotFound()
 	}
 	return !s.call.Policy.Retry.IsTransient(ctx, s.call.Request.HTTP, f)
@@ -177,7 +177,7 @@ func (s *subscription) fail(f *fault.Failure) {
 	if s.offer(resp, err) {
 		return
 	}
-	if f.Cause() == fault.CauseActionable { // It is too late for the client to act on it.
+	if f.Cause == fault.CauseActionable { // It is too late for the client to act on it.
 		c.Record.Emit(report.EventFailure, f, 0)
 	}
 	c.Request.Pending.Reopen()
