@@ -70,7 +70,7 @@ func allocate(sizeBits int) *[]byte {
 type workspace struct {
 	buf      buffer
 	events   sse.Reader
-	messages messageState
+	messages checker
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
@@ -83,6 +83,6 @@ func freeWorkspace(w *workspace) {
 		w.buf.free()
 	}
 	w.buf.Reset()
-	w.events, w.messages = sse.Reader{}, messageState{}
+	w.events, w.messages = sse.Reader{}, checker{}
 	workspaces.Put(w)
 }

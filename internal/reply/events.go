@@ -26,7 +26,7 @@ var streamOver = &fault.Failure{Cause: fault.CauseReply, Flaw: errEnded, IsCut: 
 
 func (r *Reader) startEvents() {
 	if r.label != mcp.SSE {
-		r.noteRepair("its content type was wrong")
+		r.messages.noteRepair("its content type was wrong")
 	}
 	r.events.ResetFiller((*eventSource)(r), &r.buf.Buffer, r.limit)
 	r.isSSE, r.Framed = true, true
@@ -70,7 +70,7 @@ func (r *Reader) holdsLastResponse() bool {
 			return false
 		}
 		for _, m := range value.msgs {
-			if isResponse(m) && r.awaits(m.ID) || m.Error.Exists() && m.ID == "" {
+			if isResponse(m) && r.messages.awaits(m.ID) || m.Error.Exists() && m.ID == "" {
 				open--
 			}
 		}
@@ -142,7 +142,7 @@ func (r *Reader) adoptUnmatchedError() *fault.Failure {
 		return doubt
 	}
 	r.Ready = AsEvents(r.messages.got.msgs...)
-	r.reportRepair()
+	r.messages.reportRepair()
 	return nil
 }
 
@@ -167,7 +167,7 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 	named := ev.Name != "" && ev.Name != "message"
 	switch {
 	case len(got.msgs) > 0 && named:
-		r.noteRepair("a message came as another type of event")
+		r.messages.noteRepair("a message came as another type of event")
 		ev.Name, intact = "", false
 	case len(got.msgs) > 0:
 	case !terminated:
@@ -185,7 +185,7 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 		return r.broken(got.flaw)
 	}
 	if got.flaw != nil {
-		r.noteRepair("it had an event that was not a message for the client")
+		r.messages.noteRepair("it had an event that was not a message for the client")
 	}
 
 	if !terminated && !bytes.HasSuffix(ev.Raw, []byte("\n")) && !errors.Is(r.err, io.EOF) {
@@ -198,7 +198,7 @@ func (r *Reader) acceptEvent(ev *sse.Event, terminated bool) *fault.Failure {
 	if !intact {
 		r.Ready = eventsLike(ev, got.msgs)
 	}
-	r.reportRepair()
+	r.messages.reportRepair()
 	return nil
 }
 
@@ -211,7 +211,7 @@ func (r *Reader) wouldComeAgain(ev *sse.Event) bool {
 	}
 	var value scanned
 	value.scan(ev.Data, nil)
-	return value.flaw != nil || !slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && (!m.HasMethod || r.awaits(m.ID)) })
+	return value.flaw != nil || !slices.ContainsFunc(value.msgs, func(m jsonrpc.Message) bool { return isResponse(m) && (!m.HasMethod || r.messages.awaits(m.ID)) })
 }
 
 // acceptData accepts the messages in an event's data. It has more than one value
@@ -220,12 +220,12 @@ func (r *Reader) acceptData(data []byte) {
 	value, got := &r.messages.value, &r.messages.got
 	for len(data) > 0 {
 		value.scan(data, nil)
-		r.accept(data)
+		r.messages.accept(data)
 		data = skipSpace(data[value.end:])
 		if len(data) == 0 || value.flaw != nil || got.doubt != nil {
 			return
 		}
-		r.noteRepair("other text followed a message")
+		r.messages.noteRepair("other text followed a message")
 		got.intact = false
 	}
 }

@@ -33,7 +33,7 @@ func (r *Reader) readStart() *fault.Failure {
 	case flaw != nil && (r.label != mcp.SSE || r.Ended() && r.buf.Len() == 0):
 		return r.broken(flaw)
 	case flaw != nil:
-		r.noteJunk(flaw)
+		r.messages.noteJunk(flaw)
 	case shape == mcp.JSON:
 		return r.readJSON()
 	}
@@ -110,7 +110,7 @@ func (s *jsonSource) More() []byte {
 func (r *Reader) readJSON() *fault.Failure {
 	if bytes.HasPrefix(r.buf.Bytes(), []byte(sse.BOM)) {
 		r.buf.Next(len(sse.BOM))
-		r.noteRepair("it had a byte order mark")
+		r.messages.noteRepair("it had a byte order mark")
 	}
 	value := &r.messages.value
 	value.scan(r.buf.Bytes(), (*jsonSource)(r))
@@ -118,7 +118,7 @@ func (r *Reader) readJSON() *fault.Failure {
 		return r.broken(sse.ErrTooLarge)
 	}
 	if r.label == mcp.SSE && (value.flaw != nil || !slices.ContainsFunc(value.msgs, isResponse)) && !r.req.Batch {
-		r.noteJunk(cmp.Or(value.flaw, jsonrpc.ErrNotRPC))
+		r.messages.noteJunk(cmp.Or(value.flaw, jsonrpc.ErrNotRPC))
 		r.startEvents()
 		return nil
 	}
@@ -126,14 +126,14 @@ func (r *Reader) readJSON() *fault.Failure {
 		return r.broken(value.flaw)
 	}
 	if r.label != mcp.JSON {
-		r.noteRepair("its content type was wrong")
+		r.messages.noteRepair("its content type was wrong")
 	}
 
 	r.readTrailer(value.end)
 	data := r.buf.Bytes()
 	if len(skipSpace(data[value.end:])) > 0 {
 		data = data[:value.end]
-		r.noteRepair("other text followed it")
+		r.messages.noteRepair("other text followed it")
 	}
 	return r.acceptJSON(data)
 }
@@ -150,7 +150,7 @@ func (r *Reader) readTrailer(end int) {
 func (r *Reader) acceptJSON(data []byte) *fault.Failure {
 	open, got := r.req.Pending.Open(), &r.messages.got
 	got.reset()
-	r.accept(data)
+	r.messages.accept(data)
 	if got.doubt != nil {
 		r.messages.acceptAgain = func() *fault.Failure { return r.acceptJSON(data) }
 		return got.doubt
@@ -174,7 +174,7 @@ func (r *Reader) acceptJSON(data []byte) *fault.Failure {
 	default:
 		r.Ready = jsonrpc.Join(got.msgs, r.req.Batch)
 	}
-	r.reportRepair()
+	r.messages.reportRepair()
 	return nil
 }
 

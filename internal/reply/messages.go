@@ -12,8 +12,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/request"
 )
 
-// This file checks and repairs single messages, however they were framed.
-
 // strayGrace is how long a stream may take to bring the response after it has
 // brought something that looked like a wrong one.
 const strayGrace = time.Second
@@ -25,8 +23,13 @@ var (
 	errSecondResponse = errors.New("a second response")
 )
 
-// A messageState is what the messages of a reply so far mean for the rest.
-type messageState struct {
+// A checker checks and repairs the messages of one reply, however they were framed. It knows
+// what those so far mean for the rest.
+type checker struct {
+	reply *Reader
+	req   *request.Request
+	hooks Hooks
+
 	value   scanned // value is the latest.
 	eventID string  // eventID is that of its event.
 	got     accepted
@@ -82,8 +85,8 @@ func isResponse(m jsonrpc.Message) bool {
 	return m.Result.Exists() || m.Error.Exists() || !m.HasMethod && m.ID != ""
 }
 
-func (r *Reader) awaits(id string) bool {
-	req := r.req.Pending.Find(id)
+func (c *checker) awaits(id string) bool {
+	req := c.req.Pending.Find(id)
 	return req != nil && !req.Answered
 }
 
@@ -104,29 +107,29 @@ func (a *accepted) reset() {
 
 // accept repairs and translates the messages of the latest value, which lies in data.
 // It adds them to what the client may have, and marks the requests that they answer.
-func (r *Reader) accept(data []byte) {
-	v, got := &r.messages.value, &r.messages.got
+func (c *checker) accept(data []byte) {
+	v, got := &c.value, &c.got
 	if v.flaw != nil {
-		if m := &v.msgs[len(v.msgs)-1]; !m.HasMethod && r.awaits(m.ID) {
-			r.keepStray(r.broken(v.flaw))
+		if m := &v.msgs[len(v.msgs)-1]; !m.HasMethod && c.awaits(m.ID) {
+			c.keepStray(c.reply.broken(v.flaw))
 		}
 		got.intact, got.flaw = false, v.flaw
 		return
 	}
-	if v.batch && !r.req.Batch {
+	if v.batch && !c.req.Batch {
 		got.intact = false
-		r.noteRepair("it was wrapped in an array")
+		c.noteRepair("it was wrapped in an array")
 	}
 	if len(v.msgs) > 1 && slices.ContainsFunc(v.msgs, func(m jsonrpc.Message) bool { return !speaksOfSession(m, data) }) {
-		r.messages.sawMessage = true // The server has worked on the batch, so it knew the session.
+		c.sawMessage = true // The server has worked on the batch, so it knew the session.
 	}
 	for i := 0; i < len(v.msgs) && got.doubt == nil; i++ {
 		m := &v.msgs[i]
 		var msg []byte
-		if r.answers(m, data) {
-			msg = r.acceptResponse(m, data)
+		if c.answers(m, data) {
+			msg = c.acceptResponse(m, data)
 		} else {
-			msg = r.acceptRequest(m, data)
+			msg = c.acceptRequest(m, data)
 		}
 		if msg != nil {
 			got.msgs = append(got.msgs, msg)
@@ -141,74 +144,74 @@ func speaksOfSession(m jsonrpc.Message, data []byte) bool {
 
 // answers reports whether m is meant as a response. Some servers echo the method in
 // one, and some give their own requests a null result.
-func (r *Reader) answers(m *jsonrpc.Message, data []byte) bool {
+func (c *checker) answers(m *jsonrpc.Message, data []byte) bool {
 	if !m.HasMethod {
 		return true
 	}
 	hasOutcome := m.Error.Exists() || m.Result.Exists() && string(m.Result.In(data)) != "null"
-	return r.awaits(m.ID) && (hasOutcome || !r.Framed && !r.req.Batch)
+	return c.awaits(m.ID) && (hasOutcome || !c.reply.Framed && !c.req.Batch)
 }
 
 // acceptRequest returns a server's request or notification as the client may have it.
-func (r *Reader) acceptRequest(m *jsonrpc.Message, data []byte) []byte {
-	got, folded := &r.messages.got, r.messages.value.folded
+func (c *checker) acceptRequest(m *jsonrpc.Message, data []byte) []byte {
+	got, folded := &c.got, c.value.folded
 	if m.Method == "" || m.ID != "" && !jsonrpc.ValidID(m.ID) {
 		got.flaw = jsonrpc.ErrNotRPC
 		return nil
 	}
-	if !r.Framed && !r.req.Batch {
+	if !c.reply.Framed && !c.req.Batch {
 		return nil
 	}
 	if folded || !m.IsRPC {
-		r.noteRepair("a message had the wrong keys")
+		c.noteRepair("a message had the wrong keys")
 		data = jsonrpc.NewRequest(m.ID, m.Method, string(m.Params.In(data)))
 		rebuilt := new(scanned)
 		rebuilt.scan(data, nil)
 		m = &rebuilt.msgs[0]
 	}
-	r.noteMessage()
-	return r.hooks.Message(m, data)
+	c.noteMessage()
+	return c.hooks.Message(m, data)
 }
 
 // acceptResponse returns a response under the client's id for the request that it answers.
-func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
-	got, folded := &r.messages.got, r.messages.value.folded
-	if r.req.Kind == request.GETStream && jsonrpc.ValidID(m.ID) && m.IsRPC && (m.Result.Exists() || m.Error.Exists()) {
-		r.Finite = true // The client is resuming a reply that the transport knows nothing of.
+func (c *checker) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
+	got, folded := &c.got, c.value.folded
+	if c.req.Kind == request.GETStream && jsonrpc.ValidID(m.ID) && m.IsRPC && (m.Result.Exists() || m.Error.Exists()) {
+		c.reply.Finite = true // The client is resuming a reply that the transport knows nothing of.
 		return m.In(data)
 	}
-	res, flaw := r.match(m, data)
+	res, flaw := c.match(m, data)
 	if flaw != nil {
 		got.flaw = flaw
-		r.noteStray(m, res, flaw)
+		c.noteStray(m, res, flaw)
 		return nil
 	}
-	if r.isSSE && !r.Whole && !r.req.Pending.Has(m.ID) {
-		r.messages.unmatchedError = bytes.Clone(m.In(data))
-		r.Limit(EndGrace, errGraceOver)
+	if c.reply.isSSE && !c.reply.Whole && !c.req.Pending.Has(m.ID) {
+		c.unmatchedError = bytes.Clone(m.In(data))
+		c.reply.Limit(EndGrace, errGraceOver)
 		return nil
 	}
-	if r.raisesDoubt(m, res.rpc) {
-		got.doubt = r.doubted(res.rpc, m.ID)
+	if c.raisesDoubt(m, res.rpc) {
+		got.doubt = c.doubted(res.rpc, m.ID)
 		return nil
 	}
 
-	r.req.Pending.Answer(res.req)
-	r.noteMessage()
-	value := r.hooks.Answer(res.req, res.value, res.rpc)
+	c.req.Pending.Answer(res.req)
+	c.noteMessage()
+	value := c.hooks.Answer(res.req, res.value, res.rpc)
 	switch {
 	case value == nil:
 		return nil
 	case m.ID != res.req.WireID:
-		r.noteRepair("its id was wrong")
+		c.noteRepair("its id was wrong")
 	case folded:
-		r.noteRepair("its keys were in another letter case")
+		c.noteRepair("its keys were in another letter case")
 	case !m.IsRPC:
-		r.noteRepair("it had no JSON-RPC version")
+		c.noteRepair("it had no JSON-RPC version")
 	case m.MethodAt.Exists():
-		r.noteRepair("it had a method")
+		c.noteRepair("it had a method")
 	case !m.Result.Exists() && res.rpc == nil:
-		r.noteRepair("it had no result")
+		c.noteRepair("it had no result")
 	case res.req.WireID == res.req.ID && bytes.Equal(value, res.value):
 		return m.In(data)
 	}
@@ -220,15 +223,15 @@ func (r *Reader) acceptResponse(m *jsonrpc.Message, data []byte) []byte {
 
 // raisesDoubt reports whether m, whose error is rpc, may be how the server refuses a lost session.
 // A server that has not even read the request's id may have turned it away at the door.
-func (r *Reader) raisesDoubt(m *jsonrpc.Message, rpc *jsonrpc.Error) bool {
-	return rpc != nil && r.Doubts && !r.messages.sawMessage && (m.ID == "" || fault.SpeaksOfSession(rpc))
+func (c *checker) raisesDoubt(m *jsonrpc.Message, rpc *jsonrpc.Error) bool {
+	return rpc != nil && c.reply.Doubts && !c.sawMessage && (m.ID == "" || fault.SpeaksOfSession(rpc))
 }
 
 // doubted returns the failure for such an error, which came under id.
-func (r *Reader) doubted(rpc *jsonrpc.Error, id string) *fault.Failure {
+func (c *checker) doubted(rpc *jsonrpc.Error, id string) *fault.Failure {
 	return &fault.Failure{
 		Cause: fault.CauseResponse, Reason: "the server answered with an error that may mean a lost session",
-		Suspicion: fault.Doubt, Status: r.status, Header: r.header, RPC: rpc, RPCID: id,
+		Suspicion: fault.Doubt, Status: c.reply.status, Header: c.reply.header, RPC: rpc, RPCID: id,
 	}
 }
 
@@ -240,14 +243,14 @@ type response struct {
 }
 
 // match finds the open request that m answers, or the flaw for which it answers none.
-func (r *Reader) match(m *jsonrpc.Message, data []byte) (res response, flaw error) {
-	pending := &r.req.Pending
+func (c *checker) match(m *jsonrpc.Message, data []byte) (res response, flaw error) {
+	pending := &c.req.Pending
 	res = response{req: pending.Find(m.ID), value: m.Result.In(data)}
 	if m.Error.Exists() {
 		res.value = m.Error.In(data)
 		res.rpc = jsonrpc.ParseError(res.value)
 	}
-	if len(res.value) == 0 && res.req != nil && mcp.HasEmptyResult(r.req.Messages[res.req.Message].Method) {
+	if len(res.value) == 0 && res.req != nil && mcp.HasEmptyResult(c.req.Messages[res.req.Message].Method) {
 		res.value = []byte("{}")
 	}
 	switch {
@@ -269,64 +272,64 @@ func (r *Reader) match(m *jsonrpc.Message, data []byte) (res response, flaw erro
 }
 
 // noteStray notes a message that answers no request, unless it is mere junk.
-func (r *Reader) noteStray(m *jsonrpc.Message, res response, flaw error) {
+func (c *checker) noteStray(m *jsonrpc.Message, res response, flaw error) {
 	if errors.Is(flaw, jsonrpc.ErrNotRPC) && (res.req == nil || !m.IsRPC) || errors.Is(flaw, errSecondResponse) {
 		return
 	}
-	f := r.broken(flaw)
+	f := c.reply.broken(flaw)
 	if res.rpc != nil { // It answers all that stay unanswered.
 		f.RPC, f.Retry = res.rpc, fault.Final
-		if r.raisesDoubt(m, res.rpc) {
-			f = r.doubted(res.rpc, "")
+		if c.raisesDoubt(m, res.rpc) {
+			f = c.doubted(res.rpc, "")
 		}
 	}
-	r.keepStray(f)
+	c.keepStray(f)
 }
 
 // keepStray notes what may have been the server's whole answer, so that a stream that
 // stays open after it cannot hang the call.
-func (r *Reader) keepStray(f *fault.Failure) {
-	open := r.req.Pending.Open()
+func (c *checker) keepStray(f *fault.Failure) {
+	open := c.req.Pending.Open()
 	if open > 0 {
-		r.messages.stray = f
+		c.stray = f
 	}
-	if open == 1 || open > 1 && !r.isSSE {
-		r.Limit(strayGrace, errGraceOver)
+	if open == 1 || open > 1 && !c.reply.isSSE {
+		c.reply.Limit(strayGrace, errGraceOver)
 	}
 }
 
 // noteJunk notes text at the start of a stream that clients skip, such as a warning that
 // the server's runtime has printed. It explains the stream's end, if no message follows.
 // Only a whole page suggests that none will.
-func (r *Reader) noteJunk(flaw error) {
-	if isPage(r.buf.Bytes()) {
-		r.keepStray(r.broken(flaw))
+func (c *checker) noteJunk(flaw error) {
+	if isPage(c.reply.buf.Bytes()) {
+		c.keepStray(c.reply.broken(flaw))
 	} else {
-		r.messages.junk = r.broken(flaw)
+		c.junk = c.reply.broken(flaw)
 	}
 }
 
 // noteMessage notes that the server has sent a sound message. The hook that is
 // told of it sets the next limit.
-func (r *Reader) noteMessage() {
-	r.Limit(0, nil)
-	r.messages.sawMessage, r.messages.unmatchedError = true, nil
-	if !r.req.Batch {
-		r.messages.stray = nil
+func (c *checker) noteMessage() {
+	c.reply.Limit(0, nil)
+	c.sawMessage, c.unmatchedError = true, nil
+	if !c.req.Batch {
+		c.stray = nil
 	}
 }
 
 // noteRepair remembers the first thing that had to be repaired.
-func (r *Reader) noteRepair(wrong string) {
-	if r.messages.repair == "" {
-		r.messages.repair = wrong
+func (c *checker) noteRepair(wrong string) {
+	if c.repair == "" {
+		c.repair = wrong
 	}
 }
 
 // reportRepair tells the hooks of a repair, once it has led to a response.
-func (r *Reader) reportRepair() {
-	if state := &r.messages; state.repair != "" && !state.reported && r.req.Pending.Open() == 0 {
-		state.reported = true
-		r.hooks.Repaired(state.repair)
+func (c *checker) reportRepair() {
+	if c.repair != "" && !c.reported && c.req.Pending.Open() == 0 {
+		c.reported = true
+		c.hooks.Repaired(c.repair)
 	}
 }

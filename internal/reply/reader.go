@@ -104,6 +104,7 @@ func (r *Reader) Init(ctx context.Context, resp *http.Response, req *request.Req
 		r.coding = mcp.Header(resp.Header, "Content-Encoding")
 	}
 	r.label, r.workspace = mcp.MediaType(resp.Header), newWorkspace()
+	r.messages.reply, r.messages.req, r.messages.hooks = r, req, hooks
 }
 
 // ReadHead checks the reply to a request as far as it must before the client sees
