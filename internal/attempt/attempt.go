@@ -118,7 +118,7 @@ func (x *Attempt) Judge() *fault.Failure {
 		IsOAuth:     req.Kind == request.OAuth,
 		Negotiates:  negotiates,
 		HasSession:  !negotiates && s.Binding.ServerID() != "" && (s.Binding.Session != nil || protocol != endpoint.Redirects),
-		Established: protocol == endpoint.Streamable || req.IsOwn || s.Binding.ClientID() != "",
+		Established: protocol == endpoint.Streamable || req.IsOwn || s.Binding.ClientID != "",
 		IsOwnID:     req.Pending.Has,
 		Gateways:    s.Policy.Gateways,
 	}, fault.Answer{Status: x.Response.StatusCode, Header: x.Response.Header, Body: body, Truncated: !whole, Received: time.Now()})

@@ -94,7 +94,7 @@ func (s *Series) Credentials() endpoint.Digest {
 
 // Secrets returns what no error about the request may quote.
 func (s *Series) Secrets() redact.Secrets {
-	secrets := redact.Secrets{s.Binding.ClientID(), s.Binding.ServerID()}.WithRequest(s.Request.HTTP).WithForm(s.Request.Form)
+	secrets := redact.Secrets{s.Binding.ClientID, s.Binding.ServerID()}.WithRequest(s.Request.HTTP).WithForm(s.Request.Form)
 	if s.sent != nil && s.sent.URL != nil {
 		secrets = secrets.WithRequest(s.sent)
 	}

@@ -153,13 +153,13 @@ func (h *Handle) RecoverIfLost(ctx context.Context, g *session.Generation) (live
 
 // Relist brings the request's hints up to date. It returns the failure that has left them stale, or nil.
 func (h *Handle) Relist(ctx context.Context) *fault.Failure {
-	return h.sender().relist(ctx, h.series.Binding.Generation(), h.series.Binding.Hints())
+	return h.sender().relist(ctx, h.series.Binding.Generation, h.series.Binding.Hints())
 }
 
 // RelistInBackground is Relist for a server that is known to be there.
 func (h *Handle) RelistInBackground() {
 	s := h.sender()
-	go s.relistBriefly(s.template.Context(), h.series.Binding.Generation(), h.series.Binding.Hints())
+	go s.relistBriefly(s.template.Context(), h.series.Binding.Generation, h.series.Binding.Hints())
 }
 
 // CanRecover reports whether the transport, and not the client, deals with the loss of the session.
@@ -167,14 +167,14 @@ func (h *Handle) CanRecover() bool { return canRecover(h.series.Policy, h.series
 
 // Cancel has the server told, in the background, to stop working on the request.
 func (h *Handle) Cancel() {
-	go h.sender().cancel(h.series.Binding.Generation(), h.series.Request.Pending.OpenWireIDs())
+	go h.sender().cancel(h.series.Binding.Generation, h.series.Request.Pending.OpenWireIDs())
 }
 
 // CloseSession ends the request's session for good, if it has one, and binds it to the last generation.
 func (h *Handle) CloseSession() {
 	if s := h.series.Binding.Session; s != nil {
 		h.store.close(h.link)
-		h.series.Binding.SetGeneration(s.Current())
+		h.series.Binding.Generation = s.Current()
 	}
 }
 
@@ -182,7 +182,7 @@ func (h *Handle) CloseSession() {
 func (h *Handle) sender() *sender {
 	s, template := h.series, h.series.Request.Template()
 	return &sender{
-		Path: s.Path, link: h.ensureLink(), store: h.store, began: s.Binding.Began(),
+		Path: s.Path, link: h.ensureLink(), store: h.store, began: s.Binding.Began,
 		template: template.WithContext(context.WithoutCancel(template.Context())), params: s.Request.SharedMeta(),
 	}
 }

@@ -74,7 +74,7 @@ func (r *resolver) resolve(ctx context.Context, s suspect) *fault.Failure {
 	case !canRecover(r.Policy, r.link.Session):
 		return s.failure.AsLoss(fault.Final)
 	}
-	failed, err := r.awaitRecovery(ctx, s.Binding.Generation(), how)
+	failed, err := r.awaitRecovery(ctx, s.Binding.Generation, how)
 	switch {
 	case err != nil:
 		return fault.Interrupted(err)
@@ -88,7 +88,7 @@ func (r *resolver) resolve(ctx context.Context, s suspect) *fault.Failure {
 
 // confirmLoss returns how to recover the session if that is lost, and else what the failure is.
 func (r *resolver) confirmLoss(ctx context.Context, s suspect) (plan, *fault.Failure) {
-	f, g := s.failure, s.Binding.Generation()
+	f, g := s.failure, s.Binding.Generation
 	known := f.Suspicion == fault.KnownRefusal
 	switch {
 	case !canRecover(r.Policy, r.link.Session) && (known || f.Cause == fault.CauseResponse), !known && !s.Request.OutlivesSession():

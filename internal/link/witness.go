@@ -30,7 +30,7 @@ func (w *witness) sending() {
 
 // session returns the link if the attempt went to the current generation of a session, or else nil.
 func (w *witness) session() *Link {
-	if g := w.series.Binding.Generation(); g == nil || g != w.link.generation() {
+	if g := w.series.Binding.Generation; g == nil || g != w.link.generation() {
 		return nil
 	}
 	return w.link
@@ -66,7 +66,7 @@ func (w *witness) answered() {
 		sent := w.series.Latest.SentAt
 		l.Endpoint.Health.Spells.NoteOutlived(l.contact.quietUntil(sent))
 		l.relieve(w.inSession, sent)
-		w.series.Binding.Generation().Refusals.Answered(w.series.Request)
+		w.series.Binding.Generation.Refusals.Answered(w.series.Request)
 	}
 	w.reached()
 }

@@ -266,7 +266,7 @@ func (c *Call) replaceAttempt() {
 
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
 func (c *Call) isResumable() bool {
-	return c.Binding.Cursor().ID != "" && c.isLegacyMessage() && !c.Policy.POSTOnly
+	return c.Binding.Cursor.ID != "" && c.isLegacyMessage() && !c.Policy.POSTOnly
 }
 
 // isLegacyMessage reports whether the call is a client's message in the protocol in

@@ -79,7 +79,7 @@ func (g *gate) admit(ctx context.Context) *fault.Failure {
 func (g *gate) admitResume(ctx context.Context) *fault.Failure {
 	c := g.call
 	f := g.pickGeneration(ctx)
-	if f == nil && c.Binding.Cursor().Generation != c.Binding.GenerationNumber() && c.Binding.Session != nil {
+	if f == nil && c.Binding.Cursor.Generation != c.Binding.GenerationNumber() && c.Binding.Session != nil {
 		return fault.NotSent("its session has been replaced", nil)
 	}
 	return f
@@ -197,7 +197,7 @@ func (g *gate) explain(ctx context.Context, f *fault.Failure) *fault.Failure {
 	binding := &c.Binding
 	g.noteDoubt()
 	wantsTrust := c.Record.LacksOnlyTrust() && f.Retry != fault.Final && !c.isRepeatable()
-	metLoss := f.Cause == fault.CauseLost && c.Link.CanRecover() && binding.Session.Current() != binding.Generation()
+	metLoss := f.Cause == fault.CauseLost && c.Link.CanRecover() && binding.Session.Current() != binding.Generation
 	if metLoss && c.Request.MayUseState() && binding.MissedLoss(c.Policy.State) {
 		f = cmp.Or(g.tellOfLoss(ctx, fault.OfLostState(f)), f)
 	}

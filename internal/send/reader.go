@@ -187,7 +187,7 @@ func (r *reader) Answer(req *request.PendingRequest, value []byte, rpc *jsonrpc.
 func (r *reader) Position(ev *sse.Event) (changed bool) {
 	c := r.call
 	if c.Stream != nil {
-		c.Stream.Position(ev.Retry, ev.HasID && ev.ID != c.Binding.Cursor().ID)
+		c.Stream.Position(ev.Retry, ev.HasID && ev.ID != c.Binding.Cursor.ID)
 	} else {
 		c.expectResume()
 		c.resumer.NotePosition(ev)
@@ -200,7 +200,7 @@ func (r *reader) Position(ev *sse.Event) (changed bool) {
 
 func (r *reader) WillResume() bool {
 	c := r.call
-	return c.isResumable() || c.Request.Kind == request.GETStream && c.Binding.Cursor().ID != ""
+	return c.isResumable() || c.Request.Kind == request.GETStream && c.Binding.Cursor.ID != ""
 }
 
 func (r *reader) Repaired(what string) { r.call.Record.EmitRepair(what) }

@@ -39,5 +39,5 @@ func passRedirect(c *Call, x *attempt.Attempt) *fault.Failure {
 // linkBehindRedirect returns the link of the call's session if that belongs to the URL to which its own
 // redirects, as Python servers do from /mcp to /mcp/. Otherwise it returns nil.
 func linkBehindRedirect(c *Call) *link.Link {
-	return c.memory.Links.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID())
+	return c.memory.Links.Find(c.Endpoint.RedirectsTo(), c.Binding.ClientID)
 }

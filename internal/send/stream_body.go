@@ -45,14 +45,14 @@ func ResumeAbandoned(c *Call) io.ReadCloser {
 		return nil
 	}
 	c.Record.Adopt()
-	c.running = runningAttempt{active: true, generation: c.Binding.Cursor().Generation}
+	c.running = runningAttempt{active: true, generation: c.Binding.Cursor.Generation}
 	c.expectResume()
 	c.resumer.Inherit(silence)
 	c.StartStreaming()
 	c.body = streamBody{
 		call: c,
 		// go-sdk fails a call whose stream ends without a new event id, as this one may too.
-		unread:  reply.KeepAlive(c.Binding.Cursor().EventID()),
+		unread:  reply.KeepAlive(c.Binding.Cursor.EventID()),
 		failure: &fault.Failure{Cause: fault.CauseReply, Reason: "its reply was interrupted", IsCut: true},
 	}
 	return &c.body
@@ -143,7 +143,7 @@ func (b *streamBody) carryOn() {
 	case c.isResumable() && f.Status == http.StatusUnauthorized:
 		// The client resumes by itself, with its current token. go-sdk does so only after a
 		// new event id.
-		b.unread = reply.KeepAlive(c.Binding.Cursor().EventID())
+		b.unread = reply.KeepAlive(c.Binding.Cursor.EventID())
 	default:
 		c.Record.GiveUp(f)
 		b.unread = reply.AsEvents(c.ErrorResponses(f)...)

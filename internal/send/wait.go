@@ -103,7 +103,7 @@ func (c *Call) awaitResend(ctx context.Context, f *fault.Failure) *fault.Failure
 // awaitResume returns nil when it is time to resume after f.
 func (c *Call) awaitResume(ctx context.Context, f *fault.Failure) *fault.Failure {
 	left, cutShort := c.await(ctx, time.Time{}, func(ctx context.Context) *fault.Failure {
-		return c.resumer.Prepare(ctx, f, c.Binding.Cursor().ID)
+		return c.resumer.Prepare(ctx, f, c.Binding.Cursor.ID)
 	})
 	if cutShort {
 		left = fault.OfResume(f)

@@ -15,17 +15,16 @@ import (
 // the request goes to, and where its reply has got to. One goroutine at a time uses
 // it, and it must not be copied once bound.
 type Binding struct {
-	Session *Session // Session is nil if there is none, or it is unknown.
+	Session    *Session    // Session is nil if there is none, or it is unknown.
+	Generation *Generation // Generation is the one that the request goes to, or nil if none has been picked.
+	Cursor     Cursor      // Cursor is how far the reply has got.
+	ClientID   string      // ClientID is the session id that the client sent.
+	Began      Moment      // Began is when the client wrote the request's headers.
 
-	generation *Generation
-	cursor     Cursor
-
-	ledgers  *Ledgers
-	began    Moment // began is when the client wrote the request's headers.
-	clientID string
-	req      *request.Request
-	entered  *ledger // entered is set once a ledger knows the request.
-	cookies  Jar     // cookies has those that this request's own exchanges have set.
+	ledgers *Ledgers
+	req     *request.Request
+	entered *ledger // entered is set once a ledger knows the request.
+	cookies Jar     // cookies has those that this request's own exchanges have set.
 
 	cancelled int64       // cancelled is the ledger's count of cancellations when the request began.
 	admitted  *Generation // admitted is the one in which the request counts as a tool call.
@@ -33,9 +32,9 @@ type Binding struct {
 
 // Bind ties a client's request to s, which may be nil. Release must follow.
 func (b *Binding) Bind(ledgers *Ledgers, s *Session, req *request.Request) {
-	*b = Binding{Session: s, ledgers: ledgers, began: now(), req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+	*b = Binding{Session: s, ledgers: ledgers, Began: now(), req: req, ClientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 	if req.Kind == request.GETStream {
-		b.cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
+		b.Cursor = parseCursor(mcp.Header(req.HTTP.Header, mcp.HeaderLastEvent))
 	}
 	b.cancelled = math.MaxInt64 // Without a session, earlier cancellations may be other clients'.
 	if s != nil {
@@ -47,63 +46,40 @@ func (b *Binding) Bind(ledgers *Ledgers, s *Session, req *request.Request) {
 // BindOwn ties a request of the transport's own to a generation of s. Either may be nil.
 // The request has the headers of a client's that began at the given moment.
 func (b *Binding) BindOwn(s *Session, g *Generation, req *request.Request, began Moment) {
-	*b = Binding{Session: s, generation: g, began: began, req: req, clientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
+	*b = Binding{Session: s, Generation: g, Began: began, req: req, ClientID: mcp.Header(req.HTTP.Header, mcp.HeaderSession)}
 }
 
 // Release keeps of the ended request what the client may yet ask about.
 func (b *Binding) Release(silence Silence) {
 	b.endToolCall()
-	if b.cursor.ID != "" {
+	if b.Cursor.ID != "" {
 		b.EnterLedger()
 	}
 	if b.entered != nil {
-		b.entered.settle(b, b.req.Pending.All, b.cursor, silence)
+		b.entered.settle(b, b.req.Pending.All, b.Cursor, silence)
 	}
 	if b.Session != nil && !b.req.IsOwn {
 		b.Session.calls.Add(-1)
 	}
 }
 
-// Generation returns the one that the request goes to, or nil if none has been picked.
-func (b *Binding) Generation() *Generation { return b.generation }
-
-// SetGeneration sends the request to g from now on.
-func (b *Binding) SetGeneration(g *Generation) { b.generation = g }
-
-// Cursor returns how far the reply has got.
-func (b *Binding) Cursor() Cursor { return b.cursor }
-
-// SwapCursor goes on from another cursor, and returns the old one.
-func (b *Binding) SwapCursor(at Cursor) (old Cursor) {
-	old, b.cursor = b.cursor, at
-	return old
-}
-
-// DropCursor forgets the last event id, and returns the old cursor.
-func (b *Binding) DropCursor() (old Cursor) {
-	return b.SwapCursor(Cursor{Generation: b.cursor.Generation})
-}
-
-// Began returns when the client wrote the request.
-func (b *Binding) Began() Moment { return b.began }
-
-// ClientID returns the session id that the client sent.
-func (b *Binding) ClientID() string { return b.clientID }
+// DropCursor forgets the last event id.
+func (b *Binding) DropCursor() { b.Cursor.ID = "" }
 
 // ServerID returns the session id that the server is sent.
 func (b *Binding) ServerID() string {
-	if b.generation != nil {
-		return b.generation.ID
+	if b.Generation != nil {
+		return b.Generation.ID
 	}
-	return b.ClientID()
+	return b.ClientID
 }
 
 // GenerationNumber returns the number of the request's generation.
 func (b *Binding) GenerationNumber() int {
-	if b.generation == nil {
+	if b.Generation == nil {
 		return 0
 	}
-	return b.generation.N
+	return b.Generation.N
 }
 
 // PickGeneration chooses the one for the next attempt. It reports whether that waits for the
@@ -114,7 +90,7 @@ func (b *Binding) PickGeneration() (awaited bool) {
 		n, _ := untagRequestID(b.req.Messages[0].ID)
 		asking = b.Session.asking(n)
 	}
-	b.generation = cmp.Or(asking, b.Session.Current())
+	b.Generation = cmp.Or(asking, b.Session.Current())
 	return asking != nil
 }
 
@@ -146,16 +122,16 @@ func (b *Binding) EnterLedger() {
 // and so can fail at no risk.
 func (b *Binding) IsCancelled(unsent bool) bool {
 	requests := b.req.Pending.All
-	return b.entered != nil && (b.clientID != "" || unsent) && len(requests) == 1 && b.entered.isCancelled(requests[0].ID)
+	return b.entered != nil && (b.ClientID != "" || unsent) && len(requests) == 1 && b.entered.isCancelled(requests[0].ID)
 }
 
 // AdoptAbandoned makes a GET the continuation of the reply that the client left at
 // its cursor, and reports whether there is one.
 func (b *Binding) AdoptAbandoned() (silence Silence, found bool) {
-	if b.cursor.ID == "" {
+	if b.Cursor.ID == "" {
 		return Silence{}, false
 	}
-	left := b.ledger().takeAbandoned(b.cursor)
+	left := b.ledger().takeAbandoned(b.Cursor)
 	for _, sent := range left {
 		b.req.Continue(sent.method, sent.id, sent.wireID)
 		silence = sent.silence
@@ -183,15 +159,15 @@ func (b *Binding) keepCookies(h http.Header, hidden bool) {
 	}
 	set := parseCookies(b.req.HTTP, lines, hidden)
 	b.cookies = b.cookies.with(set)
-	if b.generation != nil {
-		b.generation.keepCookies(set)
+	if b.Generation != nil {
+		b.Generation.keepCookies(set)
 	}
 }
 
 // Cookies returns those that go with the next attempt.
 func (b *Binding) Cookies() Jar {
-	if b.generation != nil {
-		return b.generation.Cookies()
+	if b.Generation != nil {
+		return b.Generation.Cookies()
 	}
 	return b.cookies
 }
@@ -199,8 +175,8 @@ func (b *Binding) Cookies() Jar {
 // ShowClient gives the header of a response the client's own session id, and the
 // cookies that were set behind its back.
 func (b *Binding) ShowClient(h http.Header) {
-	if b.ServerID() != b.ClientID() && mcp.Header(h, mcp.HeaderSession) != "" {
-		h.Set(mcp.HeaderSession, b.ClientID())
+	if b.ServerID() != b.ClientID && mcp.Header(h, mcp.HeaderSession) != "" {
+		h.Set(mcp.HeaderSession, b.ClientID)
 	}
 	jar := b.Cookies()
 	if len(jar) == 0 {

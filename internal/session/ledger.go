@@ -150,8 +150,8 @@ func (l *ledger) noteQuestion(b *Binding, id string, asker Asker) {
 		l.asking = map[*Binding]*asking{}
 	}
 	a := l.asking[b]
-	if a == nil || a.generation != b.generation {
-		a = &asking{generation: b.generation}
+	if a == nil || a.generation != b.Generation {
+		a = &asking{generation: b.Generation}
 		l.asking[b] = a
 	}
 	a.asker = asker

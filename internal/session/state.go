@@ -50,7 +50,7 @@ func (b *Binding) AdmitToolCall(policy StatePolicy) bool {
 	s := b.Session
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	b.generation = s.Current()
+	b.Generation = s.Current()
 	if b.missedLoss(policy) {
 		return false
 	}
@@ -107,7 +107,7 @@ func (b *Binding) missedLoss(policy StatePolicy) bool {
 	if began, ok := b.req.HTTP.Context().Value(beganKey{}).(Moment); ok {
 		return loss.toldAt > began
 	}
-	return loss.toldAt > b.began
+	return loss.toldAt > b.Began
 }
 
 // An Announcement is a failure that tells of the loss of state, while it is held back.

@@ -19,14 +19,14 @@ import (
 // OutboundHeader calls set with each header that the server must get for an
 // attempt. An empty value means none.
 func (b *Binding) OutboundHeader(method string, set func(name, value string)) {
-	if b.ServerID() != b.clientID {
+	if b.ServerID() != b.ClientID {
 		set(mcp.HeaderSession, b.ServerID())
 	}
 	if method != http.MethodPost && b.req.Kind != request.OAuth {
-		set(mcp.HeaderLastEvent, b.cursor.ID)
+		set(mcp.HeaderLastEvent, b.Cursor.ID)
 	}
 	if jar := b.Cookies(); len(jar) > 0 {
-		set("Cookie", jar.header(b.req.HTTP.Header, b.began))
+		set("Cookie", jar.header(b.req.HTTP.Header, b.Began))
 	}
 }
 
@@ -143,9 +143,9 @@ func (b *Binding) InboundMessage(m *jsonrpc.Message, data []byte, asker Asker) [
 // InboundEvent moves the cursor to an event that has an id, and gives the event the
 // id that the client must see. It reports whether that is another.
 func (b *Binding) InboundEvent(ev *sse.Event) (changed bool) {
-	b.cursor = Cursor{ev.ID, b.GenerationNumber()}
+	b.Cursor = Cursor{ev.ID, b.GenerationNumber()}
 	if b.GenerationNumber() > 0 {
-		ev.ID = b.cursor.EventID()
+		ev.ID = b.Cursor.EventID()
 	}
 	return b.GenerationNumber() > 0
 }

@@ -52,13 +52,13 @@ type listener struct {
 
 // Listen serves a GET for the listening stream.
 func Listen(c *send.Call, d Delivery) (*http.Response, error) {
-	l := &listener{loop: newLoop(c, d), session: c.Binding.Session, release: func() {}, seen: c.Binding.Cursor()}
+	l := &listener{loop: newLoop(c, d), session: c.Binding.Session, release: func() {}, seen: c.Binding.Cursor}
 	if l.session == nil {
 		l.session = session.New(session.Handshake{}, session.NewGeneration(0, "", nil))
 	}
 	l.memory, l.reconnecting = l.session.Listening.Recall()
 	l.reconnecting = l.reconnecting || mcp.Header(c.Request.HTTP.Header, mcp.HeaderLastEvent) != ""
-	l.memory.Worked = l.memory.Worked || c.Binding.Cursor().ID != ""
+	l.memory.Worked = l.memory.Worked || c.Binding.Cursor.ID != ""
 	hadListener := c.Endpoint.NoteListener()
 	mayBeReconnecting := hadListener && c.Binding.Session == nil
 
@@ -117,14 +117,14 @@ func (l *listener) moveTo(g *session.Generation) {
 	}
 	l.generation = g
 	if binding.Session != nil {
-		binding.SetGeneration(g)
+		binding.Generation = g
 	}
-	if binding.Cursor().Generation != g.N {
+	if binding.Cursor.Generation != g.N {
 		next := session.Cursor{Generation: g.N}
 		if l.parked.Generation == g.N {
 			next = l.parked
 		}
-		l.parked = binding.SwapCursor(next)
+		l.parked, binding.Cursor = binding.Cursor, next
 	}
 }
 
@@ -148,7 +148,7 @@ func (l *listener) triesPlain() bool {
 // SilenceLimit implements [send.Stream]. A server that has asked to be polled has
 // shown that it can resume.
 func (l *listener) SilenceLimit() time.Duration {
-	if l.call.Binding.Cursor().ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
+	if l.call.Binding.Cursor.ID == "" || l.memory.NeedsCursor || l.memory.Retry > 0 {
 		return 0
 	}
 	return replayWait
@@ -176,15 +176,14 @@ func (l *listener) Response(value []byte, _ bool) []byte { return value }
 func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 	c, binding := l.call, &l.call.Binding
 	l.session.Listening.Tried(l.generation)
-	s := situation{worked: l.memory.Worked, resumed: binding.Cursor().ID != "", triedPlain: l.triesPlain()}
+	s := situation{worked: l.memory.Worked, resumed: binding.Cursor.ID != "", triedPlain: l.triesPlain()}
 	if s.resumed {
 		s.cursorIsUseless = l.judgeCursor(f)
 	}
 	reaction := react(f, s)
 	if s.triedPlain && (f.RefusesStream() || l.memory.CursorRefusals > 0) {
 		// A plain GET fares no better, so the cursor may yet bring what was missed.
-		binding.SwapCursor(l.parked)
-		l.parked = session.Cursor{}
+		binding.Cursor, l.parked = l.parked, session.Cursor{}
 	}
 	if !l.reconnecting && (reaction == handBack || f.Cause == fault.CauseAborted) {
 		delivered := l.offer(l.delivery.Fail(f))
@@ -199,7 +198,8 @@ func (l *listener) judge(ctx context.Context, f *fault.Failure) step {
 		l.handBack(ctx, f)
 		return stepEnd
 	case tryPlain:
-		l.parked = binding.DropCursor()
+		l.parked = binding.Cursor
+		binding.DropCursor()
 		return stepReconnectNow // The server may be healthy, and nothing will replay the gap.
 	case backToCursor:
 		l.memory.NeedsCursor = true
@@ -293,7 +293,7 @@ func (l *listener) write(events []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.feed.write(events)
-	l.seen = l.call.Binding.Cursor()
+	l.seen = l.call.Binding.Cursor
 }
 
 func (l *listener) writeOutbox() {
