@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -11,28 +10,7 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
-
-// resumeWithToken has a write cut after its first event, and its resume met with a 401 unless it has
-// the token "new". It returns the stream that the client then opens with the token that it has.
-func (c *client) resumeWithToken(token string) *openStream {
-	c.Next("tools/call", cutAfterID)
-	c.Always("GET", func(w http.ResponseWriter, req *mcptest.Request) {
-		if req.Header.Get("Authorization") == "new" {
-			stream("id: e2\n"+event(`{"jsonrpc":"2.0","id":7,"result":{}}`))(w, req)
-		} else {
-			loginChallenge(w, req)
-		}
-	})
-	first := c.with("Authorization", "old").post(request("7", "tools/call", plainWrite))
-	require.NoError(c.t, first.err, "the stream ends in good order")
-	require.Len(c.t, first.messages(), 1)
-	require.Contains(c.t, first.body, "id: e1")
-	s := c.with("Authorization", token).with("Last-Event-ID", "e1").listen()
-	elapse(time.Second)
-	return s
-}
 
 func TestAResumeThatGetsA401IsLeftToTheClient(t *testing.T) {
 	subtest(t, "which has a new token", func(t *testing.T, r *rig) {

@@ -9,10 +9,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 )
-
-const typeForm = "application/x-www-form-urlencoded"
 
 func TestOtherTrafficIsNotTouched(t *testing.T) {
 	for name, tc := range map[string]struct{ method, contentType, accept, body string }{
@@ -147,17 +144,6 @@ func TestAnErrorBodyIsReadBriefly(t *testing.T) {
 		assert.Equal(t, 500*time.Millisecond, stalled.took)
 		assert.Zero(t, endless.took)
 	})
-}
-
-// answerBatch answers the first n requests of a batch.
-func answerBatch(n int) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		var responses []string
-		for _, id := range gjson.Get(r.Body, "#.id").Array()[:n] {
-			responses = append(responses, `{"jsonrpc":"2.0","id":`+id.Raw+`,"result":{}}`)
-		}
-		asJSON("["+strings.Join(responses, ",")+"]")(w, r)
-	}
 }
 
 func TestBatches(t *testing.T) {

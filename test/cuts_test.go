@@ -2,9 +2,7 @@ package test
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,31 +10,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/require"
 )
-
-// A storedEvents is a stream that a server can replay from any event id.
-type storedEvents []string
-
-// numbered returns the messages as events with ids, in a style that the seed picks.
-func (g generator) numbered(messages ...string) (events storedEvents) {
-	end := g.pick("\n", "\r\n")
-	for i, message := range messages {
-		lines := []string{"id: " + strconv.Itoa(i), "data: " + message, g.pick("event: message", ": note")}
-		g.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
-		events = append(events, strings.Join(lines, end)+end+end)
-	}
-	return events
-}
-
-// serve sends the first event whole, and the others up to a cut. A resume gets all after its id.
-func (events storedEvents) serve(cut int, end mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		if last, err := strconv.Atoi(r.Header.Get("Last-Event-ID")); err == nil {
-			stream(strings.Join(events[last+1:], "")).Then(pause(time.Minute))(w, r)
-		} else {
-			stream(events[0]+strings.Join(events[1:], "")[:cut]).Then(end)(w, r)
-		}
-	}
-}
 
 func TestAStreamThatIsCutAtAnyByteDeliversEachMessageOnce(t *testing.T) {
 	messages := []string{notification("a", "{}"), request(`"q"`, "b", "{}"), notification("c", `{"é":1}`)}

@@ -14,7 +14,6 @@ import (
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
-	"github.com/tidwall/gjson"
 )
 
 func TestAGatewayThatFailsOverRunsNoToolTwice(t *testing.T) {
@@ -103,13 +102,6 @@ func TestARefusedWriteNamesTheLackOfAffinity(t *testing.T) {
 		assert.Contains(t, e.Get("message").Str, "affinity")
 		assert.Contains(t, e.Get("data.advice").Str, "WithTrustedGateways")
 	})
-}
-
-// loseBackend has one tool refused in the client's session, which answers all else.
-func (c *client) loseBackend(tool string, refusal mcptest.Fault) {
-	c.Always("tools/call", when(func(req *mcptest.Request) bool {
-		return req.Session() == c.session() && gjson.Get(req.Body, "params.name").Str == tool
-	}, refusal))
 }
 
 func TestASessionThatIsPartlyLost(t *testing.T) {

@@ -17,10 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func under(prefix string) func(*url.URL) bool {
-	return func(u *url.URL) bool { return strings.HasPrefix(u.Path, prefix) }
-}
-
 // after503 reports whether a read survives one 503.
 func after503(c *client) bool {
 	c.Next("resources/read", page(503))

@@ -23,11 +23,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const (
-	response7 = `{"jsonrpc":"2.0","id":7,"result":{"a":1}}`
-	mostDelay = 500 * time.Millisecond // that the transport may add to a reply that works bare
-)
-
 func TestWholeJSONIsDeliveredWhateverFollows(t *testing.T) {
 	oneTooLong := asJSON(response7).With("Content-Length", strconv.Itoa(len(response7)+1))
 	for name, fault := range map[string]mcptest.Fault{
@@ -178,11 +173,6 @@ func BenchmarkABatchWithRetypedIDs(b *testing.B) {
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/message")
 		})
 	}
-}
-
-// madeUp returns a 200 that no server sent.
-func madeUp(contentType string, body io.ReadCloser) *http.Response {
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}
 }
 
 func TestAGetBodyThatRewindsAFile(t *testing.T) {

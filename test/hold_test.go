@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -12,40 +11,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 )
-
-// sessions connects n clients, which share a token.
-func (r *rig) sessions(n int) (clients []*client) {
-	for range n {
-		clients = append(clients, r.client().with("Authorization", "Bearer shared").connect())
-	}
-	return clients
-}
-
-// writeInEach has all the clients write at once.
-func writeInEach(clients []*client) []reply {
-	replies := make([]reply, len(clients))
-	var wg sync.WaitGroup
-	for i, c := range clients {
-		wg.Go(func() { replies[i] = c.write() })
-	}
-	wg.Wait()
-	return replies
-}
-
-// failuresUntilHeld returns how many writes in a row meet an outage before one is held. It then
-// lets the server come back.
-func (c *client) failuresUntilHeld() (n int) {
-	c.Always(mcptest.Any, page(502))
-	defer func() {
-		c.Mend()
-		elapse(0)
-		c.read().succeeded()
-	}()
-	for n < 100 && !c.within(time.Second).isHeld() {
-		n++
-	}
-	return n
-}
 
 func TestEachNeedlessHoldRaisesTheBar(t *testing.T) {
 	for name, connect := range map[string]func(*rig) *client{"a session": (*rig).connect, "no session": (*rig).discovered} {

@@ -11,8 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func news(method string) string { return event(notification(method, "{}")) }
-
 func TestARefusedStreamIsNeutralized(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{
 		"405": page(405), "400": page(400), "403": page(403), "404": page(404), "406": page(406), "501": page(501),
@@ -95,13 +93,6 @@ func TestWithheldHeadersAreNotWaitedFor(t *testing.T) {
 		elapse(time.Minute)
 		assert.Equal(t, []string{"a"}, s.got("method"))
 	})
-}
-
-func (r *rig) lastEventIDs() (ids []string) {
-	for _, get := range r.Seen("GET") {
-		ids = append(ids, get.Header.Get("Last-Event-ID"))
-	}
-	return ids
 }
 
 func TestAnEventIDThatDoesNotWorkIsDropped(t *testing.T) {

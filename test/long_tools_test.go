@@ -20,24 +20,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// serve has an SDK's ways answer tool calls and GETs, behind the rig's gateway.
-func (r *rig) serve(sdk *mcptest.SDK) {
-	behind := new(mcptest.Gateway)
-	behind.SetBackend(&r.server)
-	behind.Always("tools/call", sdk.Serve)
-	behind.Always(http.MethodGet, sdk.Serve)
-	r.SetBackend(behind)
-}
-
-// progressed is a progress notification for a call of writeWithProgress.
-func progressed(n float64) string {
-	return event(notification("notifications/progress", fmt.Sprintf(`{"progressToken":"p","progress":%v}`, n)))
-}
-
-func (c *client) writeWithProgress() reply {
-	return c.call("tools/call", `{"name":"write","arguments":{"key":"k"},"_meta":{"progressToken":"p"}}`)
-}
-
 func TestALongToolFinishesBehindAGatewayThatCutsIdleStreams(t *testing.T) {
 	for name, ways := range map[string]mcptest.Ways{"Python": mcptest.Python, "C#": mcptest.CSharp} {
 		for _, idle := range []time.Duration{3 * time.Second, 30 * time.Second, time.Minute} {
@@ -217,15 +199,6 @@ func TestWhichEndsOfAResumeAreFailures(t *testing.T) {
 		r.connect().writeRunsOnce().failed()
 		assert.Equal(t, 1, r.count("GET"))
 	})
-}
-
-// cancelled returns the ids that notifications/cancelled has named so far.
-func (r *rig) cancelled() (ids []string) {
-	elapse(5 * time.Second)
-	for _, req := range r.Seen("notifications/cancelled") {
-		ids = append(ids, gjson.Get(req.Body, "params.requestId").Raw)
-	}
-	return ids
 }
 
 func TestAnAbandonedAttemptIsCancelledOnTheServer(t *testing.T) {

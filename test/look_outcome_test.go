@@ -9,13 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// onLook gives every look the fault.
-func (r *rig) onLook(f mcptest.Fault) {
-	for _, method := range []string{"tools/list", "ping", "server/discover"} {
-		r.Always(method, f)
-	}
-}
-
 func TestAWriteGoesIfItsLookMeetsNoTrouble(t *testing.T) {
 	for name, tc := range map[string]struct {
 		look mcptest.Fault

@@ -15,59 +15,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// fromNow returns a function that lists what has reached the gateway since this call.
-func (r *rig) fromNow() func() []string {
-	skip := r.count(mcptest.Any)
-	return func() (names []string) {
-		for _, req := range r.Seen(mcptest.Any)[skip:] {
-			names = append(names, req.Name)
-		}
-		return names
-	}
-}
-
-// afterA502 returns c once one of its writes has met a sign of trouble.
-func (c *client) afterA502() *client {
-	c.t.Helper()
-	c.Next("tools/call", page(502))
-	c.tool("write", "first").failed()
-	return c
-}
-
-// isHeld makes a write, and reports whether it waited for a look.
-func (c *client) isHeld() bool {
-	before := len(c.observed(resilientmcp.EventHold))
-	c.tool("other", "other")
-	return len(c.observed(resilientmcp.EventHold)) > before
-}
-
-// didNotRun returns the error of a write that the transport says has not run.
-func (r reply) didNotRun() gjson.Result {
-	r.t.Helper()
-	e := r.failed()
-	assert.Equal(r.t, "false", e.Get("data.mayHaveRun").Raw, r.body)
-	assert.Contains(r.t, e.Get("message").Str, "did not run")
-	return e
-}
-
-// mayHaveRun returns the error of a write that the transport says may have run.
-func (r reply) mayHaveRun() gjson.Result {
-	r.t.Helper()
-	e := r.failed()
-	assert.True(r.t, e.Get("data.mayHaveRun").Bool(), r.body)
-	assert.Contains(r.t, e.Get("message").Str, "may have run")
-	return e
-}
-
-var loginChallenge = page(401).With("WWW-Authenticate", `Bearer error="invalid_token"`)
-
-// discovered returns a client of the stateless protocol that has made its handshake.
-func (r *rig) discovered() *client {
-	c := r.client().stateless()
-	c.discover().succeeded()
-	return c
-}
-
 func TestWritesRideOutARedeployOnceEach(t *testing.T) {
 	clients := map[string]func(*rig) *client{"a session": (*rig).connect, "no session": (*rig).discovered}
 	outages := map[string]mcptest.Fault{"502": page(502), "503": page(503), "404": page(404), "a reset": drop}

@@ -1,26 +1,11 @@
 package test
 
 import (
-	"net/http"
 	"testing"
 
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 )
-
-func (r *rig) oauth(path, contentType string) *client {
-	return r.client().at(origin+path).with("Accept", "").with("Content-Type", contentType)
-}
-
-func (r *rig) form(body string) reply { return r.oauth("/token", typeForm).post(body) }
-
-func (r *rig) register() reply {
-	return r.oauth("/register", mcptest.JSON).post(`{"client_name":"c","id":1,"method":"tools/list","redirect_uris":["http://localhost/cb"]}`)
-}
-
-func (r *rig) metadata(path string) reply {
-	return r.do(r.oauth(path, "").request(http.MethodGet, ""))
-}
 
 func TestWhichOAuthRequestsAreResent(t *testing.T) {
 	form := func(body string) func(*rig) reply { return func(r *rig) reply { return r.form(body) } }

@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-var turnedAwayForAnHour = page(429).With("Retry-After", "3600")
-
 func TestMayHaveRunCoversEveryWriteOfItsContext(t *testing.T) {
 	for name, tc := range map[string]struct {
 		first      func(*client) reply
@@ -46,12 +44,6 @@ func TestMayHaveRunCoversEveryWriteOfItsContext(t *testing.T) {
 		assert.False(t, outcome().SafeToRetry())
 		slow()
 	})
-}
-
-// The params of calls that continue an operation.
-var continuations = map[string]string{
-	"requestState":   `{"name":"write","arguments":{"key":"k"},"requestState":"abc"}`,
-	"inputResponses": `{"name":"write","arguments":{"key":"k"},"inputResponses":{"q":{"action":"accept"}}}`,
 }
 
 func TestALaterRoundOfACallMayHaveRun(t *testing.T) {

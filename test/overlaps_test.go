@@ -2,7 +2,6 @@ package test
 
 import (
 	"net/http"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,30 +12,6 @@ import (
 )
 
 // These tests are about the places where two rules meet.
-
-// withoutSession returns a client of the legacy protocol whose server keeps no sessions.
-func (r *rig) withoutSession() *client { return r.connect().with("Mcp-Session-Id", "") }
-
-// renumber restarts a server that numbers its sessions, so that it hands out the same ids again.
-func (r *rig) renumber() {
-	r.replicas = []*mcptest.Server{{}}
-	r.SetBackend(r.replicas[0])
-}
-
-// switchedOutage returns a switch for an outage that strikes before any of the gateway's rules.
-func (r *rig) switchedOutage() (setDown func(bool)) {
-	var down atomic.Bool
-	base := r.network.Transport()
-	r.wrap(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		if down.Load() {
-			req = req.Clone(req.Context())
-			req.URL.Path = "/down"
-		}
-		return base.RoundTrip(req)
-	}))
-	r.Always("/down", page(502))
-	return down.Store
-}
 
 func TestAFailedRecoveryThatReopensTheSameIDStillLosesState(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{"a router's 404": page(404), "an expired token": loginChallenge} {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -15,90 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-func text(status int, body string) mcptest.Fault { return respond(status, "text/plain", body) }
-
-var (
-	knownRefusal = mcptest.GoRefusal
-
-	knownRefusals = map[string]mcptest.Fault{
-		"Go":                   mcptest.GoRefusal,
-		"Python":               mcptest.PythonRefusal,
-		"TypeScript":           mcptest.TypeScriptRefusal,
-		"TypeScript's example": mcptest.TypeScriptExampleRefusal,
-		"Rust":                 mcptest.RustRefusal,
-		"a router":             text(404, "404 page not found\n"),
-	}
-
-	// Each of these may come from a tool that ran, or from a server that lost the session.
-	doubts = map[string]mcptest.Fault{
-		"404 with other JSON":         respond(404, mcptest.JSON, `{"detail":"order 17 not found"}`),
-		"404 with a page":             page(404),
-		"404 with no body":            respond(404, "", ""),
-		"400 about a session":         text(400, "browser session expired"),
-		"400 in another language":     text(400, "Sitzung unbekannt"),
-		"401 about a session":         text(401, "Your session has ended"),
-		"403 with no challenge":       page(403),
-		"409":                         page(409),
-		"410":                         rpcError(410, "null", -32000, "Gone"),
-		"422":                         rpcError(422, "$id", -32600, "Please start over"),
-		"200 about a session":         rpcError(200, "$id", -32000, "No such SESSION"),
-		"200, not initialized":        rpcError(200, "$id", -32002, "Server not initialized"),
-		"200 with a null id":          rpcError(200, "null", -32600, "Invalid session"),
-		"200 as an event":             stream(event(`{"jsonrpc":"2.0","id":$id,"error":{"code":-32000,"message":"Session expired"}}`)),
-		"500 about a session":         rpcError(500, "$id", -32603, "session is closed"),
-		"503 about a session":         rpcError(503, "null", -32000, "Session is being terminated"),
-		"known words, under its id":   rpcError(404, "$id", -32001, "Session not found"),
-		"known words, and more":       text(404, "session not found: b-17"),
-		"known words, after others":   text(404, "browser session not found"),
-		"known words, in other JSON":  respond(404, mcptest.JSON, `{"detail":"session not found"}`),
-		"a router's words, in a page": respond(404, "text/html", "<h1>404 page not found</h1>"),
-	}
-)
-
-// checkMethods are those by which the transport may check a session of the test server.
-var checkMethods = []string{"tools/list", "prompts/list", "ping"}
-
-// onCheck gives the checks the faults in turn, and the last to all that follow.
-func (r *rig) onCheck(faults ...mcptest.Fault) {
-	fault := inTurn(faults...)
-	for _, method := range checkMethods {
-		r.Always(method, fault)
-	}
-}
-
-// checks returns the checks so far, in a test whose client lists nothing itself.
-func (r *rig) checks() []*mcptest.Request {
-	return slices.DeleteFunc(r.Seen(mcptest.Any), func(req *mcptest.Request) bool { return !slices.Contains(checkMethods, req.Name) })
-}
-
-func (r *rig) checksOf(session string) int {
-	return len(slices.DeleteFunc(r.checks(), func(req *mcptest.Request) bool { return req.Session() != session }))
-}
-
-// writeRunsOnce makes a write whose tool runs, and checks that nothing says otherwise.
-func (c *client) writeRunsOnce() reply {
-	c.t.Helper()
-	c, outcome := c.tracked()
-	got := c.write()
-	require.NoError(c.t, got.err)
-	assert.Equal(c.t, 1, c.takeRuns("k"))
-	assert.True(c.t, outcome().MayHaveRun)
-	assert.NotContains(c.t, got.body, "did not run")
-	assert.NotContains(c.t, got.body, `"mayHaveRun":false`)
-	return got
-}
-
-// writeMeetsTheLoss makes a write in a session that is lost. It is sent once, and its error names the loss.
-func (c *client) writeMeetsTheLoss() {
-	c.t.Helper()
-	before := c.count("tools/call")
-	data := c.write().failed().Get("data")
-	assert.True(c.t, data.Get("stateLost").Bool(), data.Raw)
-	assert.True(c.t, data.Get("mayHaveRun").Bool(), data.Raw)
-	assert.Equal(c.t, before+1, c.count("tools/call"))
-	c.writeRunsOnce().succeeded()
-}
 
 func TestAKnownRefusalIsProofIfTheGatewaysAreTrusted(t *testing.T) {
 	for name, refusal := range knownRefusals {

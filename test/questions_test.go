@@ -1,7 +1,6 @@
 package test
 
 import (
-	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,24 +19,6 @@ var (
 	// asksAndWaits is a tool that would wait for its answer for ever.
 	asksAndWaits = stream(elicitation).Then(hang)
 )
-
-// openWrite starts a tool call whose reply is a stream.
-func (c *client) openWrite() *openStream {
-	c.t.Helper()
-	return c.open(c.request(http.MethodPost, request("7", "tools/call", plainWrite)))
-}
-
-// answerQuestion answers the first message of s.
-func (c *client) answerQuestion(s *openStream) reply {
-	return c.post(`{"jsonrpc":"2.0","id":` + s.message(0).Get("id").Raw + `,"result":{"action":"accept"}}`)
-}
-
-// errorCode returns that of the last message of s, or zero.
-func (s *openStream) errorCode() int {
-	codes := s.got("error.code")
-	code, _ := strconv.Atoi(codes[len(codes)-1])
-	return code
-}
 
 func TestAnAnswerToAQuestionIsResent(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{"502": page(502), "504": page(504), "429": page(429), "a reset": drop} {

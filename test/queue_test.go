@@ -43,16 +43,6 @@ func TestTimeInAQueueThatMovesIsFree(t *testing.T) {
 	})
 }
 
-// queueUp starts n calls, each of which is refused once.
-func (r *rig) queueUp(n int, refusal mcptest.Fault, call func() reply) (wait func() []reply) {
-	r.Next("tools/call", times(n, refusal)...)
-	done := make(chan []reply, 1)
-	go func() { done <- together(n, call) }()
-	elapse(0)
-	require.Equal(r.t, n, r.count("tools/call"))
-	return func() []reply { return <-done }
-}
-
 // rounds returns the sizes of the groups of requests that came at the same time.
 func rounds(requests []*mcptest.Request) (sizes []int) {
 	for i, req := range requests {

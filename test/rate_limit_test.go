@@ -1,7 +1,6 @@
 package test
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -9,16 +8,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 )
-
-func (r *rig) user(name any) *client {
-	return r.client().stateless().with("Authorization", fmt.Sprint("Bearer token-of-", name))
-}
-
-// isResentAfterA429 makes a write that is refused once.
-func (c *client) isResentAfterA429() bool {
-	c.Next("tools/call", page(429))
-	return c.write().ok()
-}
 
 func TestResendsStopBehindALimitThatTheyKeepShut(t *testing.T) {
 	// shut has the users' calls and all their resends refused for a while.

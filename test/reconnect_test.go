@@ -13,15 +13,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const (
-	toolsChanged     = "notifications/tools/list_changed"
-	promptsChanged   = "notifications/prompts/list_changed"
-	resourcesChanged = "notifications/resources/list_changed"
-	resourceUpdated  = "notifications/resources/updated"
-
-	toolsFilter = `{"toolsListChanged":true}`
-)
-
 var (
 	// The end of a subscription in good order.
 	subscriptionResult = stream(event(`{"jsonrpc":"2.0","id":$id,"result":` + subscriptionMeta + `}`))
@@ -32,15 +23,6 @@ var (
 		"subscriptions/listen": func(r *rig) *openStream { return r.subscribeTo(toolsFilter) },
 	}
 )
-
-func (r *rig) subscribeTo(filter string) *openStream {
-	c := r.client().stateless()
-	return c.open(c.request(http.MethodPost, request("7", "subscriptions/listen", `{"notifications":`+filter+`}`)))
-}
-
-func acknowledge(filter string) mcptest.Fault {
-	return stream(event(notification(acknowledged, `{"_meta":{"io.modelcontextprotocol/subscriptionId":$id},"notifications":`+filter+`}`)))
-}
 
 // opening is the start of a stream of either kind.
 func opening(events string) mcptest.Fault {

@@ -2,7 +2,6 @@ package test
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -12,18 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-var guardForAMinute = resilientmcp.WithRepeatGuard(time.Minute)
-
-// isStopped makes a tool call, and reports whether the guard has stopped it.
-func (c *client) isStopped(params string) bool {
-	c, outcome := c.tracked()
-	c.call("tools/call", params)
-	return errors.Is(outcome().Err, resilientmcp.ErrRepeated)
-}
-
-// plainWrite has the params of [client.write].
-const plainWrite = `{"name":"write","arguments":{"key":"k"}}`
 
 func TestTheGuardStopsARepeatForAWhile(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {

@@ -14,15 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// stacks are the ways to put the transport over an *http.Transport.
-var stacks = map[string]func(*rig, http.RoundTripper){
-	"WrapClient":             (*rig).wrap,
-	"WrapClient, a wrapper":  func(r *rig, base http.RoundTripper) { r.wrap(wrapper(base)) },
-	"NewClient":              (*rig).newClient,
-	"NewClient, a wrapper":   func(r *rig, base http.RoundTripper) { r.newClient(wrapper(base)) },
-	"NewClient, a Transport": func(r *rig, base http.RoundTripper) { r.newClient(resilientmcp.NewTransport(base)) },
-}
-
 func TestAnIdempotencyKeyDoesNotRunAToolTwice(t *testing.T) {
 	for name, stack := range stacks {
 		for _, header := range []string{"Idempotency-Key", "X-Idempotency-Key"} {

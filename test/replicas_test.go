@@ -41,16 +41,6 @@ func TestABalancerWithoutAffinity(t *testing.T) {
 	}
 }
 
-// withoutAffinity returns a client whose transport has found that the balancer has none.
-func (r *rig) withoutAffinity() *client {
-	c := r.connect()
-	r.Next("resources/read", knownRefusal)
-	r.onCheck(knownRefusal, pass)
-	c.read().succeeded()
-	require.Len(r.t, r.observed(resilientmcp.EventNoAffinity), 1)
-	return c
-}
-
 func TestWithoutAffinityAnyMessageIsResent16Times(t *testing.T) {
 	for name, body := range map[string]string{
 		"tools/call":             request("7", "tools/call", "{}"),

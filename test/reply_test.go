@@ -14,10 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const (
-	bom      = "\xef\xbb\xbf"
-	progress = `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progress":1}}`
-)
+const bom = "\xef\xbb\xbf"
 
 func TestRepliesWithOneReadingAreRepaired(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{

@@ -7,10 +7,8 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp"
@@ -23,43 +21,6 @@ func TestTheExportedValuesAreComparable(t *testing.T) {
 	for _, value := range []any{resilientmcp.Event{}, resilientmcp.Outcome{}} {
 		assert.True(t, reflect.TypeOf(value).Comparable(), "%T", value)
 	}
-}
-
-// A reportLog is what a request observer has been told.
-type reportLog struct {
-	mu      sync.Mutex
-	reports []resilientmcp.Report
-}
-
-// watch gives the rig a transport with a request observer.
-func (r *rig) watch() *reportLog {
-	l := new(reportLog)
-	r.opts = append(r.opts, resilientmcp.WithRequestObserver(l.add))
-	r.wrap(r.network.Transport())
-	return l
-}
-
-func (l *reportLog) add(_ context.Context, report resilientmcp.Report) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.reports = append(l.reports, report)
-}
-
-// take returns the reports since the last take.
-func (l *reportLog) take() []resilientmcp.Report {
-	synctest.Wait()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	reports := l.reports
-	l.reports = nil
-	return reports
-}
-
-func (l *reportLog) takeOne(t *testing.T) resilientmcp.Report {
-	t.Helper()
-	reports := l.take()
-	require.Len(t, reports, 1)
-	return reports[0]
 }
 
 func TestEveryEndingIsReportedOnce(t *testing.T) {

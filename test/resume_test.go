@@ -10,11 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-var (
-	cutAfterID = stream("id: e1\n" + event(progress) + "id: e2\ndata: {").Then(drop).Late()
-	theRest    = stream("id: e2\n" + event(`{"jsonrpc":"2.0","id":2,"result":{}}`))
-)
-
 func TestACutReplyIsResumed(t *testing.T) {
 	for name, gets := range map[string][]mcptest.Fault{
 		"at once":         {theRest},

@@ -6,8 +6,6 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -111,12 +109,6 @@ func TestMayHaveRunOutlivesLaterProof(t *testing.T) {
 	}, resilientmcp.WithRepeatableTools("write"))
 }
 
-// resent reports whether a call of the tool survives a 502.
-func (c *client) resent(tool string) bool {
-	c.Next("tools/call", page(502))
-	return c.tool(tool, "k").response().Get("result").Exists()
-}
-
 func TestOptingIn(t *testing.T) {
 	subtest(t, "by predicate", func(t *testing.T, r *rig) {
 		c := r.connect()
@@ -155,24 +147,6 @@ func TestOptingIn(t *testing.T) {
 		assert.True(t, c.resent("read"))
 		assert.False(t, c.with("Authorization", "Bearer b").resent("read"))
 	}, resilientmcp.WithTrustedToolHints())
-}
-
-// inParallel makes n reads from that many workers, and returns how many succeeded.
-func (c *client) inParallel(workers, n int) int {
-	var left, ok atomic.Int64
-	var wg sync.WaitGroup
-	left.Store(int64(n))
-	for range workers {
-		wg.Go(func() {
-			for left.Add(-1) >= 0 {
-				if msgs := c.list().messages(); len(msgs) == 1 && msgs[0].Get("result").Exists() {
-					ok.Add(1)
-				}
-			}
-		})
-	}
-	wg.Wait()
-	return int(ok.Load())
 }
 
 func TestTheDefaults(t *testing.T) {

@@ -1,13 +1,11 @@
 package test
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net/http"
 	"regexp"
 	"runtime"
@@ -28,57 +26,11 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const (
-	origin   = "http://mcp.test"
-	endpoint = origin + "/mcp"
-	version  = "2025-11-25"
-)
+// patience is more fake time than any call may take: its resends and two recoveries.
+const patience = time.Minute
 
-// The faults that tests use most.
-var (
-	pass      mcptest.Fault = mcptest.Pass
-	drop      mcptest.Fault = mcptest.Drop
-	hang      mcptest.Fault = mcptest.Hang
-	cutStream mcptest.Fault = mcptest.CutStream
-
-	after    = mcptest.After
-	page     = mcptest.ErrorPage
-	respond  = mcptest.Respond
-	stream   = mcptest.Stream
-	rpcError = mcptest.RPCError
-)
-
-// seamless lets a write that meets a lost session go on in the new one, for the tests
-// that are about the recovery and not about the write.
-var seamless = resilientmcp.ForEndpoint(nil, resilientmcp.WithTrustedGateways(), resilientmcp.WithStatelessTools())
-
-func asJSON(body string) mcptest.Fault { return respond(200, mcptest.JSON, body) }
-
-// pause waits, and answers nothing.
-func pause(d time.Duration) mcptest.Fault {
-	return after(d, func(http.ResponseWriter, *mcptest.Request) {})
-}
-
-// inTurn gives each request the next of the faults, and the last to all that follow.
-func inTurn(faults ...mcptest.Fault) mcptest.Fault {
-	var turn atomic.Int64
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		faults[min(int(turn.Add(1)), len(faults))-1](w, r)
-	}
-}
-
-// when gives the fault to the requests that match, and passes the others.
-func when(match func(*mcptest.Request) bool, f mcptest.Fault) mcptest.Fault {
-	return func(w http.ResponseWriter, r *mcptest.Request) {
-		if match(r) {
-			f(w, r)
-		} else {
-			pass(w, r)
-		}
-	}
-}
-
-func times(n int, f mcptest.Fault) []mcptest.Fault { return slices.Repeat([]mcptest.Fault{f}, n) }
+// mostDelay is what the transport may add to a reply that works bare.
+const mostDelay = 500 * time.Millisecond
 
 // A rig is the transport, a gateway and a server, joined in memory under fake time.
 type rig struct {
@@ -142,6 +94,278 @@ func transportGoroutines() []string {
 	})
 }
 
+func liveHeap() int {
+	runtime.GC()
+	runtime.GC() // empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc) //nolint:gosec // It fits.
+}
+
+// setBase puts a new transport, with no options, over base.
+func (r *rig) setBase(base roundTripperFunc) { r.http.Transport = resilientmcp.NewTransport(base) }
+
+// wrap puts a new transport, with the rig's options, over base.
+func (r *rig) wrap(base http.RoundTripper) {
+	r.http = resilientmcp.WrapClient(&http.Client{Transport: base}, r.opts...)
+}
+
+// newClient is wrap by way of NewClient.
+func (r *rig) newClient(base http.RoundTripper) { r.http = resilientmcp.NewClient(base, r.opts...) }
+
+// watch gives the rig a transport with a request observer.
+func (r *rig) watch() *reportLog {
+	l := new(reportLog)
+	r.opts = append(r.opts, resilientmcp.WithRequestObserver(l.add))
+	r.wrap(r.network.Transport())
+	return l
+}
+
+func (r *rig) shutDown() { r.http.Transport.(*resilientmcp.Transport).Shutdown() }
+
+// client returns one that has made no handshake.
+func (r *rig) client() *client {
+	header := http.Header{"Content-Type": {mcptest.JSON}, "Accept": {mcptest.JSON + ", " + mcptest.SSE}}
+	return &client{r, r.t.Context(), "test", endpoint, header, new(atomic.Int64)}
+}
+
+func (r *rig) connect() *client { return r.client().connect() }
+
+// discovered returns a client of the stateless protocol that has made its handshake.
+func (r *rig) discovered() *client {
+	c := r.client().stateless()
+	c.discover().succeeded()
+	return c
+}
+
+// withoutSession returns a client of the legacy protocol whose server keeps no sessions.
+func (r *rig) withoutSession() *client { return r.connect().with("Mcp-Session-Id", "") }
+
+// withoutAffinity returns a client whose transport has found that the balancer has none.
+func (r *rig) withoutAffinity() *client {
+	c := r.connect()
+	r.Next("resources/read", knownRefusal)
+	r.onCheck(knownRefusal, pass)
+	c.read().succeeded()
+	require.Len(r.t, r.observed(resilientmcp.EventNoAffinity), 1)
+	return c
+}
+
+// sessions connects n clients, which share a token.
+func (r *rig) sessions(n int) (clients []*client) {
+	for range n {
+		clients = append(clients, r.client().with("Authorization", "Bearer shared").connect())
+	}
+	return clients
+}
+
+func (r *rig) user(name any) *client {
+	return r.client().stateless().with("Authorization", fmt.Sprint("Bearer token-of-", name))
+}
+
+func (r *rig) oauth(path, contentType string) *client {
+	return r.client().at(origin+path).with("Accept", "").with("Content-Type", contentType)
+}
+
+func (r *rig) do(req *http.Request) reply {
+	start := time.Now()
+	resp, err := r.http.Do(req) //nolint:gosec // The network is in memory.
+	if err != nil {
+		return reply{t: r.t, err: err, took: time.Since(start)}
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return reply{r.t, "", err, resp.StatusCode, resp.Header, string(body), time.Since(start)}
+}
+
+func (r *rig) form(body string) reply { return r.oauth("/token", typeForm).post(body) }
+
+func (r *rig) register() reply {
+	return r.oauth("/register", mcptest.JSON).post(`{"client_name":"c","id":1,"method":"tools/list","redirect_uris":["http://localhost/cb"]}`)
+}
+
+func (r *rig) metadata(path string) reply {
+	return r.do(r.oauth(path, "").request(http.MethodGet, ""))
+}
+
+func (r *rig) subscribeTo(filter string) *openStream {
+	c := r.client().stateless()
+	return c.open(c.request(http.MethodPost, request("7", "subscriptions/listen", `{"notifications":`+filter+`}`)))
+}
+
+func (r *rig) replyWith(contentType string, body io.ReadCloser) reply {
+	r.setBase(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}, nil
+	})
+	return r.client().write()
+}
+
+// queueUp starts n calls, each of which is refused once.
+func (r *rig) queueUp(n int, refusal mcptest.Fault, call func() reply) (wait func() []reply) {
+	r.Next("tools/call", times(n, refusal)...)
+	done := make(chan []reply, 1)
+	go func() { done <- together(n, call) }()
+	elapse(0)
+	require.Equal(r.t, n, r.count("tools/call"))
+	return func() []reply { return <-done }
+}
+
+// serve has an SDK's ways answer tool calls and GETs, behind the rig's gateway.
+func (r *rig) serve(sdk *mcptest.SDK) {
+	behind := new(mcptest.Gateway)
+	behind.SetBackend(&r.server)
+	behind.Always("tools/call", sdk.Serve)
+	behind.Always(http.MethodGet, sdk.Serve)
+	r.SetBackend(behind)
+}
+
+// balance puts n replicas behind a balancer, which has an affinity cookie unless its name is empty.
+func (r *rig) balance(n int, cookie string) {
+	for len(r.replicas) < n {
+		r.replicas = append(r.replicas, &mcptest.Server{Suffix: "-" + strconv.Itoa(len(r.replicas))})
+	}
+	r.SetBackend(&mcptest.Balancer{Replicas: r.replicas, Cookie: cookie})
+}
+
+// redirect sends all that no earlier rule takes on to a URL with a slash, as Python servers do.
+func (r *rig) redirect() { r.Always("/mcp", respond(307, "", "").With("Location", "/mcp/")) }
+
+// forget makes every replica lose its sessions.
+func (r *rig) forget() {
+	for _, replica := range r.replicas {
+		replica.Forget()
+	}
+}
+
+// restart loses every connection and session.
+func (r *rig) restart() {
+	r.network.Down()
+	r.forget()
+	r.network.Up()
+	synctest.Wait()
+}
+
+// renumber restarts a server that numbers its sessions, so that it hands out the same ids again.
+func (r *rig) renumber() {
+	r.replicas = []*mcptest.Server{{}}
+	r.SetBackend(r.replicas[0])
+}
+
+// outage makes the gateway answer all requests with f for 3 s, which the defaults ride out.
+func (r *rig) outage(f mcptest.Fault) { r.outageFor(3*time.Second, f) }
+
+func (r *rig) outageFor(d time.Duration, f mcptest.Fault) {
+	r.Always(mcptest.Any, f)
+	time.AfterFunc(d, r.Mend)
+}
+
+// switchedOutage returns a switch for an outage that strikes before any of the gateway's rules.
+func (r *rig) switchedOutage() (setDown func(bool)) {
+	var down atomic.Bool
+	base := r.network.Transport()
+	r.wrap(roundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		if down.Load() {
+			req = req.Clone(req.Context())
+			req.URL.Path = "/down"
+		}
+		return base.RoundTrip(req)
+	}))
+	r.Always("/down", page(502))
+	return down.Store
+}
+
+// onLook gives every look the fault.
+func (r *rig) onLook(f mcptest.Fault) {
+	for _, method := range []string{"tools/list", "ping", "server/discover"} {
+		r.Always(method, f)
+	}
+}
+
+// checkMethods are those by which the transport may check a session of the test server.
+var checkMethods = []string{"tools/list", "prompts/list", "ping"}
+
+// onCheck gives the checks the faults in turn, and the last to all that follow.
+func (r *rig) onCheck(faults ...mcptest.Fault) {
+	fault := inTurn(faults...)
+	for _, method := range checkMethods {
+		r.Always(method, fault)
+	}
+}
+
+func (r *rig) count(name string) int { return len(r.Seen(name)) }
+
+// last returns the latest request with that name.
+func (r *rig) last(name string) *mcptest.Request {
+	r.t.Helper()
+	seen := r.Seen(name)
+	require.NotEmpty(r.t, seen, "no %s reached the gateway", name)
+	return seen[len(seen)-1]
+}
+
+// fromNow returns a function that lists what has reached the gateway since this call.
+func (r *rig) fromNow() func() []string {
+	skip := r.count(mcptest.Any)
+	return func() (names []string) {
+		for _, req := range r.Seen(mcptest.Any)[skip:] {
+			names = append(names, req.Name)
+		}
+		return names
+	}
+}
+
+// gaps returns the seconds between the arrivals of the requests with that name.
+func (r *rig) gaps(name string) (seconds []float64) {
+	seen := r.Seen(name)
+	for i := 1; i < len(seen); i++ {
+		seconds = append(seconds, seen[i].At.Sub(seen[i-1].At).Seconds())
+	}
+	return seconds
+}
+
+// checks returns the checks so far, in a test whose client lists nothing itself.
+func (r *rig) checks() []*mcptest.Request {
+	return slices.DeleteFunc(r.Seen(mcptest.Any), func(req *mcptest.Request) bool { return !slices.Contains(checkMethods, req.Name) })
+}
+
+func (r *rig) checksOf(session string) int {
+	return len(slices.DeleteFunc(r.checks(), func(req *mcptest.Request) bool { return req.Session() != session }))
+}
+
+func (r *rig) lastEventIDs() (ids []string) {
+	for _, get := range r.Seen("GET") {
+		ids = append(ids, get.Header.Get("Last-Event-ID"))
+	}
+	return ids
+}
+
+// cancelled returns the ids that notifications/cancelled has named so far.
+func (r *rig) cancelled() (ids []string) {
+	elapse(5 * time.Second)
+	for _, req := range r.Seen("notifications/cancelled") {
+		ids = append(ids, gjson.Get(req.Body, "params.requestId").Raw)
+	}
+	return ids
+}
+
+// takeRuns returns how often a tool has run with that key on any replica, and forgets it.
+func (r *rig) takeRuns(key string) (runs int) {
+	for _, replica := range r.replicas {
+		runs += replica.TakeRuns(key)
+	}
+	return runs
+}
+
+func (r *rig) audit() *auditor {
+	a := &auditor{
+		t: r.t, calls: map[string]*auditedCall{},
+		used: map[string]toolRun{}, seen: map[string]bool{}, told: map[string][]time.Time{},
+	}
+	for _, replica := range r.replicas {
+		replica.OnRun = a.noteRun
+	}
+	return a
+}
+
 func (r *rig) observe(_ context.Context, e resilientmcp.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -160,400 +384,3 @@ func (r *rig) logged() string {
 	synctest.Wait()
 	return r.log.String()
 }
-
-func (r *rig) count(name string) int { return len(r.Seen(name)) }
-
-// last returns the latest request with that name.
-func (r *rig) last(name string) *mcptest.Request {
-	r.t.Helper()
-	seen := r.Seen(name)
-	require.NotEmpty(r.t, seen, "no %s reached the gateway", name)
-	return seen[len(seen)-1]
-}
-
-// setBase puts a new transport, with no options, over base.
-func (r *rig) setBase(base roundTripperFunc) { r.http.Transport = resilientmcp.NewTransport(base) }
-
-// wrap puts a new transport, with the rig's options, over base.
-func (r *rig) wrap(base http.RoundTripper) {
-	r.http = resilientmcp.WrapClient(&http.Client{Transport: base}, r.opts...)
-}
-
-// newClient is wrap by way of NewClient.
-func (r *rig) newClient(base http.RoundTripper) { r.http = resilientmcp.NewClient(base, r.opts...) }
-
-// wrapper hides the type of base, as the transports of OAuth and tracing do.
-func wrapper(base http.RoundTripper) http.RoundTripper { return roundTripperFunc(base.RoundTrip) }
-
-// balance puts n replicas behind a balancer, which has an affinity cookie unless its name is empty.
-func (r *rig) balance(n int, cookie string) {
-	for len(r.replicas) < n {
-		r.replicas = append(r.replicas, &mcptest.Server{Suffix: "-" + strconv.Itoa(len(r.replicas))})
-	}
-	r.SetBackend(&mcptest.Balancer{Replicas: r.replicas, Cookie: cookie})
-}
-
-// forget makes every replica lose its sessions.
-func (r *rig) forget() {
-	for _, replica := range r.replicas {
-		replica.Forget()
-	}
-}
-
-// takeRuns returns how often a tool has run with that key on any replica, and forgets it.
-func (r *rig) takeRuns(key string) (runs int) {
-	for _, replica := range r.replicas {
-		runs += replica.TakeRuns(key)
-	}
-	return runs
-}
-
-// gaps returns the seconds between the arrivals of the requests with that name.
-func (r *rig) gaps(name string) (seconds []float64) {
-	seen := r.Seen(name)
-	for i := 1; i < len(seen); i++ {
-		seconds = append(seconds, seen[i].At.Sub(seen[i-1].At).Seconds())
-	}
-	return seconds
-}
-
-// outage makes the gateway answer all requests with f for 3 s, which the defaults ride out.
-func (r *rig) outage(f mcptest.Fault) { r.outageFor(3*time.Second, f) }
-
-func (r *rig) outageFor(d time.Duration, f mcptest.Fault) {
-	r.Always(mcptest.Any, f)
-	time.AfterFunc(d, r.Mend)
-}
-
-// redirect sends all that no earlier rule takes on to a URL with a slash, as Python servers do.
-func (r *rig) redirect() { r.Always("/mcp", respond(307, "", "").With("Location", "/mcp/")) }
-
-// restart loses every connection and session.
-func (r *rig) restart() {
-	r.network.Down()
-	r.forget()
-	r.network.Up()
-	synctest.Wait()
-}
-
-// A client speaks Streamable HTTP as the SDKs do.
-type client struct {
-	*rig
-	ctx    context.Context
-	name   string
-	url    string
-	header http.Header
-	ids    *atomic.Int64
-}
-
-// client returns one that has made no handshake.
-func (r *rig) client() *client {
-	header := http.Header{"Content-Type": {mcptest.JSON}, "Accept": {mcptest.JSON + ", " + mcptest.SSE}}
-	return &client{r, r.t.Context(), "test", endpoint, header, new(atomic.Int64)}
-}
-
-func (r *rig) connect() *client { return r.client().connect() }
-
-func (c *client) connect() *client {
-	c.t.Helper()
-	reply := c.initialize().succeeded()
-	c = c.with("Mcp-Protocol-Version", version).with("Mcp-Session-Id", reply.header.Get("Mcp-Session-Id"))
-	require.Equal(c.t, 202, c.notify("notifications/initialized", "{}").status)
-	return c
-}
-
-// with returns a copy of c that has a header set, or without it for an empty value.
-func (c *client) with(name, value string) *client {
-	d := *c
-	d.header = maps.Clone(c.header)
-	if d.header.Set(name, value); value == "" {
-		d.header.Del(name)
-	}
-	return &d
-}
-
-func (c *client) in(ctx context.Context) *client {
-	d := *c
-	d.ctx = ctx
-	return &d
-}
-
-func (c *client) within(d time.Duration) *client {
-	ctx, cancel := context.WithTimeout(c.ctx, d)
-	c.t.Cleanup(cancel)
-	return c.in(ctx)
-}
-
-// tracked returns a copy of c whose calls report their outcome.
-func (c *client) tracked() (*client, func() resilientmcp.Outcome) {
-	ctx, outcome := resilientmcp.TrackOutcome(c.ctx)
-	return c.in(ctx), outcome
-}
-
-// stateless returns a copy of c that speaks the protocol that has no sessions.
-func (c *client) stateless() *client { return c.with("Mcp-Protocol-Version", "2026-07-28") }
-
-func (c *client) at(url string) *client {
-	d := *c
-	d.url = url
-	return &d
-}
-
-func (c *client) named(name string) *client {
-	d := *c
-	d.name = name
-	return &d
-}
-
-func (c *client) session() string { return c.header.Get("Mcp-Session-Id") }
-
-func (c *client) info() string { return fmt.Sprintf(`{"name":%q,"version":"1"}`, c.name) }
-
-func (c *client) discover() reply {
-	return c.call("server/discover", `{"_meta":{"io.modelcontextprotocol/clientInfo":`+c.info()+`}}`)
-}
-
-func (c *client) initialize() reply {
-	return c.call("initialize", `{"protocolVersion":"`+version+`","capabilities":{},"clientInfo":`+c.info()+`}`)
-}
-
-func (c *client) list() reply { return c.call("tools/list", "{}") }
-
-// read is safe to repeat, like list, but cannot be taken for the check of a session.
-func (c *client) read() reply { return c.call("resources/read", `{"uri":"a"}`) }
-
-// tool calls a tool. The server counts its runs under key.
-func (c *client) tool(name, key string) reply {
-	return c.call("tools/call", fmt.Sprintf(`{"name":%q,"arguments":{"key":%q}}`, name, key))
-}
-
-func (c *client) write() reply { return c.tool("write", "k") }
-
-func (c *client) call(method, params string) reply {
-	id := strconv.FormatInt(c.ids.Add(1), 10)
-	r := c.post(request(id, method, params))
-	r.id = id
-	return r
-}
-
-func (c *client) notify(method, params string) reply { return c.post(notification(method, params)) }
-
-func (c *client) post(body string) reply { return c.do(c.request(http.MethodPost, body)) }
-
-func (c *client) delete() reply { return c.do(c.request(http.MethodDelete, "")) }
-
-func request(id, method, params string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`, id, method, params)
-}
-
-func notification(method, params string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","method":%q,"params":%s}`, method, params)
-}
-
-func event(data string) string { return "data: " + data + "\n\n" }
-
-func (c *client) request(method, body string) *http.Request {
-	req, err := http.NewRequestWithContext(c.ctx, method, c.url, strings.NewReader(body))
-	require.NoError(c.t, err)
-	req.Header = c.header.Clone()
-	return req
-}
-
-// A reply is all that the client got for a request.
-type reply struct {
-	t      *testing.T
-	id     string
-	err    error
-	status int
-	header http.Header
-	body   string
-	took   time.Duration
-}
-
-func (r *rig) do(req *http.Request) reply {
-	start := time.Now()
-	resp, err := r.http.Do(req) //nolint:gosec // The network is in memory.
-	if err != nil {
-		return reply{t: r.t, err: err, took: time.Since(start)}
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
-	return reply{r.t, "", err, resp.StatusCode, resp.Header, string(body), time.Since(start)}
-}
-
-// messages returns the JSON-RPC messages in the body, read as its content type says.
-func (r reply) messages() (msgs []gjson.Result) {
-	if r.header.Get("Content-Type") != mcptest.SSE {
-		return gjson.Parse(r.body).Array()
-	}
-	var events eventLog
-	events.read(strings.NewReader(r.body))
-	return events.msgs
-}
-
-// response returns the reply's one response, which must have the request's id.
-func (r reply) response() gjson.Result {
-	r.t.Helper()
-	require.NoError(r.t, r.err)
-	responses := slices.DeleteFunc(r.messages(), func(m gjson.Result) bool { return m.Get("method").Exists() })
-	require.Len(r.t, responses, 1, "status %d, body %.500q", r.status, r.body)
-	require.True(r.t, gjson.Valid(responses[0].Raw), r.body)
-	if r.id != "" {
-		require.Equal(r.t, r.id, responses[0].Get("id").Raw)
-	}
-	return responses[0]
-}
-
-func (r reply) succeeded() reply {
-	r.t.Helper()
-	require.True(r.t, r.response().Get("result").Exists(), r.body)
-	require.Equal(r.t, 200, r.status)
-	return r
-}
-
-// ok reports whether the reply ends in a result. Any goroutine may call it.
-func (r reply) ok() bool {
-	msgs := r.messages()
-	return r.err == nil && len(msgs) > 0 && msgs[len(msgs)-1].Get("result").Exists()
-}
-
-// failed returns the error that the transport made.
-func (r reply) failed() gjson.Result {
-	r.t.Helper()
-	e := r.response().Get("error")
-	require.EqualValues(r.t, resilientmcp.CodeTransportFailure, e.Get("code").Int(), r.body)
-	require.Equal(r.t, 200, r.status)
-	assert.NotContains(r.t, r.body, mcptest.Secret)
-	return e
-}
-
-func (r reply) httpError() *resilientmcp.HTTPError {
-	r.t.Helper()
-	var e *resilientmcp.HTTPError
-	require.ErrorAs(r.t, r.err, &e, "status %d, body %q", r.status, r.body)
-	return e
-}
-
-// start runs a call beside the test, and returns a function that waits for it.
-func start(call func() reply) func() reply {
-	done := make(chan reply, 1)
-	go func() { done <- call() }()
-	synctest.Wait()
-	return func() reply { return <-done }
-}
-
-// together makes n calls at once, and returns their replies.
-func together(n int, call func() reply) []reply {
-	replies := make([]reply, n)
-	var wg sync.WaitGroup
-	for i := range replies {
-		wg.Go(func() { replies[i] = call() })
-	}
-	wg.Wait()
-	return replies
-}
-
-func successes(replies []reply) (n int) {
-	for _, got := range replies {
-		if got.ok() {
-			n++
-		}
-	}
-	return n
-}
-
-// An eventLog is what a client has read of a stream.
-type eventLog struct {
-	mu    sync.Mutex
-	msgs  []gjson.Result
-	id    string
-	ended bool
-}
-
-// read splits a stream as the SDKs do, and not with the reader under test.
-func (l *eventLog) read(body io.Reader) {
-	lines := bufio.NewScanner(body)
-	lines.Buffer(nil, 1<<26)
-	var name, data string
-	for lines.Scan() {
-		field, value, _ := strings.Cut(lines.Text(), ":")
-		value = strings.TrimPrefix(value, " ")
-		l.mu.Lock()
-		switch {
-		case field == "event":
-			name = value
-		case field == "data":
-			data += value + "\n"
-		case field == "id":
-			l.id = value
-		case lines.Text() == "":
-			if data = strings.TrimSpace(data); data != "" && (name == "" || name == "message") {
-				l.msgs = append(l.msgs, gjson.Result{Type: gjson.JSON, Raw: data})
-			}
-			name, data = "", ""
-		}
-		l.mu.Unlock()
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
-}
-
-// An openStream is a response that a goroutine is reading.
-type openStream struct {
-	eventLog
-	status int
-	took   time.Duration // until its headers
-	io.Closer
-}
-
-func (c *client) open(req *http.Request) *openStream {
-	c.t.Helper()
-	start := time.Now()
-	resp, err := c.http.Do(req)
-	require.NoError(c.t, err)
-	c.t.Cleanup(func() { resp.Body.Close() })
-	s := &openStream{status: resp.StatusCode, took: time.Since(start), Closer: resp.Body}
-	go s.read(resp.Body)
-	synctest.Wait()
-	return s
-}
-
-func (c *client) listen() *openStream {
-	c.t.Helper()
-	return c.open(c.with("Accept", mcptest.SSE).with("Content-Type", "").request(http.MethodGet, ""))
-}
-
-// got returns the value at path in each message so far.
-func (s *openStream) got(path string) (values []string) {
-	synctest.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, m := range s.msgs {
-		values = append(values, m.Get(path).String())
-	}
-	return values
-}
-
-func (s *openStream) message(index int) gjson.Result {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.msgs[index]
-}
-
-func (s *openStream) lastID() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.id
-}
-
-func (s *openStream) isOpen() bool {
-	synctest.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.status == 200 && !s.ended
-}
-
-type roundTripperFunc func(*http.Request) (*http.Response, error)
-
-func (f roundTripperFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }

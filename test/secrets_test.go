@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -55,10 +54,6 @@ var oauthRequests = map[string]func(*client) reply{
 	"metadata": func(c *client) reply {
 		return c.do(c.asOAuth("/.well-known/oauth-authorization-server", "").request(http.MethodGet, ""))
 	},
-}
-
-func (c *client) asOAuth(path, contentType string) *client {
-	return c.oauth(path, contentType).in(c.ctx).at(strings.Replace(c.url, "/mcp?", path+"?", 1))
 }
 
 // redirectTo keeps the request's query, as most servers do.

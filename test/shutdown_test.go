@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func (r *rig) shutDown() { r.http.Transport.(*resilientmcp.Transport).Shutdown() }
-
 // waits are the ways in which a write can be waiting for the server.
 var waits = map[string]struct {
 	prepare    func(*client)

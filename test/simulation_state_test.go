@@ -38,17 +38,6 @@ type toolRun struct {
 	at      time.Time
 }
 
-func (r *rig) audit() *auditor {
-	a := &auditor{
-		t: r.t, calls: map[string]*auditedCall{},
-		used: map[string]toolRun{}, seen: map[string]bool{}, told: map[string][]time.Time{},
-	}
-	for _, replica := range r.replicas {
-		replica.OnRun = a.noteRun
-	}
-	return a
-}
-
 // watching returns f, with a look at each request first.
 func (a *auditor) watching(f mcptest.Fault) mcptest.Fault {
 	return func(w http.ResponseWriter, r *mcptest.Request) {
@@ -176,12 +165,4 @@ func TestSimulationOfFailoverAndState(t *testing.T) {
 		})
 	}
 	t.Logf("%d purges ran", purges.Load())
-}
-
-// seeds returns how many a simulation tries, which is fewer in a short run.
-func seeds(all uint64) uint64 {
-	if testing.Short() {
-		return all / 4
-	}
-	return all
 }

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
-	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,9 +19,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-// patience is more fake time than any call may take: its resends and two recoveries.
-const patience = time.Minute
 
 // checkCall makes one call, holds it to the promises, and reports whether it succeeded.
 func (c *client) checkCall(key string, write bool) bool {
@@ -144,14 +140,6 @@ func TestSimulation(t *testing.T) {
 			assert.NotContains(t, r.logged(), "session-0")
 		})
 	}
-}
-
-func liveHeap() int {
-	runtime.GC()
-	runtime.GC() // empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc) //nolint:gosec // It fits.
 }
 
 func TestSoak(t *testing.T) {

@@ -11,29 +11,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/tidwall/gjson"
 )
-
-// lostState returns the error of a call that was told of lost state.
-func (r reply) lostState() gjson.Result {
-	r.t.Helper()
-	e := r.failed()
-	assert.True(r.t, e.Get("data.stateLost").Bool(), r.body)
-	return e
-}
-
-// loseUnnoticed has the session lost, and recovered by a read.
-func (c *client) loseUnnoticed() {
-	c.t.Helper()
-	c.forget()
-	c.read().succeeded()
-}
-
-func (c *client) withState() *client {
-	c.t.Helper()
-	c.tool("use", "staging").succeeded()
-	return c
-}
 
 func TestAPurgeDoesNotRunOnProduction(t *testing.T) {
 	for name, lose := range map[string]func(*client){

@@ -1,26 +1,11 @@
 package test
 
 import (
-	"net/http"
 	"testing"
 	"time"
 
-	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 )
-
-const (
-	subscriptionMeta = `{"_meta":{"io.modelcontextprotocol/subscriptionId":$id}}`
-	acknowledged     = "notifications/subscriptions/acknowledged"
-)
-
-func (c *client) subscribe() *openStream {
-	return c.open(c.request(http.MethodPost, request("7", "subscriptions/listen", "{}")))
-}
-
-func subscribed(method string) mcptest.Fault {
-	return stream(event(notification(acknowledged, subscriptionMeta)) + event(notification(method, subscriptionMeta)))
-}
 
 func TestACutSubscriptionIsReissued(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
