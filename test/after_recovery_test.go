@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"testing"
@@ -240,5 +241,43 @@ func TestASubscriberHearsOfEachResourceAfterARecovery(t *testing.T) {
 		r.restart()
 		elapse(time.Minute)
 		assert.ElementsMatch(t, want[:100], listening.got("params.uri"))
+	})
+}
+
+func TestARecoveryRestoresEverySubscription(t *testing.T) {
+	const subscriptions = 300
+	subscribeAll := func(r *rig) *client {
+		c := r.connect()
+		for i := range subscriptions {
+			c.call("resources/subscribe", fmt.Sprintf(`{"uri":"r%d"}`, i)).succeeded()
+		}
+		r.Always("resources/subscribe", after(time.Second, pass))
+		r.forget()
+		return c
+	}
+	subtest(t, "eight at a time, in the background", func(t *testing.T, r *rig) {
+		assert.Less(t, subscribeAll(r).read().succeeded().took, 3*time.Second)
+		elapse(time.Minute)
+		assert.Len(t, r.server.Sessions()[0].Subscriptions, subscriptions)
+		perSecond := map[int64]int{}
+		for _, req := range r.Seen("resources/subscribe")[subscriptions:] {
+			perSecond[req.At.Unix()]++
+		}
+		assert.Equal(t, 8, slices.Max(slices.Collect(maps.Values(perSecond))))
+	})
+	subtest(t, "through a second loss", func(t *testing.T, r *rig) {
+		c := subscribeAll(r)
+		c.read().succeeded()
+		elapse(5 * time.Second)
+		c.loseUnnoticed()
+		elapse(time.Minute)
+		assert.Len(t, r.server.Sessions()[0].Subscriptions, subscriptions)
+	})
+	subtest(t, "through a short outage", func(t *testing.T, r *rig) {
+		subscribeAll(r).read().succeeded()
+		r.Mend()
+		r.outage(page(502))
+		elapse(time.Minute)
+		assert.Len(t, r.server.Sessions()[0].Subscriptions, subscriptions)
 	})
 }

@@ -186,3 +186,12 @@ func TestHTTPSSEClientsAreLeftAlone(t *testing.T) {
 		r.client().list().succeeded() // it accepts SSE, so it is not theirs
 	})
 }
+
+func TestATokenFieldAloneDoesNotMakeAFormOAuths(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always(mcptest.Any, page(500))
+		got := r.oauth("/api/chat.postMessage", typeForm).post("token=abc&text=hello")
+		assert.Equal(t, 500, got.status)
+		assert.Contains(t, got.body, "Oops")
+	})
+}

@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"strings"
 	"syscall"
@@ -168,4 +169,15 @@ func TestALegacyAnswerToALaterProbeClearsTheMark(t *testing.T) {
 		c.discover().succeeded()
 		c.initialize().succeeded()
 	})
+}
+
+func TestAnEndpointEventFailsAHandshakeAtOnce(t *testing.T) {
+	for _, events := range []string{"event: endpoint\ndata: /messages\n\n", ": hi\r\n\r\nevent:endpoint\r\ndata:/messages\r\n\r\n"} {
+		test(t, func(t *testing.T, r *rig) {
+			r.Always("initialize", stream(events).Then(hang))
+			got := r.client().within(time.Minute).initialize()
+			assert.Contains(t, fmt.Sprint(got.err, got.body), "HTTP+SSE")
+			assert.Zero(t, got.took)
+		})
+	}
 }

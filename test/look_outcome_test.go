@@ -175,3 +175,29 @@ func TestAHeldWriteEndsIfItsSessionCannotBeRecovered(t *testing.T) {
 		})
 	}
 }
+
+func TestWritesWithDeadlinesGetPastAServerThatFailsTheLooksAlone(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.onLook(page(502))
+		for range 20 {
+			elapse(2 * time.Minute)
+			c.within(5 * time.Second).write()
+		}
+		assert.Equal(t, 10, r.takeRuns("k"), "one spends the window, and the tenth after it tries")
+	})
+}
+
+func TestAHeldWriteGoesOnceAnotherRequestHasEndedTheSign(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		c := r.connect().afterA502()
+		r.Next(mcptest.Any, times(2, page(503).With("Retry-After", "30"))...)
+		held := start(c.within(10 * time.Second).write)
+		elapse(time.Second)
+		c.read().succeeded()
+
+		got := held()
+		elapse(time.Minute)
+		got.succeeded()
+	})
+}

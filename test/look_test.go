@@ -345,3 +345,31 @@ func TestASignEndsAtAnEndpointThatRedirects(t *testing.T) {
 		assert.False(t, c.isHeld())
 	})
 }
+
+func TestTroubleBeforeARedirectConcernsTheSessionBehindIt(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		setDown := r.switchedOutage()
+		r.redirect()
+		c := r.connect()
+		setDown(true)
+		c.within(100 * time.Millisecond).read()
+		r.forget()
+		setDown(false)
+
+		c.write().succeeded()
+	})
+}
+
+func TestAQuietSessionsLookLeavesTheWriteATurnWithoutAffinity(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.balance(2, "")
+		c := r.connect()
+		c.read().succeeded()
+		require.NotEmpty(t, r.observed(resilientmcp.EventNoAffinity))
+		for range 10 {
+			elapse(time.Minute)
+			c.write()
+		}
+		assert.Positive(t, r.takeRuns("k"))
+	})
+}

@@ -3,6 +3,7 @@ package test
 import (
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"strconv"
 	"strings"
@@ -84,4 +85,37 @@ func TestAnIdleStreamHoldsNoLargeBuffer(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAnEndpointInUseIsNeverEvicted(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		network := r.network.Transport()
+		r.setBase(func(req *http.Request) (*http.Response, error) {
+			if req.URL.Path != "/other" {
+				return network.RoundTrip(req)
+			}
+			w := httptest.NewRecorder()
+			_, _ = w.WriteString(`{"jsonrpc":"2.0","id":1,"result":{}}`)
+			return w.Result(), req.Body.Close()
+		})
+		inSession := r.client().at(origin + "/a").connect()
+		subscriber, caller := r.client().stateless().at(origin+"/b"), r.client().stateless().at(origin+"/c")
+		subscriber.discover().succeeded()
+		caller.discover().succeeded()
+		r.Next("subscriptions/listen", subscribed("a").Then(hang))
+		subscriber.subscribe()
+
+		for i := range 17_000 {
+			require.Equal(t, 200, r.client().at(origin+"/other?n="+strconv.Itoa(i)).discover().status)
+			if i%5000 == 0 {
+				caller.list().succeeded()
+			}
+		}
+
+		r.Always(mcptest.Any, page(405))
+		for _, c := range []*client{inSession, subscriber, caller} {
+			c.write().failed()
+		}
+		assert.True(t, inSession.listen().isOpen())
+	})
 }

@@ -134,3 +134,18 @@ func TestACallWhoseAnswerIsLostFailsWhileItIsBeingResumed(t *testing.T) {
 		assert.Equal(t, resilientmcp.CodeTransportFailure, s.errorCode())
 	})
 }
+
+func TestACallBehindARedirectFailsIfNoAnswerToItsQuestionGetsThrough(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		setDown := r.switchedOutage()
+		r.redirect()
+		c := r.connect()
+		r.Next("tools/call", asksAndWaits)
+		call := c.openWrite()
+		setDown(true)
+		c.answerQuestion(call)
+		elapse(time.Minute)
+
+		assert.False(t, call.isOpen())
+	})
+}

@@ -386,3 +386,45 @@ func TestAPlainGETThatReplaysTheStream(t *testing.T) {
 		assert.Equal(t, []string{"elicitation/create", "a", "a"}, s.got("method"))
 	})
 }
+
+func TestAStreamIsOpenedOnceASecondAtMost(t *testing.T) {
+	for name, listen := range listenings {
+		for end, fault := range map[string]mcptest.Fault{"an orderly end": opening(news("a")), "a reset": opening(news("a")).Then(drop)} {
+			subtest(t, name+"/"+end, func(t *testing.T, r *rig) {
+				r.Always(name, fault)
+				s := listen(r)
+				elapse(15 * time.Second)
+				assert.GreaterOrEqual(t, slices.Min(r.gaps(name)), 1.0)
+				assert.True(t, s.isOpen())
+			})
+		}
+	}
+}
+
+func TestALostSessionsStreamBacksOff(t *testing.T) {
+	for name, opts := range map[string][]resilientmcp.Option{"recovery fails": nil, "no recovery": {resilientmcp.WithoutSessionRecovery()}} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.connect().listen()
+			r.Always("initialize", page(403))
+			r.restart()
+			elapse(time.Minute)
+			assert.Less(t, r.count("GET"), 15)
+		}, opts...)
+	}
+}
+
+func TestACancelledSubscriptionIsIssuedAgainOrEnded(t *testing.T) {
+	cancellation := stream(event(notification("notifications/cancelled", `{"requestId":$id}`)))
+	for _, filter := range []string{toolsFilter, "{}"} {
+		for end, then := range map[string]mcptest.Fault{"an end": pause(0), "a reset": drop, "a result": subscriptionResult} {
+			subtest(t, filter+"/"+end, func(t *testing.T, r *rig) {
+				r.Next("subscriptions/listen", acknowledge(filter).Then(cancellation).Then(then), acknowledge(filter).Then(hang))
+				s := r.subscribeTo(filter)
+				elapse(time.Minute)
+				issuedAgain := r.count("subscriptions/listen") == 2
+				assert.Equal(t, issuedAgain, s.isOpen())
+				assert.NotEqual(t, issuedAgain, slices.Contains(s.got("method"), "notifications/cancelled"))
+			})
+		}
+	}
+}

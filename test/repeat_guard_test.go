@@ -171,3 +171,52 @@ func TestTheGuardWorksBehindARedirect(t *testing.T) {
 		assert.True(t, c.isStopped(plainWrite))
 	}, guardForAMinute)
 }
+
+func TestAHeldWriteThatIsCancelledAndRepeatedRunsOnce(t *testing.T) {
+	for name, connect := range map[string]func(*rig) *client{
+		"in a session":      (*rig).connect,
+		"without a session": (*rig).withoutSession,
+		"behind a redirect": func(r *rig) *client { r.redirect(); return r.connect() },
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			setDown := r.switchedOutage()
+			c := connect(r)
+			setDown(true)
+			time.AfterFunc(3*time.Second, func() { setDown(false) })
+			c.within(100 * time.Millisecond).read()
+
+			first := start(func() reply { return c.post(request("70", "tools/call", plainWrite)) })
+			cancel := start(func() reply { return c.notify("notifications/cancelled", `{"requestId":70}`) })
+			c.post(request("71", "tools/call", plainWrite))
+			first()
+			cancel()
+			assert.LessOrEqual(t, r.takeRuns("k"), 1)
+		}, guardForAMinute)
+	}
+}
+
+func TestTheGuardStopsARepeatThatWasHeldWhenTheFirstFailed(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", after(time.Second, page(504)).Late())
+		first := start(c.write)
+		r.outage(page(502))
+		c.within(100 * time.Millisecond).read()
+		second := start(c.write)
+
+		first().mayHaveRun()
+		second()
+		assert.Equal(t, 1, r.takeRuns("k"))
+	}, guardForAMinute)
+}
+
+func TestTheGuardKnowsACallInAndOutOfABatch(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next(mcptest.Any, page(504))
+		c.post("[" + request("8", "ping", "{}") + "," + request("9", "tools/call", plainWrite) + "]")
+
+		c.write()
+		assert.Zero(t, r.takeRuns("k"))
+	}, guardForAMinute)
+}

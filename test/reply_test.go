@@ -2,6 +2,8 @@ package test
 
 import (
 	"compress/gzip"
+	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -187,5 +189,22 @@ func TestWholeJSONIsNotHeldByABodyThatStaysOpen(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.Next("tools/call", asJSON("$answer").Then(hang))
 		assert.Less(t, r.connect().write().succeeded().took, time.Second)
+	})
+}
+
+func TestAClientThatLeavesOnceItHasItsAnswerKeepsTheConnection(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("tools/call", stream(event(response7)).Then(pause(10*time.Millisecond)))
+		c := r.connect()
+		for range 3 {
+			ctx, cancel := context.WithCancel(t.Context())
+			resp, err := r.http.Do(c.in(ctx).request(http.MethodPost, request("7", "tools/call", "{}")))
+			require.NoError(t, err)
+			_, err = io.ReadFull(resp.Body, make([]byte, len(event(response7))))
+			require.NoError(t, errors.Join(err, resp.Body.Close()))
+			cancel()
+			elapse(time.Second)
+		}
+		assert.Equal(t, 1, r.network.Dials())
 	})
 }

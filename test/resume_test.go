@@ -99,3 +99,17 @@ func TestAClientMayResumeAReplyThatItLeft(t *testing.T) {
 		assert.False(t, rest.isOpen())
 	})
 }
+
+func TestAResumeThatGetsA401IsLeftToTheClient(t *testing.T) {
+	subtest(t, "which has a new token", func(t *testing.T, r *rig) {
+		assert.Equal(t, []string{"{}"}, r.connect().resumeWithToken("new").got("result"))
+		assert.Equal(t, 1, r.takeRuns("k"))
+	})
+	subtest(t, "once", func(t *testing.T, r *rig) {
+		s := r.connect().resumeWithToken("old")
+		assert.Equal(t, 200, s.status)
+		assert.Equal(t, []string{"7"}, s.got("id"))
+		assert.Equal(t, []string{"true"}, s.got("error.data.mayHaveRun"))
+		assert.Equal(t, 2, r.count("GET"))
+	})
+}

@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -297,4 +298,38 @@ func TestCookiesOfHiddenExchanges(t *testing.T) {
 			assert.ElementsMatch(t, []*http.Cookie{{Name: "node", Value: "2"}, {Name: "user", Value: "u"}}, r.last(method).Cookies())
 		}
 	})
+}
+
+// slowReader pauses before each read.
+type slowReader struct {
+	io.Reader
+	pause time.Duration
+}
+
+func (s slowReader) Read(p []byte) (int, error) {
+	time.Sleep(s.pause)
+	return s.Reader.Read(p[:min(len(p), 64)])
+}
+
+func TestATimeoutDoesNotCountASlowClient(t *testing.T) {
+	tick := after(100*time.Millisecond, stream(event(progress)))
+	answer := after(100*time.Millisecond, stream(event(response7)))
+	for name, tc := range map[string]struct{ post, get mcptest.Fault }{
+		"JSON":                   {asJSON(response7), nil},
+		"a stream":               {tick.Then(tick).Then(tick).Then(answer), nil},
+		"a resumed stream":       {cutAfterID, tick.Then(tick).Then(tick).Then(answer)},
+		"after a wrong response": {stream(event(`{"jsonrpc":"2.0","id":99,"result":{}}`)).Then(tick).Then(tick).Then(answer), nil},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", tc.post)
+			r.Next("GET", tc.get)
+			resp, err := r.http.Do(r.connect().request(http.MethodPost, request("7", "tools/call", "{}")))
+			require.NoError(t, err)
+			defer resp.Body.Close()
+			body, err := io.ReadAll(slowReader{resp.Body, time.Hour})
+			require.NoError(t, err)
+			assert.Contains(t, string(body), response7)
+			assert.LessOrEqual(t, r.count("GET"), 1)
+		}, resilientmcp.WithAttemptTimeout(time.Second))
+	}
 }

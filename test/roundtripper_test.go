@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -272,4 +273,108 @@ func TestADuplexStreamIsNotAwaited(t *testing.T) {
 		})).RoundTrip(req)
 		assert.ErrorIs(t, err, io.ErrClosedPipe)
 	})
+}
+
+func TestAGetBodyThatRewindsAFile(t *testing.T) {
+	pad := strings.Repeat("x", 1<<18)
+	for name, body := range map[string]string{
+		"small JSON":     `{"hello":"world"}`,
+		"large JSON":     `{"file":"` + pad + `"}`,
+		"an array":       `[{"file":"` + pad + `"}]`,
+		"other JSON-RPC": request("1", "eth_call", `["`+pad+`"]`),
+		"small MCP":      request("1", "tools/call", "{}"),
+		"large MCP":      request("1", "tools/call", `{"name":"write","pad":"`+pad+`"}`),
+	} {
+		for mode, length := range map[string]int{"with a length": len(body), "chunked": -1} {
+			subtest(t, name+"/"+mode, func(t *testing.T, r *rig) {
+				file := bytes.NewReader([]byte(body))
+				req := r.client().with("Accept", "").request(http.MethodPost, "")
+				req.Body, req.ContentLength = io.NopCloser(file), int64(length)
+				req.GetBody = func() (io.ReadCloser, error) {
+					_, err := file.Seek(0, io.SeekStart)
+					return io.NopCloser(file), err
+				}
+				require.NoError(t, r.do(req).err)
+				assert.Len(t, r.last(mcptest.Any).Body, len(body))
+				assert.True(t, body == r.last(mcptest.Any).Body) //nolint:testifylint // A diff would be huge.
+			})
+		}
+	}
+}
+
+func TestAJSONBodyMayBeADuplexStream(t *testing.T) {
+	for name, first := range map[string]string{
+		"that waits for the server": "",
+		"after one value":           `{"hello":1}` + "\n",
+		"after half a value":        `{"rows":[1,`,
+		"after other JSON-RPC":      request("1", "eth_subscribe", "[]") + "\n",
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.setBase(func(req *http.Request) (*http.Response, error) { return madeUp(mcptest.JSON, req.Body), nil }) // an echo
+			body, upload := io.Pipe()
+			defer upload.Close()
+			go func() {
+				if first != "" {
+					_, _ = io.WriteString(upload, first)
+				}
+				time.Sleep(10 * time.Second)
+				_, _ = io.WriteString(upload, "the rest")
+				upload.Close()
+			}()
+
+			req := r.client().with("Accept", "").request(http.MethodPost, "")
+			req.Body, req.GetBody, req.ContentLength = body, nil, -1
+			begin := time.Now()
+			resp, err := r.http.Do(req)
+			require.NoError(t, err)
+			assert.LessOrEqual(t, time.Since(begin), mostDelay)
+			echo, err := io.ReadAll(resp.Body)
+			require.NoError(t, err)
+			assert.Equal(t, first+"the rest", string(echo))
+			require.NoError(t, resp.Body.Close())
+		})
+	}
+}
+
+func TestABodyCannotBeReadOnceItIsClosed(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"JSON": pass, "SSE": stream(event(progress)).Then(hang)} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", fault)
+			resp, err := r.http.Do(r.client().request(http.MethodPost, request("7", "tools/call", "{}")))
+			require.NoError(t, err)
+			require.NoError(t, resp.Body.Close())
+			_, err = resp.Body.Read(make([]byte, 1))
+			assert.ErrorIs(t, err, http.ErrBodyReadAfterClose)
+		})
+	}
+}
+
+func TestABaseThatBreaksItsContract(t *testing.T) {
+	for name, resp := range map[string]func() *http.Response{
+		"no response and no error": func() *http.Response { return nil },
+		"a 200 with no body":       func() *http.Response { return &http.Response{StatusCode: http.StatusOK} },
+		"a 500 with no body":       func() *http.Response { return &http.Response{StatusCode: http.StatusInternalServerError} },
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			broken := false
+			network := r.network.Transport()
+			r.setBase(func(req *http.Request) (*http.Response, error) {
+				if broken {
+					return resp(), nil
+				}
+				return network.RoundTrip(req)
+			})
+			c := r.connect()
+			broken = true
+			for _, got := range []reply{c.write(), c.read(), r.client().initialize(), c.within(time.Minute).call("subscriptions/listen", "{}")} {
+				assert.False(t, got.ok())
+			}
+			assert.NotPanics(t, func() {
+				c.notify("notifications/progress", "{}")
+				r.form("grant_type=refresh_token")
+				r.do(c.within(time.Minute).with("Accept", mcptest.SSE).request(http.MethodGet, ""))
+				c.delete()
+			})
+		})
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 )
 
 const marker = "marker-5f3a9c1e77"
@@ -188,4 +190,60 @@ func TestAKeyInThePathStaysOutOfAFailedHandshake(t *testing.T) {
 			assert.NotContains(t, got.body, key)
 		})
 	}
+}
+
+func TestASecretIsRedactedHoweverJSONEscapesIt(t *testing.T) {
+	const token = "abc/def+ghi<jkl"
+	for name, escaped := range map[string]string{
+		"as PHP does": `abc\/def+ghi<jkl`,
+		"as Go does":  `abc/def+ghi\u003cjkl`,
+		"as C# does":  `abc/def\u002Bghi\u003Cjkl`,
+		"a letter":    `\u0061bc/def+ghi<jkl`,
+	} {
+		quoted := `"bad ` + escaped + `"`
+		own := `{"jsonrpc":"2.0","id":$id,"error":{"code":-1,"message":` + quoted + `,"data":{` + quoted + `:[` + quoted + `,1.50]}}}`
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", respond(422, mcptest.JSON, own), respond(500, mcptest.JSON, own))
+			c := r.connect().with("Authorization", "Bearer "+token)
+			const want = `{"code":-1,"message":"bad [redacted]","data":{"bad [redacted]":["bad [redacted]",1.50]}}`
+			assert.JSONEq(t, want, c.write().response().Get("error").Raw)
+			assert.JSONEq(t, want, c.write().failed().Get("data.serverError").Raw)
+
+			r.Next("/token", respond(400, mcptest.JSON, `{"error":"invalid_grant","error_description":`+quoted+`}`))
+			got := r.form("grant_type=refresh_token&refresh_token=" + url.QueryEscape(token))
+			assert.Equal(t, "bad [redacted]", gjson.Get(got.body, "error_description").Str)
+		})
+	}
+}
+
+func TestASecretIsRedactedInEachFormThatAServerMayQuote(t *testing.T) {
+	for name, tc := range map[string]struct{ url, header, value, quoted string }{
+		"a query's value, as sent": {endpoint + "?v=1&key=top%2Bsecret", "Accept-Language", "en", "top%2Bsecret"},
+		"a key as the user's name": {"http://top-secret:@mcp.test/mcp", "Accept-Language", "en", "top-secret"},
+		"a cookie in quotes":       {endpoint, "Cookie", `id="top-secret"`, "top-secret"},
+		"a parameter":              {endpoint, "Authorization", `Token token=top-secret,realm="a"`, "top-secret"},
+	} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", rpcError(422, "$id", -1, "bad key "+tc.quoted))
+			got := r.client().at(tc.url).with(tc.header, tc.value).connect().write()
+			assert.Equal(t, "bad key [redacted]", got.response().Get("error.message").Str)
+		})
+	}
+	subtest(t, "but a protocol version is none", func(t *testing.T, r *rig) {
+		r.Next("server/discover", rpcError(400, "$id", -32022, "supported: "+version))
+		assert.Contains(t, r.client().at(endpoint+"?api-version="+version).discover().body, version)
+	})
+}
+
+func TestTheStreamOfAServerThatRedirectsAndHasNoSessionsHidesItsURL(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.Always("/mcp", respond(307, "", "").With("Location", "/mcp/?key=marker"))
+		c := r.client().at(endpoint+"?key=marker").connect().with("Mcp-Session-Id", "")
+		r.network.Down()
+
+		get := c.within(time.Second).with("Accept", mcptest.SSE).request(http.MethodGet, "")
+		if err := c.do(get).err; err != nil {
+			assert.NotContains(t, err.Error(), "marker")
+		}
+	})
 }

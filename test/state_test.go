@@ -286,3 +286,45 @@ func TestTheNewsOfLostStateSaysWhatToDo(t *testing.T) {
 		assert.NotContains(t, message, "call again")
 	}, resilientmcp.WithRepeatableTools("write"))
 }
+
+func TestAFailedRecoveryThatReopensTheSameIDStillLosesState(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"a router's 404": page(404), "an expired token": loginChallenge} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect().withState()
+			r.renumber()
+			r.Next("notifications/initialized", fault)
+			c.within(100 * time.Millisecond).read()
+			elapse(time.Second)
+
+			assert.False(t, c.tool("purge", "p").ok())
+			assert.Zero(t, r.takeRuns("p"))
+		})
+	}
+}
+
+func TestACallerWithShortDeadlinesHearsOfLostState(t *testing.T) {
+	test(t, func(_ *testing.T, r *rig) {
+		c := r.connect().withState()
+		c.loseUnnoticed()
+		var last reply
+		for range 5 {
+			last = c.within(200 * time.Millisecond).write()
+			elapse(time.Second)
+		}
+		last.succeeded()
+	})
+}
+
+func TestStateThatIsSetUpInTheOldSessionAfterTheNewsIsLostToo(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Next("tools/call", func(w http.ResponseWriter, req *mcptest.Request) { after(5*time.Second, asJSON(req.Answer(w)))(w, req) })
+		use := start(func() reply { return c.tool("use", "staging") })
+		c.loseUnnoticed()
+		c.write().lostState()
+		use().succeeded()
+
+		c.tool("purge", "p")
+		assert.Zero(t, r.takeRuns("p"))
+	})
+}

@@ -68,3 +68,42 @@ func TestAFailureAsAResponseKeepsWhatAClientNeeds(t *testing.T) {
 		assert.Equal(t, 502, c.post("grant_type=authorization_code").status)
 	})
 }
+
+func TestErrorsNameTheTrueCause(t *testing.T) {
+	for encoding, body := range map[string]string{"gzip": "$answer", "br": "\x1b\x03\x00\xf8\x25"} {
+		subtest(t, "a body that is not in "+encoding, func(t *testing.T, r *rig) {
+			r.Next("tools/call", asJSON(body).With("Content-Encoding", encoding))
+			assert.Contains(t, r.connect().write().failed().Get("message").Str, "Content-Encoding")
+		})
+	}
+	for name, fault := range map[string]mcptest.Fault{"as SSE": stream("\x1b\x2a\x00\xf8"), "that starts like JSON": asJSON("[\x2a\x00\xf8")} {
+		subtest(t, "a compressed body "+name, func(t *testing.T, r *rig) {
+			r.Next("tools/call", fault.With("Content-Encoding", "br"))
+			assert.Contains(t, r.connect().write().failed().Get("message").Str, "Content-Encoding that was not asked for (br)")
+		})
+	}
+	subtest(t, "the origin of a refused redirect", func(t *testing.T, r *rig) {
+		r.newClient(r.network.Transport())
+		r.Always("/mcp", respond(307, "", "").With("Location", "https://login.test:8443/sso?ticket="+mcptest.Secret))
+		var outer *url.Error
+		require.ErrorAs(t, r.client().list().err, &outer)
+		assert.Contains(t, outer.Err.Error(), "https://login.test:8443")
+		assert.NotContains(t, outer.Err.Error(), mcptest.Secret)
+	})
+}
+
+func TestOnlyAFailedWriteSaysWhetherItRan(t *testing.T) {
+	for name, fault := range map[string]mcptest.Fault{"it did not run": page(429).With("Retry-After", "60"), "it may have run": page(501)} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.Always(mcptest.Any, fault)
+			write, list := c.write().failed(), c.list().failed()
+			assert.Equal(t, "tools/call", write.Get("data.method").Str)
+			assert.Contains(t, write.Get("message").Str, name)
+
+			assert.Equal(t, "tools/list", list.Get("data.method").Str)
+			assert.NotContains(t, list.Get("message").Str, " run")
+			assert.Equal(t, write.Get("data.mayHaveRun").Raw, list.Get("data.mayHaveRun").Raw)
+		})
+	}
+}
