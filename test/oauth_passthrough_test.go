@@ -1,10 +1,12 @@
 package test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestWhichOAuthRequestsAreResent(t *testing.T) {
@@ -86,4 +88,19 @@ func TestAnOAuthErrorDoesNotQuoteTheFormsSecrets(t *testing.T) {
 				r.form("grant_type=any&"+field+"="+mcptest.Secret).body)
 		}
 	})
+}
+
+func TestADeviceLoginsSlowDownReachesTheClient(t *testing.T) {
+	for _, status := range []int{400, 403, 429, 503} {
+		for contentType, body := range map[string]string{mcptest.JSON: `{"error":"slow_down"}`, typeForm: "error=slow_down"} {
+			subtest(t, strconv.Itoa(status)+"/"+contentType, func(t *testing.T, r *rig) {
+				r.Always("/token", respond(status, contentType, body))
+				got := r.form("grant_type=urn:ietf:params:oauth:grant-type:device_code&device_code=d")
+				require.NoError(t, got.err)
+				assert.Equal(t, status, got.status)
+				assert.Equal(t, body, got.body)
+				assert.Equal(t, 1, r.count("/token"))
+			})
+		}
+	}
 }

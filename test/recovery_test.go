@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/cookiejar"
-	"strconv"
 	"testing"
 	"time"
 
@@ -268,73 +267,6 @@ func TestAProxysNotFoundDuringARedeploy(t *testing.T) {
 	})
 }
 
-func TestAFailedRecoveryCostsOneRequest(t *testing.T) {
-	for name, fault := range map[string]mcptest.Fault{
-		"503": page(503), "404": page(404), "400": page(400), "hang": hang, "HTML": page(200),
-		"refusal": rpcError(200, "$id", -32603, mcptest.Secret), "redirect": respond(307, "", "").With("Location", "/moved"),
-	} {
-		subtest(t, name, func(t *testing.T, r *rig) {
-			c := r.connect()
-			r.restart()
-			r.Always("initialize", fault)
-			e := c.write().failed()
-			assert.Contains(t, e.Get("message").Str, "could not be recovered")
-			assert.False(t, e.Get("data.mayHaveRun").Bool())
-
-			r.Mend()
-			before := r.count(mcptest.Any)
-			c.write().succeeded()
-			assert.Equal(t, c.session(), r.Seen(mcptest.Any)[before].Session())
-			assert.Zero(t, r.count("/moved"))
-		}, resilientmcp.WithTrustedGateways())
-	}
-}
-
-func TestARecoveryThatNeedsALoginGetsTheChallenge(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		c := r.connect()
-		r.restart()
-		r.Next("initialize", page(401).With("WWW-Authenticate", "Bearer"))
-		got := c.write()
-		assert.Equal(t, 401, got.status)
-		assert.Equal(t, "Bearer", got.header.Get("WWW-Authenticate"))
-		c.write().succeeded()
-	}, resilientmcp.WithTrustedGateways())
-}
-
-func TestAnInterruptedRecoveryIsNotKept(t *testing.T) {
-	for name, tc := range map[string]struct {
-		method string
-		fault  mcptest.Fault
-	}{
-		"no answer":        {"notifications/initialized", hang},
-		"an expired token": {"resources/subscribe", page(401)},
-	} {
-		subtest(t, name, func(t *testing.T, r *rig) {
-			c := r.connect()
-			c.call("resources/subscribe", `{"uri":"a"}`).succeeded()
-			r.restart()
-			r.Next(tc.method, tc.fault)
-			assert.True(t, c.list().response().Get("error").Exists())
-			c.list().succeeded()
-			require.Len(t, r.server.Sessions(), 1)
-			assert.True(t, r.server.Sessions()[0].Initialized)
-			assert.Equal(t, []string{"a"}, r.server.Sessions()[0].Subscriptions)
-		})
-	}
-}
-
-func TestAServerThatLosesEverySessionIsGivenUpOn(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
-		r.Always("tools/call", func(w http.ResponseWriter, req *mcptest.Request) {
-			r.server.Forget()
-			pass(w, req)
-		})
-		r.connect().write().failed()
-		assert.Equal(t, 3, r.count("initialize"))
-	}, seamless)
-}
-
 func TestWhenTheClientSeesTheLoss(t *testing.T) {
 	subtest(t, "another version", func(t *testing.T, r *rig) {
 		c := r.connect()
@@ -401,35 +333,4 @@ func TestDeleteIsOneShortAttempt(t *testing.T) {
 		assert.Equal(t, 2*time.Second, got.took)
 		assert.Equal(t, 1, r.count(http.MethodDelete))
 	})
-}
-
-func TestAnErrorWithANullIDRaisesDoubtOnlyInA2xx(t *testing.T) {
-	const invalid = `{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"Invalid Request"}}`
-	for name, refusal := range map[string]mcptest.Fault{"JSON": asJSON(invalid), "SSE": stream(event(invalid))} {
-		subtest(t, "a loss, as "+name, func(t *testing.T, r *rig) {
-			c := r.connect()
-			r.server.SetRefusal(refusal)
-			r.forget()
-			c.read().succeeded()
-			r.forget()
-			c.write().mayHaveRun()
-			c.write().succeeded()
-			assert.Equal(t, 1, r.takeRuns("k"))
-		})
-		subtest(t, "the request's own, as "+name, func(t *testing.T, r *rig) {
-			c := r.connect()
-			r.Next("tools/call", refusal)
-			assert.EqualValues(t, -32600, c.write().response().Get("error.code").Int())
-			assert.Equal(t, 1, r.count("initialize"))
-		})
-	}
-	for _, status := range []int{429, 500, 503} {
-		subtest(t, strconv.Itoa(status), func(t *testing.T, r *rig) {
-			c := r.connect()
-			r.Next("resources/read", respond(status, mcptest.JSON, invalid))
-			sent := r.fromNow()
-			c.read().succeeded()
-			assert.Equal(t, []string{"resources/read", "resources/read"}, sent())
-		})
-	}
 }

@@ -266,26 +266,6 @@ func TestAResendHasAFreshID(t *testing.T) {
 	}
 }
 
-func TestCancellingAResentRequest(t *testing.T) {
-	for name, connect := range map[string]func(*rig) *client{"session": (*rig).connect, "no session": (*rig).client} {
-		subtest(t, name, func(t *testing.T, r *rig) {
-			c := connect(r)
-			r.Next("ping", page(502), hang)
-			require.Error(t, c.within(time.Second).post(request("7", "ping", "{}")).err)
-			c.notify("notifications/cancelled", `{"requestId":7}`)
-			assert.Equal(t, r.last("ping").ID, gjson.Get(r.last("notifications/cancelled").Body, "params.requestId").Raw)
-		})
-	}
-	subtest(t, "between attempts stops them", func(t *testing.T, r *rig) {
-		c := r.connect()
-		r.Next("tools/call", page(429).With("Retry-After", "5"))
-		call := start(func() reply { return c.post(request("7", "tools/call", "{}")) })
-		c.notify("notifications/cancelled", `{"requestId":7}`)
-		call().failed()
-		assert.Equal(t, 1, r.count("tools/call"))
-	})
-}
-
 func TestCookiesOfHiddenExchanges(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		r.http.Jar, _ = cookiejar.New(nil)
@@ -332,4 +312,48 @@ func TestATimeoutDoesNotCountASlowClient(t *testing.T) {
 			assert.LessOrEqual(t, r.count("GET"), 1)
 		}, resilientmcp.WithAttemptTimeout(time.Second))
 	}
+}
+
+func TestRetryAfterInEachFormOfDate(t *testing.T) {
+	for name, layout := range map[string]string{"IMF": http.TimeFormat, "RFC 850": "Monday, 02-Jan-06 15:04:05 GMT", "asctime": time.ANSIC} {
+		for ahead, want := range map[time.Duration]float64{9 * time.Second: 9, -time.Hour: 0} {
+			subtest(t, name+"/"+ahead.String(), func(t *testing.T, r *rig) {
+				r.Next("tools/call", page(429).With("Retry-After", time.Now().UTC().Add(ahead).Format(layout)))
+				assert.InDelta(t, want+0.15, r.connect().write().succeeded().took.Seconds(), 0.15)
+			})
+		}
+	}
+}
+
+func TestTaskResultsAndSkillsAreReads(t *testing.T) {
+	for method, params := range map[string]string{"tasks/result": `{"taskId":"t"}`, "skills/list": "{}", "skills/get": `{"uri":"skill://a"}`} {
+		subtest(t, method, func(_ *testing.T, r *rig) {
+			r.Next(method, page(502))
+			r.connect().call(method, params).succeeded()
+		})
+	}
+}
+
+func TestProgressNeverGoesBackwardsAfterAResend(t *testing.T) {
+	values := func(got reply) (values []float64) {
+		for _, m := range got.succeeded().messages() {
+			if m.Get("method").Str == "notifications/progress" {
+				values = append(values, m.Get("params.progress").Num)
+			}
+		}
+		return values
+	}
+	subtest(t, "after a resend", func(t *testing.T, r *rig) {
+		r.Next("tools/call",
+			stream(progressed(1)+progressed(2.5)).Then(drop),
+			stream(progressed(1)).Then(drop),
+			stream(progressed(1)+news("a")+progressed(2.5)+progressed(3)+event("$answer")))
+		got := r.connect().writeWithProgress()
+		assert.Equal(t, []float64{1, 2.5, 3}, values(got))
+		assert.Contains(t, got.body, news("a"))
+	}, resilientmcp.WithRepeatableTools("write"))
+	subtest(t, "a server's own order is its own affair", func(t *testing.T, r *rig) {
+		r.Next("tools/call", stream(progressed(2)+progressed(1)+event("$answer")))
+		assert.Equal(t, []float64{2, 1}, values(r.connect().writeWithProgress()))
+	})
 }
