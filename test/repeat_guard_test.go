@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+var guardForAMinute = resilientmcp.WithRepeatGuard(time.Minute)
+
 func TestTheGuardStopsARepeatForAWhile(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		c := r.connect()

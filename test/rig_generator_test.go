@@ -22,7 +22,7 @@ func seeds(all uint64) uint64 {
 	return all
 }
 
-// A generator makes healthy replies to a request with id 1.
+// A generator makes, from a seed, healthy replies to a request with id 1, streams, and the wordings of failures.
 type generator struct{ *rand.Rand }
 
 func newGenerator(seed uint64) generator {

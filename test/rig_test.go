@@ -355,17 +355,6 @@ func (r *rig) takeRuns(key string) (runs int) {
 	return runs
 }
 
-func (r *rig) audit() *auditor {
-	a := &auditor{
-		t: r.t, calls: map[string]*auditedCall{},
-		used: map[string]toolRun{}, seen: map[string]bool{}, told: map[string][]time.Time{},
-	}
-	for _, replica := range r.replicas {
-		replica.OnRun = a.noteRun
-	}
-	return a
-}
-
 func (r *rig) observe(_ context.Context, e resilientmcp.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/resilientmcp/resilientmcp"
 )
@@ -13,8 +12,6 @@ import (
 // seamless lets a write that meets a lost session go on in the new one, for the tests
 // that are about the recovery and not about the write.
 var seamless = resilientmcp.ForEndpoint(nil, resilientmcp.WithTrustedGateways(), resilientmcp.WithStatelessTools())
-
-var guardForAMinute = resilientmcp.WithRepeatGuard(time.Minute)
 
 func under(prefix string) func(*url.URL) bool {
 	return func(u *url.URL) bool { return strings.HasPrefix(u.Path, prefix) }

@@ -38,6 +38,17 @@ type toolRun struct {
 	at      time.Time
 }
 
+func newAuditor(r *rig) *auditor {
+	a := &auditor{
+		t: r.t, calls: map[string]*auditedCall{},
+		used: map[string]toolRun{}, seen: map[string]bool{}, told: map[string][]time.Time{},
+	}
+	for _, replica := range r.replicas {
+		replica.OnRun = a.noteRun
+	}
+	return a
+}
+
 // watching returns f, with a look at each request first.
 func (a *auditor) watching(f mcptest.Fault) mcptest.Fault {
 	return func(w http.ResponseWriter, r *mcptest.Request) {
@@ -115,7 +126,7 @@ func TestSimulationOfFailoverAndState(t *testing.T) {
 			g := newGenerator(seed)
 			bases[oneOf(g, slices.Sorted(maps.Keys(bases)))](r)
 			r.balance(1+g.IntN(2), g.pick("", "node", "node"))
-			a, spare := r.audit(), new(mcptest.Server)
+			a, spare := newAuditor(r), new(mcptest.Server)
 			spare.SetRefusal(knownRefusals[oneOf(g, slices.Sorted(maps.Keys(knownRefusals)))])
 			clients := []*client{r.client().named("a").connect(), r.client().named("b").connect()}
 			clients[0].listen()
