@@ -92,8 +92,7 @@ func TestAnswersThatRaiseNoDoubt(t *testing.T) {
 		})
 	}
 	subtest(t, "any, without a session", func(t *testing.T, r *rig) {
-		c := r.client().stateless()
-		c.discover().succeeded()
+		c := r.discovered()
 		r.Next("tools/call", text(400, "browser session expired").Late())
 		c.writeRunsOnce().failed()
 		assert.Empty(t, r.checks())

@@ -208,8 +208,7 @@ func TestAUsersOwnBackOffInAQueue(t *testing.T) {
 
 func TestAResendThatTheServerRejectsMovesTheQueue(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
-		c := r.client().stateless()
-		c.discover().succeeded()
+		c := r.discovered()
 		behind := new(mcptest.Gateway)
 		behind.Always("tools/call", rpcError(400, "$id", -32602, "no such order"))
 		r.SetBackend(behind)

@@ -195,7 +195,7 @@ func (r *rig) subscribeTo(filter string) *openStream {
 
 func (r *rig) replyWith(contentType string, body io.ReadCloser) reply {
 	r.setBase(func(*http.Request) (*http.Response, error) {
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {contentType}}, Body: body, ContentLength: -1}, nil
+		return madeUp(contentType, body), nil
 	})
 	return r.client().write()
 }
