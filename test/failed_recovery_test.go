@@ -187,3 +187,16 @@ func TestRecoveriesWhoseInitializeFailsLateDoNotFillTheServer(t *testing.T) {
 		})
 	}
 }
+
+func TestARecoveryResendsItsInitializeThoughTheLastSessionWentUnused(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.forget()
+		c.write().failed()
+		require.Equal(t, 2, r.count("initialize"))
+
+		r.forget()
+		r.Next("initialize", times(5, page(502))...)
+		c.list().succeeded()
+	})
+}
