@@ -78,3 +78,56 @@ func TestAHintedCallIsJudgedByTheServerThatComesBack(t *testing.T) {
 		assert.Equal(t, 1, r.takeRuns("k"))
 	}, resilientmcp.WithTrustedToolHints(), resilientmcp.WithStatelessTools())
 }
+
+func TestStaleHintsDoNotStopARecovery(t *testing.T) {
+	for name, opt := range map[string]resilientmcp.Option{"control": {}, "hints": resilientmcp.WithTrustedToolHints()} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect()
+			c.list().succeeded()
+			r.forget()
+			r.Next("notifications/initialized", page(404))
+			c.tool("read", "k").succeeded()
+		}, opt, resilientmcp.WithRepeatableTools("read"), resilientmcp.WithStatelessTools())
+	}
+}
+
+func TestAListingThatHangsFailsTheHintedCall(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.list().succeeded()
+		r.forget()
+		r.Always("tools/list", when(func(q *mcptest.Request) bool { return q.Session() != c.session() }, hang))
+		got := c.within(time.Hour).tool("read", "k")
+		got.mayHaveRun()
+		assert.Less(t, got.took, time.Minute)
+	}, resilientmcp.WithTrustedToolHints(), resilientmcp.WithStatelessTools())
+}
+
+func TestALateListFromTheOldServerRevivesNoHint(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.list().succeeded()
+		r.Next("tools/list", after(time.Second, lists(`{"tools":[{"name":"read","annotations":{"readOnlyHint":true}}]}`)))
+		late := start(c.list)
+		r.Always("tools/list", when(func(q *mcptest.Request) bool { return q.Session() != c.session() }, lists(`{"tools":[{"name":"read"}]}`)))
+		c.loseUnnoticed()
+		late().succeeded()
+		r.Next("tools/call", page(502).Late())
+		c.tool("read", "k")
+		assert.Equal(t, 1, r.takeRuns("k"))
+	}, resilientmcp.WithTrustedToolHints(), resilientmcp.WithStatelessTools())
+}
+
+func TestAToolThatHasLostItsHintIsGuarded(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		c.list().succeeded()
+		r.Next("tools/call", page(503).With("Retry-After", "5").Late())
+		call := start(func() reply { return c.tool("read", "k") })
+		r.Always("tools/list", when(func(q *mcptest.Request) bool { return q.Session() != c.session() }, lists(`{"tools":[{"name":"read"}]}`)))
+		c.loseUnnoticed()
+		call().mayHaveRun()
+		c.tool("read", "k")
+		assert.Equal(t, 1, r.takeRuns("k"))
+	}, resilientmcp.WithTrustedToolHints(), resilientmcp.WithStatelessTools(), resilientmcp.WithRepeatGuard(time.Minute))
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -218,4 +219,66 @@ func TestARefusalAfterAnOutageGetsOneCheck(t *testing.T) {
 		c.write().succeeded()
 		assert.Equal(t, []string{"ping", "tools/list", "initialize", "notifications/initialized", "tools/call"}, sent())
 	}, resilientmcp.WithStatelessTools())
+}
+
+func TestAnothersNeedlessHoldLetsNoWriteIntoAnOutage(t *testing.T) {
+	subtest(t, "session", func(t *testing.T, r *rig) {
+		sick, healthy := r.connect(), r.connect()
+		sick.afterA502()
+		r.Always(mcptest.Any, when(func(q *mcptest.Request) bool {
+			return q.Session() == sick.session() || strings.Contains(q.Body, "stray")
+		}, page(502)))
+		held := start(sick.write)
+		elapse(time.Second)
+		healthy.tool("write", "stray")
+		healthy.tool("write", "x").succeeded()
+		held().didNotRun()
+	})
+	subtest(t, "endpoint", func(t *testing.T, r *rig) {
+		a, expired := r.user("a"), r.user("expired")
+		a.afterA502()
+		r.Always(mcptest.Any, func(w http.ResponseWriter, q *mcptest.Request) {
+			if strings.Contains(q.Header.Get("Authorization"), "expired") {
+				loginChallenge(w, q)
+			} else {
+				page(502)(w, q)
+			}
+		})
+		time.AfterFunc(3*time.Second, r.Mend)
+		var held []func() reply
+		for range 10 {
+			held = append(held, start(a.write))
+		}
+		elapse(time.Second)
+		expired.write()
+		for _, write := range held {
+			write().succeeded()
+		}
+	})
+}
+
+func TestALookThatMeetsALoginSaysNothingOfAQuietSpell(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.client().with("Authorization", "Bearer old").connect()
+		elapse(2 * time.Hour)
+		r.forget()
+		r.Always(mcptest.Any, when(func(q *mcptest.Request) bool { return q.Header.Get("Authorization") == "Bearer old" }, loginChallenge))
+		assert.Equal(t, 401, c.write().status)
+		c.with("Authorization", "Bearer new").write().succeeded()
+	})
+}
+
+func TestSubscriptionsThatReopenInAnyOrderHoldNoWrite(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.discovered()
+		r.Always("subscriptions/listen", acknowledge(toolsFilter).Then(hang))
+		for range 10 {
+			r.subscribeTo(toolsFilter)
+		}
+		elapse(time.Minute)
+		r.restart()
+		elapse(10 * time.Second)
+		assert.Equal(t, 20, r.count("subscriptions/listen"))
+		assert.False(t, c.isHeld(), "held")
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"github.com/resilientmcp/resilientmcp"
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 	"github.com/stretchr/testify/assert"
@@ -200,4 +201,35 @@ func TestAHeldWriteGoesOnceAnotherRequestHasEndedTheSign(t *testing.T) {
 		elapse(time.Minute)
 		got.succeeded()
 	})
+}
+
+func TestAWriteWithADeadlineStaysOutOfASessionThatIsBeingRecovered(t *testing.T) {
+	for _, deadline := range []time.Duration{12 * time.Second, time.Minute} {
+		subtest(t, deadline.String(), func(t *testing.T, r *rig) {
+			c := r.connect()
+			r.forget()
+			r.Always("initialize", page(502))
+			start(c.within(time.Second).read)
+			c.within(deadline).write().didNotRun()
+			assert.Zero(t, r.count("tools/call"))
+		})
+	}
+}
+
+func TestABackOffThatOutlastsEachDeadlineLeavesRoomForATrial(t *testing.T) {
+	own := resilientmcp.WithBackOff(func() backoff.BackOff { return backoff.NewExponentialBackOff() })
+	for name, opt := range map[string]resilientmcp.Option{"default": {}, "own": own} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			c := r.connect().afterA502()
+			r.onLook(page(503))
+			ok := 0
+			for range 100 {
+				if c.within(30 * time.Second).write().ok() {
+					ok++
+				}
+				elapse(time.Second)
+			}
+			assert.GreaterOrEqual(t, ok, 90)
+		}, opt)
+	}
 }

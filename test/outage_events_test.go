@@ -68,3 +68,16 @@ func TestWhatIsNoOutage(t *testing.T) {
 		assert.Empty(t, r.observed(resilientmcp.EventDown))
 	}, resilientmcp.WithoutSessionRecovery())
 }
+
+func TestAStreamThatOpensEndsARunOfTrouble(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.discovered()
+		for range 3 {
+			r.Next("subscriptions/listen", acknowledge(toolsFilter).Then(after(time.Hour, drop)), page(502))
+		}
+		r.Always("subscriptions/listen", acknowledge(toolsFilter).Then(hang))
+		r.subscribeTo(toolsFilter)
+		elapse(10 * time.Hour)
+		assert.Empty(t, r.observed(resilientmcp.EventDown))
+	})
+}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -103,4 +104,32 @@ func TestShutdownKeepsTheGuards(t *testing.T) {
 		tracked.tool("write", "first").failed()
 		assert.ErrorIs(t, outcome().Err, resilientmcp.ErrRepeated)
 	}, resilientmcp.WithRepeatGuard(time.Minute))
+}
+
+func TestShutdownLetsNoWriteOfAnotherTransportIntoAnOutage(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		inner := r.http
+		outer := resilientmcp.NewTransport(inner.Transport)
+		c := r.discovered().afterA502()
+		r.outage(page(502))
+		r.http = &http.Client{Transport: outer}
+		first := start(c.write)
+		r.http = inner
+		second := start(c.write)
+		elapse(time.Second)
+		outer.Shutdown()
+		first().didNotRun()
+		second().succeeded()
+	})
+}
+
+func TestASubscriptionAfterShutdownFailsAtItsFirstFault(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		r.discovered()
+		r.shutDown()
+		r.Always("subscriptions/listen", page(502))
+		s := r.subscribeTo(toolsFilter)
+		elapse(time.Hour)
+		assert.False(t, s.isOpen())
+	})
 }

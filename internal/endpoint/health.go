@@ -33,6 +33,12 @@ type Health struct {
 	held list.List     // held has the time at which each waiting write came, in order.
 }
 
+// Bars are the two thresholds at some moment.
+type Bars struct{ Endpoint, Session int64 }
+
+// Bars returns the thresholds as they are now.
+func (h *Health) Bars() Bars { return Bars{h.Threshold.Value(), h.SessionThreshold.Value()} }
+
 // IsFailing reports whether the endpoint's run has reached its threshold.
 func (h *Health) IsFailing() bool { return h.Run.Length() >= h.Threshold.Value() }
 

@@ -11,7 +11,10 @@ import (
 // has ended. So a draining server's last answers do not shorten it. It goes by counts, since a
 // clock may show the same time for a failure and for a request. The zero value is empty, and
 // safe for concurrent use.
-type Run struct{ met, ended atomic.Int64 }
+type Run struct {
+	met, ended atomic.Int64
+	answered   atomic.Int64 // answered is the highest mark of a request that has been answered.
+}
 
 // A Mark is how much trouble a run had met at some moment.
 type Mark int64
@@ -29,11 +32,14 @@ func (r *Run) Add() Mark { return Mark(r.met.Add(1)) }
 func (r *Run) LiftTo(length int64) { raise(&r.met, r.ended.Load()+length) }
 
 // End ends all up to the mark of a request that has been answered.
-func (r *Run) End(sent Mark) { raise(&r.ended, int64(sent)) }
+func (r *Run) End(sent Mark) {
+	raise(&r.answered, int64(sent))
+	raise(&r.ended, int64(sent))
+}
 
 // TakeBack undoes the Add that returned added, unless an answer has ended that.
 func (r *Run) TakeBack(added Mark) {
-	for old := r.ended.Load(); old < int64(added) && !r.ended.CompareAndSwap(old, old+1); {
+	for old := r.ended.Load(); r.answered.Load() < int64(added) && !r.ended.CompareAndSwap(old, min(old+1, r.met.Load())); {
 		old = r.ended.Load()
 	}
 }
@@ -99,6 +105,14 @@ func (w *Window) Open(d time.Duration) time.Time {
 	mine := &span{time.Now(), time.Now().Add(d)}
 	w.open.CompareAndSwap(nil, mine)
 	return cmp.Or(w.open.Load(), mine).end
+}
+
+// Age returns for how long the window has been open.
+func (w *Window) Age() time.Duration {
+	if open := w.open.Load(); open != nil {
+		return time.Since(open.start)
+	}
+	return 0
 }
 
 // EndNow has the window over, however long it was to last.

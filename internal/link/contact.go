@@ -28,15 +28,7 @@ func (c *contact) noteStream() (closed func()) {
 	}
 }
 
-// quiet returns for how long there has been neither an answer nor an open stream.
-func (c *contact) quiet() time.Duration {
-	if c.streams.Load() > 0 {
-		return 0
-	}
-	return c.quietUntil(time.Now())
-}
-
-// quietUntil returns for how long that had been so at t.
+// quietUntil returns for how long there had been neither an answer nor an open stream at t.
 func (c *contact) quietUntil(t time.Time) time.Duration {
 	if c.streams.Load() > 0 {
 		return 0

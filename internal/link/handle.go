@@ -8,6 +8,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/attempt"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
+	"github.com/resilientmcp/resilientmcp/internal/request"
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
@@ -104,6 +105,7 @@ func (h *Handle) ReportRedirect(to *Link) {
 
 // ReportStream notes that the attempt has opened a listening stream, until closed is called.
 func (h *Handle) ReportStream() (closed func()) {
+	h.series.Endpoint.Health.Outage.NoteResponse(h.series.Latest.SentAt, false)
 	if h.series.Binding.Session == nil {
 		return func() {}
 	}
@@ -152,8 +154,17 @@ func (h *Handle) RecoverIfLost(ctx context.Context, g *session.Generation) (live
 }
 
 // Relist brings the request's hints up to date. It returns the failure that has left them stale, or nil.
+// A server that takes as long as a recovery may has failed the listing.
 func (h *Handle) Relist(ctx context.Context) *fault.Failure {
-	return h.sender().relist(ctx, h.series.Binding.Generation, h.series.Binding.Hints())
+	bounded, cancel := context.WithTimeout(ctx, recoveryTimeout)
+	defer cancel()
+	hints := h.series.Binding.Hints()
+	f := h.sender().relist(bounded, h.series.Binding.Generation, hints)
+	if f != nil && f.IsDeadline() && request.ContextError(ctx) == nil {
+		hints.Forget()
+		return nil
+	}
+	return f
 }
 
 // RelistInBackground is Relist for a server that is known to be there.

@@ -16,23 +16,23 @@ import (
 const maxPages = 1000
 
 // relist brings stale hints up to date, from every page of generation g's tools. If that fails,
-// they are forgotten. But a listing that meets an outage or runs out of time says nothing of the
-// tools, so it returns that failure and leaves them stale.
+// they are forgotten. But a listing that meets an outage or a lost session, or that is cut short,
+// says nothing of the tools. It returns that failure, and leaves them stale.
 func (s *sender) relist(ctx context.Context, g *session.Generation, hints *session.Hints) *fault.Failure {
-	seen := map[string]bool{}
+	seen, round := map[string]bool{}, hints.Round()
 	for params := s.params; hints.AreStale(); {
 		page := s.post(ctx, g, mcp.ListTools, params, manner{seeks: s.link.Session.LacksAffinity()})
-		if f := page.failure; f != nil && (f.IsTrouble() || f.Cause == fault.CauseAborted) {
+		if f := page.failure; f != nil && (f.IsTrouble() || f.Suspicion != fault.NoSuspicion || f.Cause == fault.CauseAborted) {
 			return f
 		}
 		if page.failure != nil || page.rpc != nil {
 			hints.Forget()
 			return nil
 		}
-		hints.Learn(page.value)
+		hints.Learn(page.value, round, false)
 		cursor := gjson.GetBytes(page.value, "nextCursor") // Even an empty one names a page.
 		if cursor.Type != gjson.String || seen[cursor.Str] || len(seen) == maxPages {
-			hints.DropStale()
+			hints.DropStale(round)
 			return nil
 		}
 		seen[cursor.Str] = true

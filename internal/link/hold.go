@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
 )
@@ -13,20 +14,16 @@ type hold struct {
 	link *Link
 
 	// These are as they were when the write was held.
-	causes           causes
-	threshold        int64
-	sessionThreshold int64
-	quiet            time.Duration
+	causes causes
+	bars   endpoint.Bars
+	quiet  time.Duration
 
 	trialOf *fault.Failure // trialOf is the failure of its looks, if the write goes all the same.
 }
 
 func newHold(l *Link) *hold {
-	health := &l.Endpoint.Health
-	return &hold{
-		link: l, causes: l.causes(), quiet: l.contact.quiet(),
-		threshold: health.Threshold.Value(), sessionThreshold: health.SessionThreshold.Value(),
-	}
+	bars := l.Endpoint.Health.Bars()
+	return &hold{link: l, bars: bars, causes: l.causes(bars), quiet: l.contact.quietUntil(time.Now())}
 }
 
 // await returns nil when the write may go, and else the failure of a write that has not been sent.
@@ -36,7 +33,7 @@ func (h *hold) await(ctx context.Context, until time.Time, sender func() *sender
 	stagger, leave := l.Endpoint.Health.Hold()
 	last, f := h.awaitLook(ctx, limits, sender)
 	metTrouble := last.trouble.Load() != nil
-	if f == nil && last.isAnswered() && l.causes()&sign != 0 { // That look was sent before the latest sign.
+	if f == nil && last.isAnswered() && l.causes(h.bars)&sign != 0 { // That look was sent before the latest sign.
 		last, f = h.awaitLook(ctx, limits, sender)
 		metTrouble = metTrouble || last.trouble.Load() != nil
 	}
@@ -46,6 +43,9 @@ func (h *hold) await(ctx context.Context, until time.Time, sender func() *sender
 	case f != nil, h.trialOf != nil:
 		return f
 	case !metTrouble && !l.isReplaced(g):
+		if last.isOver() && last.challenged { // It has not reached the session, which may be gone.
+			h.causes &^= quietSpell
+		}
 		h.noteNeedless()
 		return nil
 	case !limits.end.IsZero():
@@ -77,19 +77,22 @@ func newLimits(ctx context.Context, until time.Time) limits {
 // awaitLook waits until one look is over, or the write needs it no more.
 func (h *hold) awaitLook(ctx context.Context, limits limits, sender func() *sender) (*look, *fault.Failure) {
 	s := sender()
-	shared, leave := h.link.worker.joinLook(func() *look { return newLook(s) })
+	shared, leave := h.link.worker.joinLook(func() *look { return newLook(s, h.bars) })
 	defer leave()
 	for {
-		causes, changed := h.link.watch()
+		causes, changed := h.link.watch(h.bars)
 		if causes == 0 {
 			return shared, nil
 		}
 		select {
 		case <-changed:
 		case <-shared.done:
+			if shared.Shutdown != s.Shutdown && shared.Shutdown.IsStopped() { // It was another transport's.
+				return h.awaitLook(ctx, limits, sender)
+			}
 			return shared, h.after(shared.failure)
 		case <-limits.halfway:
-			if shared.trouble.Load() == nil {
+			if h.goesHalfway(shared.trouble.Load(), &s.Policy.Retry) {
 				return shared, nil
 			}
 		case <-limits.lastChance:
@@ -101,6 +104,15 @@ func (h *hold) awaitLook(ctx context.Context, limits limits, sender func() *send
 			return shared, fault.Interrupted(ctx.Err())
 		}
 	}
+}
+
+// goesHalfway reports whether the write goes when half of its time is gone. A look cannot start
+// during a recovery. A user's own BackOff may outlast every deadline, and must leave room for a trial.
+func (h *hold) goesHalfway(trouble *fault.Failure, policy *retry.Policy) bool {
+	if trouble == nil {
+		return h.link.State() != Recovering
+	}
+	return policy.NewBackOff != nil && h.link.window().Age() >= policy.Window && h.after(trouble) == nil
 }
 
 // after returns what a look that has ended in f means for the write.
@@ -120,10 +132,10 @@ func (h *hold) after(f *fault.Failure) *fault.Failure {
 func (h *hold) noteNeedless() {
 	health := &h.link.Endpoint.Health
 	if h.causes&endpointRun != 0 {
-		health.Threshold.Double(h.threshold)
+		health.Threshold.Double(h.bars.Endpoint)
 	}
 	if h.causes&sessionRun != 0 {
-		health.SessionThreshold.Double(h.sessionThreshold)
+		health.SessionThreshold.Double(h.bars.Session)
 	}
 	if h.causes&quietSpell != 0 {
 		health.Spells.NoteOutlived(h.quiet)

@@ -52,11 +52,13 @@ const (
 )
 
 // State returns the link's state.
-func (l *Link) State() State {
+func (l *Link) State() State { return l.stateBy(l.Endpoint.Health.Bars()) }
+
+func (l *Link) stateBy(bars endpoint.Bars) State {
 	switch {
 	case l.recovery.Load() != nil:
 		return Recovering
-	case l.causes() == 0:
+	case l.causes(bars) == 0:
 		return Ready
 	case l.window().IsOver():
 		return Down
@@ -74,28 +76,30 @@ const (
 	quietSpell                     // The server may have dropped the session as idle.
 )
 
-func (l *Link) causes() (found causes) {
+// causes goes by bars. A write keeps those that it was held by, so that another's needless hold
+// does not let it go into an outage.
+func (l *Link) causes(bars endpoint.Bars) (found causes) {
 	health := &l.Endpoint.Health
-	if health.IsFailing() {
+	if health.Run.Length() >= bars.Endpoint {
 		found |= endpointRun
 	}
-	if l.run.Length() >= health.SessionThreshold.Value() {
+	if l.run.Length() >= bars.Session {
 		found |= sessionRun
 	}
 	if l.signs.Length() > 0 {
 		found |= sign
 	}
 	// Without affinity, a look would only take the turn of the replica that has the session.
-	if l.Session != nil && health.Spells.IsRisky(l.contact.quiet()) && !l.Session.LacksAffinity() {
+	if l.Session != nil && health.Spells.IsRisky(l.contact.quietUntil(time.Now())) && !l.Session.LacksAffinity() {
 		found |= quietSpell
 	}
 	return found
 }
 
 // watch returns the causes, and a channel that is closed when they may have ended.
-func (l *Link) watch() (causes, <-chan struct{}) {
+func (l *Link) watch(bars endpoint.Bars) (causes, <-chan struct{}) {
 	inSession, atEndpoint := l.relieved.Next(), l.Endpoint.Health.Answers.Next()
-	found := l.causes()
+	found := l.causes(bars)
 	if found == endpointRun {
 		return found, atEndpoint
 	}

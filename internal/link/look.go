@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/resilientmcp/resilientmcp/internal/endpoint"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 	"github.com/resilientmcp/resilientmcp/internal/retry"
@@ -27,21 +28,23 @@ type look struct {
 	trouble atomic.Pointer[fault.Failure] // trouble is the latest that it has met, a refusal of the session too.
 
 	// These are set before done is closed.
-	failure  *fault.Failure // failure is nil if writes may go.
-	answered bool
-	done     chan struct{}
+	failure    *fault.Failure // failure is nil if writes may go.
+	answered   bool
+	challenged bool // challenged is true if the server has asked for a login instead.
+	done       chan struct{}
 
 	// Only the worker uses these.
 	resolver
+	bars      endpoint.Bars
 	schedule  *retry.Schedule
 	due       time.Time // due is when the next pair goes, and zero for the first.
 	windowEnd time.Time
 }
 
-func newLook(s *sender) *look {
+func newLook(s *sender, bars endpoint.Bars) *look {
 	return &look{
 		resolver: resolver{sender: s, trigger: forRequest, onWorker: true},
-		schedule: retry.NewSchedule(&s.Policy.Retry), done: make(chan struct{}),
+		bars:     bars, schedule: retry.NewSchedule(&s.Policy.Retry), done: make(chan struct{}),
 	}
 }
 
@@ -66,7 +69,7 @@ func (k *look) advance(wake <-chan struct{}) {
 	if !k.due.IsZero() && !k.awaitTurn(wake) {
 		return
 	}
-	causes := k.link.causes()
+	causes := k.link.causes(k.bars)
 	if causes == 0 {
 		k.end(nil)
 		return
@@ -97,7 +100,7 @@ func (k *look) backOff(f *fault.Failure, spent time.Duration) {
 	if pause.Stopped || !k.Policy.Retry.MayPass(k.template.Context(), k.template, f) {
 		window.EndNow()
 	}
-	if k.link.State() == Down {
+	if k.link.stateBy(k.bars) == Down {
 		k.end(f)
 	}
 	k.due = time.Now().Add(min(pause.Wait, time.Until(k.windowEnd)))
@@ -114,7 +117,7 @@ func (k *look) awaitTurn(wake <-chan struct{}) bool {
 	}
 	health := &k.Endpoint.Health
 	answered := health.Answers.Next()
-	if !health.IsFailing() {
+	if health.Run.Length() < k.bars.Endpoint {
 		return true
 	}
 	turn, took := health.LookTurn()
@@ -125,7 +128,7 @@ func (k *look) awaitTurn(wake <-chan struct{}) bool {
 		took()
 	case <-answered:
 	case <-windowEnd:
-		if k.link.State() == Down {
+		if k.link.stateBy(k.bars) == Down {
 			k.end(k.trouble.Load())
 			return false
 		}
@@ -165,6 +168,7 @@ func (k *look) sendPair(causes causes) (trouble *fault.Failure) {
 		case f.Status == http.StatusInternalServerError:
 			trouble = nil
 		default:
+			k.challenged = f.IsChallenge()
 			return nil
 		}
 	}

@@ -19,8 +19,9 @@ import (
 // A gate stands before each attempt of a client's message. It holds back one that would do
 // harm, and has the failure of a write say why it is not sent again.
 type gate struct {
-	call    *Call
-	guarded *repeat.Write // guarded is nil unless the repeat guard watches the call.
+	call       *Call
+	guarded    *repeat.Write // guarded is nil unless the repeat guard watches the call.
+	hintsRound int           // hintsRound is the one in which a tools/list was admitted.
 }
 
 // guard has the repeat guard watch a write, or tells it of a cancellation.
@@ -29,7 +30,7 @@ func (g *gate) guard() {
 	switch {
 	case c.Request.Method() == mcp.Cancelled:
 		c.memory.Repeats.Cancel(c.Request)
-	case c.Request.HasWrite() && !c.isRepeatable():
+	case c.Request.HasWrite() && (c.Policy.TrustHints || !c.isRepeatable()): // A tool may yet lose its hint.
 		g.guarded = c.memory.Repeats.Watch(c.Request, c.Policy.RepeatGuard)
 	}
 }
@@ -73,6 +74,9 @@ func (g *gate) admit(ctx context.Context) *fault.Failure {
 	if f == nil && g.guarded != nil {
 		g.guarded.Sending()
 	}
+	if c.Policy.TrustHints && !c.Request.HasWrite() {
+		g.hintsRound = c.Binding.Hints().Round()
+	}
 	return f
 }
 
@@ -114,7 +118,7 @@ func (g *gate) confirmHint(ctx context.Context) *fault.Failure {
 	if c.isRepeatable() {
 		return nil
 	}
-	return fault.NotSent(c.Record.LastFault().Reason+", and the server no longer calls the tool safe to repeat", nil)
+	return fault.NotSent(c.Record.LastFault().Reason+", and the tool is no longer known to be safe to repeat", nil)
 }
 
 // stopUnwanted fails a request that the client has cancelled, or that repeats one
@@ -124,7 +128,7 @@ func (g *gate) stopUnwanted() *fault.Failure {
 	switch {
 	case c.Binding.IsCancelled(c.Record.Attempts() == 0):
 		return fault.NotSent("the client cancelled it", nil)
-	case g.guarded != nil && g.guarded.IsRepeat():
+	case g.guarded != nil && g.guarded.IsRepeat() && !c.isRepeatable():
 		c.Record.NoteRepeat()
 		return fault.Repeated()
 	}

@@ -27,10 +27,7 @@ func learn(c *Call, req *request.PendingRequest, value []byte, rpc *jsonrpc.Erro
 			completeHandshake(c, value)
 		}
 	case method == mcp.ListTools && c.Policy.TrustHints && rpc == nil:
-		if param("cursor").Type == gjson.Null {
-			c.Binding.Hints().Forget()
-		}
-		c.Binding.Hints().Learn(value)
+		c.Binding.Hints().Learn(value, c.gate.hintsRound, param("cursor").Type == gjson.Null)
 	case s == nil:
 	case method == mcp.UnsubscribeResource: // Even if that is refused, the client no longer wants it.
 		s.SetSubscribed(param("uri").Str, false)

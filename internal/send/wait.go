@@ -63,13 +63,13 @@ func (c *Call) awaitRecovery(ctx context.Context) *fault.Failure {
 }
 
 // awaitHints returns nil once the tools have been listed again. A listing that meets an outage
-// stands for an attempt that does.
+// or a lost session stands for an attempt that does.
 func (c *Call) awaitHints(ctx context.Context) *fault.Failure {
 	f, cutShort := c.await(ctx, c.writeLimit(), c.Link.Relist)
 	switch {
 	case cutShort:
 		return fault.NotSent(c.Record.LastFault().Reason, nil)
-	case f == nil || f.Cause == fault.CauseAborted:
+	case f == nil, f.Cause == fault.CauseAborted, f.Suspicion != fault.NoSuspicion:
 		return f
 	}
 	return fault.OfLook(f).WithDecision(fault.Transient)

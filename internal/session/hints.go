@@ -20,13 +20,24 @@ type Hints struct {
 	stale    bool
 }
 
-// Learn reads one page of a tools/list result.
-func (h *Hints) Learn(result []byte) {
+// Round returns the one for a listing that is about to be sent. MarkStale starts the next.
+func (h *Hints) Round() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.round
+}
+
+// Learn reads one page of a tools/list result, unless its round is over: a draining server's late
+// answer must not revive a hint. With afresh, the page replaces all hints.
+func (h *Hints) Learn(result []byte, round int, afresh bool) {
 	tools := gjson.GetBytes(result, "tools").Array()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.listedIn == nil {
-		h.listedIn = map[string]int{}
+	if round != h.round {
+		return
+	}
+	if h.listedIn == nil || afresh {
+		h.listedIn, h.stale = map[string]int{}, false
 	}
 	for _, tool := range tools {
 		name := strings.Clone(tool.Get("name").Str) // A substring would hold the whole list.
@@ -69,10 +80,10 @@ func (h *Hints) AreStale() bool {
 	return h.stale
 }
 
-// DropStale drops the hints that a whole listing has left stale.
-func (h *Hints) DropStale() {
+// DropStale drops the hints that a whole listing in that round has left stale.
+func (h *Hints) DropStale(round int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	maps.DeleteFunc(h.listedIn, func(_ string, round int) bool { return round != h.round })
-	h.stale = false
+	maps.DeleteFunc(h.listedIn, func(_ string, listedIn int) bool { return listedIn < round })
+	h.stale = h.stale && round != h.round
 }

@@ -166,7 +166,7 @@ func (s *subscription) isRefusedForGood(ctx context.Context, f *fault.Failure) b
 		moved := f.Status == http.StatusMovedPermanently || f.Status == http.StatusPermanentRedirect
 		return moved || f.RefusesStream() && !f.IsPlainNotFound()
 	}
-	return !s.call.Policy.Retry.IsTransient(ctx, s.call.Request.HTTP, f)
+	return s.call.Shutdown.IsStopped() || !s.call.Policy.Retry.IsTransient(ctx, s.call.Request.HTTP, f)
 }
 
 // fail ends the client's subscription with an error.
