@@ -70,3 +70,18 @@ func TestWithoutAStreamTheFirstChargeMeetsTheOutage(t *testing.T) {
 		assert.Equal(t, 1, gateway.Runs("charge"))
 	})
 }
+
+func TestACallThatTheNewServerRefusesIsNoRun(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		gateway := resilientmcptest.NewGateway(t, newShop)
+		httpClient := resilientmcp.NewClient(gateway.Transport(), resilientmcp.WithTrustedGateways(), resilientmcp.WithPOSTOnly(nil))
+		session := connect(t.Context(), gateway.URL, httpClient)
+		defer session.Close()
+
+		gateway.Redeploy(0)
+		_, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "charge"})
+		require.NoError(t, err)
+		assert.Equal(t, 2, gateway.Requests("tools/call"))
+		assert.Equal(t, 1, gateway.Runs("charge"))
+	})
+}

@@ -24,26 +24,38 @@ type deployment struct {
 func (d *deployment) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // The gateway has it in memory.
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	if s := d.admit(body); s != nil {
-		s.ServeHTTP(w, r)
-	} else {
+	s := d.current()
+	if s == nil {
 		badGateway(w)
+		return
 	}
+	d.countRuns(body, 1)
+	s.serve(w, r, func(status int) {
+		if status == http.StatusNotFound && r.Header.Get(mcp.HeaderSession) != "" { // The server does not know the session.
+			d.countRuns(body, -1)
+		}
+	})
 }
 
-// admit returns the server for a request with that body, or nil in an outage.
-func (d *deployment) admit(body []byte) *server {
+// current returns the server, or nil in an outage.
+func (d *deployment) current() *server {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.server == nil || time.Now().Before(d.upAt) {
+	if time.Now().Before(d.upAt) {
 		return nil
 	}
+	return d.server
+}
+
+// countRuns adds n to the runs of each tool that body calls.
+func (d *deployment) countRuns(body []byte, n int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	for _, msg := range gjson.ParseBytes(body).Array() {
 		if msg.Get("method").Str == mcp.CallTool {
-			d.runs[msg.Get("params.name").Str]++
+			d.runs[msg.Get("params.name").Str] += n
 		}
 	}
-	return d.server
 }
 
 func (d *deployment) runsOf(tool string) int {

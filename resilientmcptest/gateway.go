@@ -76,9 +76,10 @@ func (g *Gateway) Mend() { g.faults.Mend() }
 // answers 502 for the time of the outage, which may be zero, and after that a new server answers.
 //
 // Redeploy returns at the start of the outage, as soon as the clients that use [Gateway.Transport]
-// have seen the cuts. So the next tool call of a client with a listening stream is held, every
-// time. A client without one gets no warning, here as in production: its next tool call fails as
-// one that may have run.
+// have seen the cuts. So the next tool call of a session with a listening stream is held, every
+// time. A subscription warns a client without sessions too, until a hold has proved needless, as
+// one after an outage of zero does. A client with no stream gets no warning, here as in
+// production: its next tool call fails as one that may have run.
 func (g *Gateway) Redeploy(outage time.Duration) {
 	g.transport.awaitListener()
 	open := g.transport.openRequests()
@@ -87,7 +88,8 @@ func (g *Gateway) Redeploy(outage time.Duration) {
 	g.deployment.start(outage)
 }
 
-// Runs returns how many calls of the tool have reached a server, over all redeploys.
+// Runs returns how many calls of the tool have reached a server, over all redeploys. A call
+// that the server refuses with a 404, for a session that it does not know, does not count.
 func (g *Gateway) Runs(tool string) int { return g.deployment.runsOf(tool) }
 
 // Requests returns how many requests with that name have reached the gateway.

@@ -20,13 +20,13 @@ func startServer(handler http.Handler) *server {
 	return &server{handler, life, kill}
 }
 
-// ServeHTTP ends a request whose server is killed as nginx does: with a 502 before the headers,
-// and by closing the connection after them.
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// serve ends a request whose server is killed as nginx does: with a 502 before the headers,
+// and by closing the connection after them. It tells onStatus of a status that the handler sets.
+func (s *server) serve(w http.ResponseWriter, r *http.Request, onStatus func(int)) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.life, cancel)()
-	reply := &mortalWriter{ResponseWriter: w, life: s.life}
+	reply := &mortalWriter{ResponseWriter: w, life: s.life, onStatus: onStatus}
 	s.handler.ServeHTTP(reply, r.WithContext(ctx))
 
 	if id := w.Header().Get(mcp.HeaderSession); id != "" && r.Header.Get(mcp.HeaderSession) == "" {
@@ -54,8 +54,9 @@ func (s *server) endSession(r *http.Request, id string) {
 // A mortalWriter passes nothing on once its server has been killed.
 type mortalWriter struct {
 	http.ResponseWriter
-	life  context.Context
-	began bool
+	life     context.Context
+	onStatus func(int)
+	began    bool
 }
 
 func (w *mortalWriter) begin() (alive bool) {
@@ -65,6 +66,7 @@ func (w *mortalWriter) begin() (alive bool) {
 }
 
 func (w *mortalWriter) WriteHeader(status int) {
+	w.onStatus(status)
 	if w.begin() {
 		w.ResponseWriter.WriteHeader(status)
 	}
