@@ -37,6 +37,13 @@ func TestResendsStopBehindALimitThatTheyKeepShut(t *testing.T) {
 		elapse(30 * time.Second)
 		assert.True(t, r.user("new").isResentAfterA429())
 	})
+	subtest(t, "and not while it stays shut", func(t *testing.T, r *rig) {
+		shut(r, 10)
+		for range 3 {
+			elapse(20 * time.Second)
+			assert.False(t, r.user("new").isResentAfterA429())
+		}
+	})
 	subtest(t, "but not behind one user's own limit", func(t *testing.T, r *rig) {
 		shut(r, 1)
 		assert.True(t, r.user("new").isResentAfterA429())

@@ -75,7 +75,7 @@ func (a *Admission) Join(lane Lane, r Refusal, maxDelay time.Duration) *Ticket {
 	case a.holds(a.givenUp[lane]):
 		a.givenUp[lane] = surrender{time.Now(), a.answers, r.Limited}
 		return nil
-	case r.Limited && a.debt.isTooHigh(), q != nil && q.delay() > maxDelay:
+	case r.Limited && a.debt.withholdsResend(), q != nil && q.delay() > maxDelay:
 		return nil
 	}
 

@@ -14,19 +14,26 @@ const (
 // credentials share. Resends would keep such a limit shut for all. So it grows with each resend
 // that gets a 429 while several credentials wait and nobody is answered. Each answer pays off a little.
 type debt struct {
-	amount int
-	grewAt time.Time
+	amount    int
+	refusedAt time.Time
 }
 
 func (d *debt) owed() int {
-	if time.Since(d.grewAt) >= debtMemory {
+	if time.Since(d.refusedAt) >= debtMemory {
 		return 0
 	}
 	return d.amount
 }
 
-// isTooHigh reports whether a call's first 429 is to get no resend.
-func (d *debt) isTooHigh() bool { return d.owed() > debtLimit }
+// withholdsResend reports whether a call's first 429 gets no resend. The debt then stays, for a
+// limit by the minute outlasts its memory, and the next resends would shut that again.
+func (d *debt) withholdsResend() bool {
+	if d.owed() <= debtLimit {
+		return false
+	}
+	d.refusedAt = time.Now()
+	return true
+}
 
-func (d *debt) grow()       { d.amount, d.grewAt = min(d.owed()+debtPerRefusal, maxDebt), time.Now() }
+func (d *debt) grow()       { d.amount, d.refusedAt = min(d.owed()+debtPerRefusal, maxDebt), time.Now() }
 func (d *debt) noteAnswer() { d.amount = max(d.amount-1, 0) }
