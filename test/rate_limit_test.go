@@ -1,6 +1,7 @@
 package test
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -43,6 +44,20 @@ func TestResendsStopBehindALimitThatTheyKeepShut(t *testing.T) {
 			elapse(20 * time.Second)
 			assert.False(t, r.user("new").isResentAfterA429())
 		}
+	})
+	subtest(t, "as one user's tools do, once a whole window has passed in vain", func(t *testing.T, r *rig) {
+		c := r.user("one")
+		r.Always(mcptest.Any, page(429))
+		var calls []func() reply
+		for i := range 10 {
+			calls = append(calls, start(func() reply { return c.tool(strconv.Itoa(i), "k") }))
+			elapse(time.Second)
+		}
+		for _, call := range calls {
+			call().didNotRun()
+		}
+		r.Mend()
+		assert.False(t, c.isResentAfterA429())
 	})
 	subtest(t, "but not behind one user's own limit", func(t *testing.T, r *rig) {
 		shut(r, 1)

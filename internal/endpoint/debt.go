@@ -11,8 +11,8 @@ const (
 )
 
 // A debt finds a rate limit that counts the requests which it refuses, and that several
-// credentials share. Resends would keep such a limit shut for all. So it grows with each resend
-// that gets a 429 while several credentials wait and nobody is answered. Each answer pays off a little.
+// credentials or tools share. Resends would keep such a limit shut for all. So it grows with each resend
+// that gets a 429 while several of them wait and nobody is answered. Each answer pays off a little.
 type debt struct {
 	amount    int
 	refusedAt time.Time

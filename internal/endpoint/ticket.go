@@ -101,7 +101,9 @@ func (t *Ticket) taken() {
 func (t *Ticket) Refused(r Refusal) (failingFor time.Duration) {
 	defer t.lock()()
 	q, a := t.queue, t.queue.admission
-	if r.Limited && len(a.queued) > 1 && t.answersWhenRefused == a.answers {
+	// One credential's limit may be about to pass, until a lane has spent a whole window on it.
+	isShared := len(a.queued) > 1 || len(a.queues) > 1 && len(a.givenUp) > 0
+	if r.Limited && isShared && t.answersWhenRefused == a.answers {
 		a.debt.grow()
 	}
 	t.answersWhenRefused = a.answers
