@@ -233,3 +233,21 @@ func TestABackOffThatOutlastsEachDeadlineLeavesRoomForATrial(t *testing.T) {
 		}, opt)
 	}
 }
+
+func TestALongOutageCostsNoMoreRequestsThanWithoutTheTransport(t *testing.T) {
+	test(t, func(t *testing.T, r *rig) {
+		c := r.connect()
+		r.Always(mcptest.Any, page(503))
+		for range 15 {
+			c.write().failed()
+		}
+		sent := r.fromNow()
+		for range 20 {
+			c.write().didNotRun()
+		}
+		assert.Len(t, sent(), 20)
+
+		r.Mend()
+		c.write().succeeded()
+	})
+}

@@ -17,6 +17,7 @@ type Trials struct {
 	mu          sync.Mutex
 	failedWrite *int // failedWrite is the status of the last write that met trouble since a look was answered.
 	excused     *int // excused is the status of looks in spite of which a write was served.
+	confirmed   bool // confirmed is true if the last trial has met trouble too.
 	unsent      int
 	last        time.Time
 }
@@ -35,11 +36,21 @@ func (t *Trials) Claim(status int, eager bool) bool {
 	return true
 }
 
-// NoteServed notes that the write which has claimed a trial for that status was answered.
-func (t *Trials) NoteServed(status int) {
+// NoteTrial notes whether the write that has claimed a trial for that status was served.
+func (t *Trials) NoteTrial(status int, served bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.excused = &status
+	t.confirmed = !served
+	if served {
+		t.excused = &status
+	}
+}
+
+// Confirms reports whether a trial has shown that writes fail with that status too.
+func (t *Trials) Confirms(status int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.confirmed && t.failedWrite != nil && *t.failedWrite == status
 }
 
 // Excuses reports whether the server is known to serve writes while its looks get that status.
@@ -63,5 +74,5 @@ func (t *Trials) NoteFailedWrite(status int) {
 func (t *Trials) NoteAnsweredLook() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.failedWrite, t.excused, t.unsent = nil, nil, 0
+	t.failedWrite, t.excused, t.confirmed, t.unsent = nil, nil, false, 0
 }

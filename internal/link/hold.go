@@ -144,15 +144,17 @@ func (h *hold) noteNeedless() {
 
 // noteTrouble notes that the write has met trouble all the same, so that its look has foretold nothing.
 func (h *hold) noteTrouble() {
-	if h.trialOf == nil {
-		h.causes &^= quietSpell // The session may not have outlived it.
-		h.noteNeedless()
+	if h.trialOf != nil {
+		h.link.Endpoint.Health.Trials.NoteTrial(h.trialOf.Status, false)
+		return
 	}
+	h.causes &^= quietSpell // The session may not have outlived it.
+	h.noteNeedless()
 }
 
 // noteAnswer notes that the write has been answered.
 func (h *hold) noteAnswer() {
 	if h.trialOf != nil {
-		h.link.Endpoint.Health.Trials.NoteServed(h.trialOf.Status)
+		h.link.Endpoint.Health.Trials.NoteTrial(h.trialOf.Status, true)
 	}
 }

@@ -157,7 +157,7 @@ func (k *look) sendPair(causes causes) (trouble *fault.Failure) {
 			return nil
 		case k.link.generation() != g, f.Cause == fault.CauseLost: // The write is to meet a loss that is not mended.
 			return nil
-		case f.IsUnrecovered:
+		case f.IsUnrecovered, f.IsTrouble() && k.Endpoint.Health.Trials.Confirms(f.Status): // A limiter may count a second.
 			k.trouble.Store(f)
 			return f
 		case f.IsTrouble():
