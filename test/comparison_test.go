@@ -118,16 +118,16 @@ func limitsRate(perSecond, burst float64, refusal mcptest.Fault) func(mcptest.Fa
 	}
 }
 
-// countsRefusals is a limit on the last second's requests, those that it has refused included.
-func countsRefusals(perSecond int) func(mcptest.Fault) mcptest.Fault {
+// countsRefusals is a limit on the requests of the last period, those that it has refused included.
+func countsRefusals(limit int, period time.Duration, refusal mcptest.Fault) func(mcptest.Fault) mcptest.Fault {
 	return func(serve mcptest.Fault) mcptest.Fault {
 		var recent []time.Time
-		return refuseIf(page(429), serve, func() bool {
-			for len(recent) > 0 && time.Since(recent[0]) >= time.Second {
+		return refuseIf(refusal, serve, func() bool {
+			for len(recent) > 0 && time.Since(recent[0]) >= period {
 				recent = recent[1:]
 			}
 			recent = append(recent, time.Now())
-			return len(recent) > perSecond
+			return len(recent) > limit
 		})
 	}
 }
@@ -177,9 +177,18 @@ func TestABusyServerLosesNoCallsToTheTransport(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { w.compare(t, 1, 0.03, 0.1) })
 	}
-	t.Run("a limit that counts what it refuses", func(t *testing.T) {
-		workload{users: 30, calls: 600, perSecond: 3, front: countsRefusals(5)}.compare(t, 1, 0.25, 0.75)
-	})
+}
+
+// A single resend or look can keep such a limit shut for longer.
+func TestALimitThatCountsRefusalsCostsAQuarterAtMost(t *testing.T) {
+	for name, w := range map[string]workload{
+		"5 a second, with 429":  {users: 30, calls: 600, perSecond: 3, front: countsRefusals(5, time.Second, page(429))},
+		"60 a minute, with 429": {users: 30, calls: 1000, perSecond: 0.87, front: countsRefusals(60, time.Minute, page(429))},
+		"60 a minute, with 503": {users: 30, calls: 1000, perSecond: 0.87, front: countsRefusals(60, time.Minute, page(503))},
+		"40 in 10 s, with 503":  {users: 30, calls: 600, perSecond: 3.3, front: countsRefusals(40, 10*time.Second, page(503))},
+	} {
+		t.Run(name, func(t *testing.T) { w.compare(t, 1, 0.25, 0.75) })
+	}
 }
 
 func TestSeededBusyServers(t *testing.T) {
