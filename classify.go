@@ -11,7 +11,8 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/session"
 )
 
-// classify returns the kind of r, given the protocol that its endpoint has shown.
+// classify returns the kind of r, given the protocol that its endpoint has shown. A JSON-RPC
+// message is MCP's by its method or its headers, so Ethereum and A2A calls are left alone.
 // It may read ahead in the body. With allOAuth, the caller vouches that it is OAuth's.
 func classify(r *request.Request, protocol endpoint.Protocol, allOAuth bool) request.Kind {
 	switch r.HTTP.Method {

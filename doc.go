@@ -13,8 +13,9 @@
 //  3. A side effect happens at most once, unless you say that a tool is safe to
 //     repeat. See [WithRepeatableTools].
 //  4. Errors hold no error page, token, session id, URL query or userinfo.
-//  5. It is never worse than no wrapper. Healthy traffic arrives byte for byte,
-//     and traffic that is neither MCP nor OAuth is not touched.
+//  5. It is no worse than no wrapper, but for a few calls while it learns a busy
+//     server's ways, and the cases that docs/behaviour.md prices. Healthy traffic
+//     arrives byte for byte, and what is neither MCP nor OAuth is not touched.
 //  6. No tool runs in a session that has lost what earlier tools put there, until
 //     a caller has been told. See [ErrStateLost].
 //

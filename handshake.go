@@ -72,7 +72,7 @@ func (h handshake) probe() (*http.Response, error) {
 	case cause.IsChallenge(), cause.IsRefusedRedirect(): // A login may change the first, and initialize gets the second too.
 	case cause.Cause == fault.CauseActionable && !cause.IsBotChallenge():
 		h.probes.Forget(h.prober())
-	case h.policy.allowsFallback, mayBeLegacyServer(cause):
+	case h.policy.allowsFallback, mayLackProbe(cause):
 		h.probes.Remember(h.prober(), endpoint.FailedProbe{Failure: c.Record.Describe(cause)})
 	default:
 		explained := cause.Advising("no fallback to initialize without " + defaults.OptionNamesIn(c.Request.HTTP.Context()).ProtocolFallback)
@@ -91,9 +91,9 @@ func (h handshake) probe() (*http.Response, error) {
 	return h.deliver(nil, f)
 }
 
-// mayBeLegacyServer reports whether some servers fail every probe so: with a 2xx
+// mayLackProbe reports whether some servers fail every probe so: with a 2xx
 // that has no response, a firewall's 403, or no answer at all.
-func mayBeLegacyServer(f *fault.Failure) bool {
+func mayLackProbe(f *fault.Failure) bool {
 	return f.IsUnusableReply() || f.IsBotChallenge() || f.Cause == fault.CauseAborted || errors.Is(f.Err, fault.ErrAttemptTimeout)
 }
 

@@ -23,7 +23,7 @@ import (
 
 // A Go block in the manual is a list of statements that may use these names.
 var snippetImports = []string{
-	"context", "crypto/x509", "errors", "fmt", "log", "log/slog", "net/http", "net/url", "strings", "time",
+	"context", "crypto/x509", "errors", "fmt", "log", "log/slog", "net/http", "net/url", "strings", "testing", "time",
 	"github.com/cenkalti/backoff/v4",
 	"github.com/mark3labs/mcp-go/client",
 	"github.com/mark3labs/mcp-go/client/transport",
@@ -31,6 +31,7 @@ var snippetImports = []string{
 	"github.com/modelcontextprotocol/go-sdk/mcp",
 	"github.com/resilientmcp/resilientmcp",
 	"github.com/resilientmcp/resilientmcp/otelresilientmcp",
+	"github.com/resilientmcp/resilientmcp/resilientmcptest",
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp",
 	"golang.org/x/oauth2",
 }
@@ -43,6 +44,9 @@ const snippetVariables = `var (
 	tokens   oauth2.TokenSource
 	session  *mcp.ClientSession
 	params   *mcp.CallToolParams
+
+	t          *testing.T
+	newHandler func() http.Handler
 )`
 
 var (

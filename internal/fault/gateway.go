@@ -34,7 +34,7 @@ var gatewayPages = []*regexp.Regexp{
 	// HAProxy.
 	regexp.MustCompile(`^(<html><body><h1>503 Service Unavailable</h1>\s*)?` +
 		`No server is available to handle this request\.(\s*</body></html>)?$`),
-	// Traefik.
+	// Traefik. Its 502, HAProxy's 502 and Cloudflare's 52x can follow a delivery.
 	regexp.MustCompile(`^no available server$`),
 }
 

@@ -10,6 +10,18 @@
 // only while nothing is being answered. On a server that refuses a share of its requests, looks
 // and the bursts that they release would feed the overload. So a link holds writes only on
 // evidence that stands out from the server's usual failures, and each needless hold raises the bar.
+//
+// An answer that suggests a lost session is a known refusal, which is an SDK's or a router's exact
+// words, or else doubt. Either has the session checked by a harmless request under the same id:
+//
+//   - Doubt is a loss if the check is refused alike, unless a new session is refused alike too.
+//   - A known refusal is a loss if four checks are refused, or one after an outage. If they are
+//     answered, the request is resent twice at most. If they disagree, the balancer lacks affinity.
+//   - Two refusals in a row of one method or tool, in a session that lives, are a partial loss, as
+//     when a gateway's backend has restarted. The old session is deleted once its calls have ended.
+//
+// A loss goes unseen in a 2xx to a notification, and in a 2xx or 5xx whose error is not JSON-RPC.
+// For a client that signs its requests, and to find a lack of affinity, it takes a known refusal.
 package link
 
 import (

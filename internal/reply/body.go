@@ -2,6 +2,12 @@
 // only one reading. It owns that response's body, its buffer and its one clock. It
 // knows which ids await a response, and decides nothing about sessions or resends:
 // it tells its caller what it finds through [Hooks].
+//
+// What works under go-sdk or mcp-go alone must work here too, and at most 0.5 s later. So it
+// repairs a wrong content type, a BOM, keys in another letter case, an id of another type, an
+// error under a null or foreign id, a missing empty result, a one-element array and junk events.
+// It delivers a whole response whatever follows it. It fails a page, an empty body, cut JSON, a
+// wrong encoding, a result for another id, and a stream that ends without the response.
 package reply
 
 import (

@@ -1,5 +1,11 @@
 // Package resume decides when to ask for the rest of a reply that has been cut, and for
 // how long. It owns the resume timeout. It sends nothing.
+//
+// A silent resumed reply may be a slow tool, or a server that cannot replay. So resumes go on until
+// the request has been silent for the resume timeout. That counts from the cut, or from the
+// request's own last message. An attempt timeout runs on meanwhile, except while resumes fail.
+// A resume that a gateway's idle timer cuts is no failure, and nor is a server's polling. Others
+// are tried again within the retry window. A 401 is left to the client, which has the new token.
 package resume
 
 import (

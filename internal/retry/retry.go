@@ -21,10 +21,10 @@ type Retrier struct {
 	lane      endpoint.Lane
 	until     time.Time // The client wants no resend after until, unless that is zero.
 
-	movedAt            time.Time // movedAt is when the queue was last seen to move.
-	ticket             *endpoint.Ticket
-	refundable         time.Duration // refundable sums the waits in the queue, and under a rate limit, since it last moved.
-	legacyProbeAnswers int           // legacyProbeAnswers says how many answers to a probe may have come from a legacy server.
+	movedAt         time.Time // movedAt is when the queue was last seen to move.
+	ticket          *endpoint.Ticket
+	refundable      time.Duration // refundable sums the waits in the queue, and under a rate limit, since it last moved.
+	oddProbeAnswers int           // oddProbeAnswers says how many answers to a probe may have come from a server that lacks it.
 }
 
 // New returns the Retrier of a call, which wants no resend after until, unless that is zero.
@@ -87,12 +87,12 @@ func (r *Retrier) next(f *fault.Failure, atLeast time.Duration) Pause {
 
 // mayPass reports whether a resend could fare better than f.
 func (r *Retrier) mayPass(ctx context.Context, f *fault.Failure) bool {
-	// Some legacy servers answer every probe with an unusable 2xx or a 403, so such a
+	// Some older servers answer every probe with an unusable 2xx or a 403, so such a
 	// probe is resent only once.
 	if r.req.Method() == mcp.Discover && (f.IsUnusableReply() || f.IsBotChallenge()) {
-		r.legacyProbeAnswers++
+		r.oddProbeAnswers++
 	}
-	return r.legacyProbeAnswers <= 1 && r.policy.MayPass(ctx, r.req.HTTP, f)
+	return r.oddProbeAnswers <= 1 && r.policy.MayPass(ctx, r.req.HTTP, f)
 }
 
 // awaitTurn waits in the queue. A scout that is refused meanwhile stands for a try of this

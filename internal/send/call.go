@@ -242,12 +242,13 @@ func (c *Call) settle(ctx context.Context, x *attempt.Attempt, f *fault.Failure)
 }
 
 // cancelRunning tells the server to stop working on an attempt that the transport has
-// abandoned. In the stateless protocol, closing the stream has done that.
+// abandoned. In the stateless protocol, closing the stream has done that, unless the server ignores
+// it, as go-sdk's does without PropagateRequestCancellation.
 func (c *Call) cancelRunning() {
 	running, req := c.running, c.Request
 	c.running = runningAttempt{}
 	switch {
-	case !running.active, !c.isLegacyMessage():
+	case !running.active, !c.outlivesConnection():
 	case c.Binding.Session != nil && c.Binding.Session.Current().N != running.generation:
 	case req.IsSigned(): // Its resend has the same id, and would be cancelled too.
 	default:
@@ -266,12 +267,12 @@ func (c *Call) replaceAttempt() {
 
 // isResumable reports whether the next attempt is a GET for the rest of the reply.
 func (c *Call) isResumable() bool {
-	return c.Binding.Cursor.ID != "" && c.isLegacyMessage() && !c.Policy.POSTOnly
+	return c.Binding.Cursor.ID != "" && c.outlivesConnection() && !c.Policy.POSTOnly
 }
 
-// isLegacyMessage reports whether the call is a client's message in the protocol in
+// outlivesConnection reports whether the call is a client's message in the protocol in
 // which a request runs on after its connection has ended.
-func (c *Call) isLegacyMessage() bool {
+func (c *Call) outlivesConnection() bool {
 	kind := c.Request.Kind
 	return (kind == request.Message || kind == request.Resume) && !mcp.IsStateless(c.Request.HTTP.Header)
 }

@@ -2,6 +2,9 @@
 // in for it: its generations, its cookies, the ledger of requests that
 // the client may yet ask about, and the translation of ids between the two sides.
 // It does no I/O, and does not decide whether a session is lost.
+//
+// A server that has one id for all its sessions looks like one that numbers them and has restarted.
+// If the second gives a client's id to another, the two share that session.
 package session
 
 import (

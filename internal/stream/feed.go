@@ -2,6 +2,11 @@
 // and go beneath them: the listening GET stream, and subscriptions/listen. It owns
 // the one reconnect loop, its pace, and its goroutine. It leaves each connection to
 // package send, and does not know how a failure looks to the client as HTTP.
+//
+// The client gets one stream, which stays open until it closes it. [react] says what follows each
+// end of a GET, and [nextWait] when. A subscription is issued again when it is cut or when the
+// server ends it, and the client sees one acknowledgement, under its own id. It ends only if its
+// filter is empty, if it is refused for good, or if it needs a new token.
 package stream
 
 import (
