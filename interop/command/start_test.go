@@ -81,6 +81,23 @@ func TestGoSDKStartsWhileTheServerIsDown(t *testing.T) {
 	}
 }
 
+func TestAnswersThatTheLastReleaseStoredStandIn(t *testing.T) {
+	s, home := startServer(t, legacy), emptyHome(t)
+	listTools := func(command string) int {
+		cmd := parts.Command(t.Context(), command, s.url, "--header", "X-Tenant: t", "--account", "work")
+		cmd.Env = append(cmd.Env, home...)
+		session, err := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil)
+		require.NoError(t, err)
+		defer session.Close()
+		listed, err := session.ListTools(t.Context(), nil)
+		require.NoError(t, err)
+		return len(listed.Tools)
+	}
+	assert.Equal(t, 3, listTools(parts.BuildRelease(t, parts.LastRelease)))
+	s.goDown()
+	assert.Equal(t, 3, listTools(parts.BuildCommand(t)))
+}
+
 func startTypeScriptHost(t *testing.T, sdk string, s *server) *piped {
 	return startPiped(t, parts.NodeScript(t, testdata(t, "start_client.mjs"), sdk, parts.BuildCommand(t), s.url)...)
 }

@@ -55,7 +55,7 @@ func TestSixProcessesShareOneRefresh(t *testing.T) {
 			logIn(u, s)
 			sixth := u
 			if u.stored("version") == "1" {
-				sixth = u.withRelease()
+				sixth = u.withRelease(version1Release)
 			}
 			for round := range int64(3) {
 				// The refresh lasts until all six have met the ended token, and want one too.

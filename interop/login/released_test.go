@@ -3,6 +3,7 @@
 package login
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -25,10 +26,10 @@ const (
 	version1Fixture = "../../cmd/resilientmcp/internal/login/testdata/released-user.json"
 )
 
-// withRelease returns u, with the released command in place of this checkout's.
-func (u *user) withRelease() *user {
+// withRelease returns u, with the command of that commit in place of this checkout's.
+func (u *user) withRelease(commit string) *user {
 	released := *u
-	released.command = parts.BuildRelease(u.t, version1Release)
+	released.command = parts.BuildRelease(u.t, commit)
 	return &released
 }
 
@@ -55,7 +56,7 @@ func (u *user) installVersion1(s *site) {
 
 func TestReleasedCommandSharesItsLoginUntilTheNext(t *testing.T) {
 	s, u := startSite(t), newUser(t)
-	released := u.withRelease()
+	released := u.withRelease(version1Release)
 	released.logIn(s.url + "?project=staging")
 	for _, renewer := range []*user{u, released, u} {
 		s.expire(nil)
@@ -69,3 +70,32 @@ func TestReleasedCommandSharesItsLoginUntilTheNext(t *testing.T) {
 	u.expect(0, "work done", "stdio", s.url+"?project=staging")
 	u.expect(0, "query", "stdio", s.url+"?project=any")
 }
+
+func TestLoginsOfTheLastReleaseKeepWorking(t *testing.T) {
+	for name, flags := range map[string][]string{
+		"plain":             nil,
+		"--account":         {"--account", "work"},
+		"--client-id":       {"--client-id", "registered"},
+		"--authorize-param": {"--authorize-param", "login_hint=ann", "--authorize-param", "audience=a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, u := startSite(t), newUser(t)
+			args := append([]string{s.url + "?project=staging"}, flags...)
+			released := u.withRelease(parts.LastRelease)
+			released.logIn(args...)
+			stored := parts.ReadFile(t, u.loginFile())
+			u.expect(0, "work done", append([]string{"stdio"}, args...)...)
+			assert.Equal(t, stored, parts.ReadFile(t, u.loginFile()))
+
+			for _, renewer := range []*user{u, released, u} {
+				s.expire(nil)
+				renewer.expect(0, "work done", append([]string{"stdio"}, args...)...)
+			}
+			assert.EqualValues(t, 3, s.refreshes.Load())
+			assert.JSONEq(t, rememberedFlags(stored), rememberedFlags(parts.ReadFile(t, u.loginFile())))
+		})
+	}
+}
+
+// rememberedFlags returns the settings of a stored login, which may leave them out if there are none.
+func rememberedFlags(login string) string { return cmp.Or(gjson.Get(login, "settings").Raw, "{}") }

@@ -9,6 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// LastRelease is the commit of the latest release, for [BuildRelease].
+const LastRelease = "d809b7a"
+
 // BuildRelease builds the resilientmcp command as it was at commit, and returns its
 // path. The checkout must have that commit. The program is kept for later runs.
 func BuildRelease(t testing.TB, commit string) string {
