@@ -1,5 +1,5 @@
 // Command resilientmcp gives the resilientmcp transport to MCP clients in any
-// language. docs/command.md is its manual.
+// language. Its manual starts at docs/command.md.
 //
 // This package only parses arguments and wires the packages under internal.
 package main

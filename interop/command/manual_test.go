@@ -14,7 +14,7 @@ import (
 )
 
 func TestManualsSnippetsListTheTools(t *testing.T) {
-	manual := parts.ReadFile(t, filepath.Join("..", "..", "docs", "command.md"))
+	manual := parts.ReadFile(t, filepath.Join("..", "..", "docs", "proxy.md"))
 	for language, interpreter := range map[string][]string{
 		"python": parts.Python(t, "-c"),
 		"ts":     parts.Node(t, "--input-type=module", "--eval"),

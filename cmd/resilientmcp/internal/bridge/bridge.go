@@ -1,5 +1,18 @@
 // Package bridge owns the stdio subcommand's work: it relays raw JSON-RPC
 // messages between a host's pipes and a connection to the server.
+//
+// Messages go out concurrently, but for these waits:
+//
+//	a request       waits for an earlier initialize or notifications/initialized
+//	a notification  waits for those, and for the notification before it
+//	a cancellation  waits for its own request, and is dropped if that was never sent
+//	a response      waits for nothing
+//
+// Only unread output stops the input. Calls in flight never do, since the input also brings
+// the answers to the server's questions. A host that reads slowly gets every reply before the exit.
+//
+// Input may have CRLF, a BOM, blank lines and no last newline. The error for a line that is
+// refused has the request's id if that can be read, and else null.
 package bridge
 
 import (

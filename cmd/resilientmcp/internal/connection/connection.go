@@ -1,6 +1,12 @@
 // Package connection owns a connection to an MCP server at the level of messages:
 // send one, receive those that come, and close. It keeps the session id and the
-// version, and gives each message the HTTP of its era.
+// version, and gives each message the HTTP of its protocol:
+//
+//	                   session protocol       stateless protocol
+//	version header     initialize's result    the request's _meta
+//	other headers      Mcp-Session-Id         Mcp-Method, Mcp-Name, Mcp-Param-*
+//	server's messages  a GET that Conn sends  the client's subscriptions/listen
+//	cancellation       is sent                only closes the request's stream
 package connection
 
 import (

@@ -4,6 +4,7 @@
 //
 // A [Transport] shows such a server as a Streamable HTTP one, with a session for
 // each stream. Beneath the library's transport it so gets resends and recovery.
+// The end of a stream cuts the calls in flight and loses the session. No reply can be resumed.
 package httpsse
 
 import (

@@ -68,7 +68,7 @@ func (g *codeGrant) register(ctx context.Context) (err error) {
 	g.client, err = register(ctx, g.providerClient(), g.provider, g.scopes, g.callback.url.String())
 	var failure *registrationError
 	if errors.As(err, &failure) && failure.refused && g.RedirectURL == "" {
-		// Some providers, and firewalls before them, refuse any mention of 127.0.0.1.
+		// Some providers, such as Slack, and firewalls, such as AWS WAF, refuse any mention of 127.0.0.1.
 		g.callback.useLocalhost()
 		g.client, err = register(ctx, g.providerClient(), g.provider, g.scopes, g.callback.url.String())
 	}

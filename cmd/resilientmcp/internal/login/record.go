@@ -49,9 +49,9 @@ type record struct {
 
 	AccessToken  string    `json:"access_token"`
 	RefreshToken string    `json:"refresh_token,omitempty"`
-	RenewAt      time.Time `json:"renew_at,omitzero"`
+	RenewAt      time.Time `json:"renew_at,omitzero"` // absent if the token has no stated end
 
-	// Version 2 added these.
+	// Version 2 added these, and also grantDevice and authKey.
 	ExpiresAt          time.Time `json:"expires_at,omitzero"`
 	ID                 string    `json:"id,omitempty"` // tells a new login from a renewal
 	Issuer             string    `json:"issuer,omitempty"`

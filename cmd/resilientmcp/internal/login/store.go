@@ -19,9 +19,9 @@ import (
 
 // An owner is a URL with its query, and an account. It has one login for each --resource.
 type owner struct {
-	Server  string `json:"server"` // from urls.ServerKey
-	Query   string `json:"query_sha256,omitempty"`
-	Account string `json:"account,omitempty"`
+	Server  string `json:"server"`                 // from urls.ServerKey
+	Query   string `json:"query_sha256,omitempty"` // from queryDigest; since version 2
+	Account string `json:"account,omitempty"`      // since version 2
 }
 
 func ownerOf(server *url.URL, account string) owner {

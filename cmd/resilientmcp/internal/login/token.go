@@ -44,7 +44,7 @@ func nextToken(ctx context.Context, oauth *http.Client, r *record) (*record, err
 	return r.withToken(token), nil
 }
 
-// renewToken is nextToken, for providers that refuse a refresh without a scope too.
+// renewToken is nextToken, also for providers that refuse a refresh without a scope, as Entra does.
 func renewToken(ctx context.Context, oauth *http.Client, r *record) (*record, error) {
 	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
 	defer cancel()

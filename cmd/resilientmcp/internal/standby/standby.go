@@ -2,6 +2,17 @@
 // connection, and stores the server's answers to the handshake and to the lists. When
 // a later start finds no server, it gives the host those, and goes on connecting. It then
 // keeps any call that counts on a stored list from a tool that has changed.
+//
+// A normal start asks the server for nothing that the host did not. A handshake that is
+// answered here declares listChanged, so that the host can hear of each list that differs.
+//
+// It never guesses a server's protocol:
+//   - The refusal of a probe is stored like any answer. A plain 404 or a 403 may be a
+//     gateway's, and replaces no stored result.
+//   - With nothing stored, a probe that needs a login is refused as by a server of the
+//     session protocol. The initialize that follows has the user log in.
+//   - With nothing stored, a probe that meets an outage fails, and so does that host's next
+//     initialize. This holds across processes, since the TypeScript client 2.6.0 probes in a second one.
 package standby
 
 import (
