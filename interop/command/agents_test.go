@@ -25,7 +25,7 @@ func TestOpenAIAgentsToolRunsOnceThroughAnOutage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := startServer(t, legacy)
+			s := startServer(t, sessionProtocol)
 			agent := startPiped(t, append(parts.Python(t, testdata(t, "agent.py")), reach(t, s.url)...)...)
 			require.Equal(t, "listed", agent.receive(t))
 

@@ -224,7 +224,7 @@ func TestStdioMemoryIsFlatWithAHostThatDoesNotRead(t *testing.T) {
 		calls     = 600
 		replySize = 256 << 10 // 150 MiB in all
 	)
-	s := startServer(t, legacy)
+	s := startServer(t, sessionProtocol)
 	s.Always("tools/call", mcptest.Respond(200, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"result":{"text":"`+strings.Repeat("x", replySize)+`"}}`))
 	bridge := startPiped(t, parts.BuildCommand(t), s.url)
 	bridge.send(t, initialize)

@@ -23,7 +23,7 @@ func TestManualsSnippetsListTheTools(t *testing.T) {
 			_, rest, found := strings.Cut(manual, "```"+language+"\n")
 			require.True(t, found)
 			snippet, _, _ := strings.Cut(rest, "```")
-			_, url := startProxy(t, startServer(t, legacy).url)
+			_, url := startProxy(t, startServer(t, sessionProtocol).url)
 
 			cmd := parts.Command(t.Context(), append(interpreter, strings.Replace(snippet, "http://127.0.0.1:8808/mcp", url, 1))...)
 			cmd.Dir = parts.Installed(t, "npm")

@@ -67,12 +67,12 @@ func TestProxyUnderFaults(t *testing.T) {
 					if name == "TypeScript" {
 						want = fault.typeScript
 					}
-					s := startServer(t, legacy)
+					s := startServer(t, sessionProtocol)
 					steps := play(t, client, s, s.url, hangTime, fault.before, fault.between)
 					assert.Equal(t, want, judge(steps), "%q", steps)
 				})
 				t.Run(fault.name+"/proxied", func(t *testing.T) {
-					s := startServer(t, legacy)
+					s := startServer(t, sessionProtocol)
 					_, url := startProxy(t, s.url)
 					logged := len(parts.ReadFile(t, client.log))
 					steps := play(t, client, s, url, parts.Patience, fault.before, fault.between)

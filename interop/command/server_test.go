@@ -14,12 +14,12 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
-// An era is a generation of the protocol, named by its last or first version.
-type era string
+// A protocol is one of MCP's two, named by its last or first version.
+type protocol string
 
 const (
-	legacy era = "2025-11-25"
-	modern era = "2026-07-28"
+	sessionProtocol   protocol = "2025-11-25"
+	statelessProtocol protocol = "2026-07-28"
 )
 
 // A server is a go-sdk server behind a gateway that injects faults. Its tools
@@ -30,7 +30,7 @@ const (
 type server struct {
 	mcptest.Gateway
 	url       string
-	era       era
+	protocol  protocol
 	front     *httptest.Server
 	cancelled chan string // gets the key of each cancelled "hold"
 	ended     context.Context
@@ -43,8 +43,8 @@ type arguments struct {
 	Key string `json:"key"`
 }
 
-func startServer(t *testing.T, e era) *server {
-	s := &server{era: e, runs: map[string]int{}, cancelled: make(chan string, 1), ended: t.Context()}
+func startServer(t *testing.T, p protocol) *server {
+	s := &server{protocol: p, runs: map[string]int{}, cancelled: make(chan string, 1), ended: t.Context()}
 	s.boot()
 	s.front = httptest.NewServer(&s.Gateway)
 	s.url = s.front.URL + "/mcp"
@@ -61,7 +61,7 @@ func (s *server) boot() *mcp.Server {
 	mcp.AddTool(instance, &mcp.Tool{Name: "ask"}, s.ask)
 	mcp.AddTool(instance, &mcp.Tool{Name: "hold"}, s.hold)
 	s.SetBackend(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return instance },
-		&mcp.StreamableHTTPOptions{Stateless: s.era == modern, PropagateRequestCancellation: true}))
+		&mcp.StreamableHTTPOptions{Stateless: s.protocol == statelessProtocol, PropagateRequestCancellation: true}))
 	return instance
 }
 

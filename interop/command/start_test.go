@@ -33,14 +33,14 @@ func (s *server) comeUpWithNewTool() {
 
 func checkTheCall(t *testing.T, s *server) {
 	assert.Equal(t, 1, s.ran("today"))
-	assert.Equal(t, string(s.era), s.Seen("tools/call")[0].Header.Get("Mcp-Protocol-Version"))
+	assert.Equal(t, string(s.protocol), s.Seen("tools/call")[0].Header.Get("Mcp-Protocol-Version"))
 }
 
 func TestGoSDKStartsWhileTheServerIsDown(t *testing.T) {
-	for _, e := range []era{legacy, modern} {
-		t.Run(string(e), func(t *testing.T) {
+	for _, p := range []protocol{sessionProtocol, statelessProtocol} {
+		t.Run(string(p), func(t *testing.T) {
 			t.Parallel()
-			s, home := startServer(t, e), emptyHome(t)
+			s, home := startServer(t, p), emptyHome(t)
 			ctx, cancel := context.WithTimeout(t.Context(), 2*parts.Patience)
 			defer cancel()
 			changed := make(chan struct{}, 10)
@@ -82,7 +82,7 @@ func TestGoSDKStartsWhileTheServerIsDown(t *testing.T) {
 }
 
 func TestAnswersThatTheLastReleaseStoredStandIn(t *testing.T) {
-	s, home := startServer(t, legacy), emptyHome(t)
+	s, home := startServer(t, sessionProtocol), emptyHome(t)
 	listTools := func(command string) int {
 		cmd := parts.Command(t.Context(), command, s.url, "--header", "X-Tenant: t", "--account", "work")
 		cmd.Env = append(cmd.Env, home...)
@@ -104,12 +104,12 @@ func startTypeScriptHost(t *testing.T, sdk string, s *server) *piped {
 
 func TestTypeScriptStartsWhileTheServerIsDown(t *testing.T) {
 	for _, c := range []struct {
-		sdk string // the npm package
-		era era
-	}{{"sdk", legacy}, {"client", legacy}, {"client", modern}} {
-		t.Run(c.sdk+"/"+string(c.era), func(t *testing.T) {
+		sdk      string // the npm package
+		protocol protocol
+	}{{"sdk", sessionProtocol}, {"client", sessionProtocol}, {"client", statelessProtocol}} {
+		t.Run(c.sdk+"/"+string(c.protocol), func(t *testing.T) {
 			t.Parallel()
-			s := startServer(t, c.era)
+			s := startServer(t, c.protocol)
 			client := startTypeScriptHost(t, c.sdk, s)
 			assert.Equal(t, storedTools, client.receive(t))
 			assert.Equal(t, "closed", client.receive(t))
@@ -125,9 +125,9 @@ func TestTypeScriptStartsWhileTheServerIsDown(t *testing.T) {
 	}
 }
 
-// That client probes in a second process, and takes any error for a server of the older era.
+// That client probes in a second process, and takes any error for a server of the session protocol.
 func TestTypeScriptsFailedProbeIsNoSilentDowngrade(t *testing.T) {
-	s := startServer(t, modern)
+	s := startServer(t, statelessProtocol)
 	s.Always("server/discover", mcptest.ErrorPage(503))
 	assert.Regexp(t, "^no connection: .*503", startTypeScriptHost(t, "client", s).receive(t))
 	assert.Empty(t, s.Seen("initialize"))

@@ -19,17 +19,17 @@ import (
 // on its progress. The server restarts. The client lists the tools, so that
 // its next call does not cross the close of a connection. It calls "work", and closes.
 
-func startFlakyServer(t *testing.T, e era) *server {
-	s := startServer(t, e)
+func startFlakyServer(t *testing.T, p protocol) *server {
+	s := startServer(t, p)
 	s.Next("server/discover", mcptest.ErrorPage(503))
 	s.Next("initialize", mcptest.ErrorPage(503))
 	return s
 }
 
 func TestStdioUnderGoSDK(t *testing.T) {
-	for _, e := range []era{legacy, modern} {
-		t.Run(string(e), func(t *testing.T) {
-			s := startFlakyServer(t, e)
+	for _, p := range []protocol{sessionProtocol, statelessProtocol} {
+		t.Run(string(p), func(t *testing.T) {
+			s := startFlakyServer(t, p)
 			ctx, cancel := context.WithTimeout(t.Context(), parts.Patience)
 			defer cancel()
 			held, cancelHeld := context.WithCancel(ctx)
@@ -86,11 +86,11 @@ func sample(_ context.Context, req *mcp.CreateMessageRequest) (*mcp.CreateMessag
 
 func TestStdioUnderTypeScript(t *testing.T) {
 	for _, c := range []struct {
-		sdk string // the npm package
-		era era
-	}{{"sdk", legacy}, {"client", legacy}, {"client", modern}} {
-		t.Run(c.sdk+"/"+string(c.era), func(t *testing.T) {
-			s := startFlakyServer(t, c.era)
+		sdk      string // the npm package
+		protocol protocol
+	}{{"sdk", sessionProtocol}, {"client", sessionProtocol}, {"client", statelessProtocol}} {
+		t.Run(c.sdk+"/"+string(c.protocol), func(t *testing.T) {
+			s := startFlakyServer(t, c.protocol)
 			client := startPiped(t, parts.NodeScript(t, testdata(t, "stdio_client.mjs"), c.sdk, parts.BuildCommand(t), "stdio", "--stateless-tools", s.url)...)
 
 			assert.Equal(t, "sampled asked", client.receive(t))
@@ -111,10 +111,10 @@ func checkWhatTheServerSaw(t *testing.T, s *server) {
 		assert.Equal(t, 1, s.ran(key), "runs of %s", key)
 	}
 	for _, call := range s.Seen("tools/call") {
-		assert.Equal(t, string(s.era), call.Header.Get("Mcp-Protocol-Version"))
+		assert.Equal(t, string(s.protocol), call.Header.Get("Mcp-Protocol-Version"))
 	}
 	// Without sessions, the cancellation is the closed stream.
-	want := map[era]int{legacy: 1, modern: 0}[s.era]
+	want := map[protocol]int{sessionProtocol: 1, statelessProtocol: 0}[s.protocol]
 	assert.Len(t, s.Seen("notifications/cancelled"), want)
 	assert.Len(t, s.Seen("DELETE"), want)
 }

@@ -61,7 +61,7 @@ func (b *bridge) answer(c *call, a connection.Answer) {
 	case method == mcp.SubscriptionsListen && b.ctx.Err() != nil:
 		b.output.write(endOfSubscription(c.request.ID))
 		return
-	case method != mcp.Discover: // a refused probe is how a client learns the server's era
+	case method != mcp.Discover: // a refused probe is how a client learns the server's protocol
 		b.client.Logger.Warn("resilientmcp: request failed", "method", method, "error", a.Response.Err().ForLog())
 	}
 	b.output.write(a.Response.Raw)

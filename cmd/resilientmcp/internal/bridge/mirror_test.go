@@ -104,7 +104,7 @@ func TestToolWithAnInvalidAnnotationIsLeftOut(t *testing.T) {
 
 			r.connect()
 			r.send(`{"jsonrpc":"2.0","id":2,"method":"tools/list"}`)
-			assert.Len(t, r.next().Get("result.tools").Array(), 2, "the older era has no such rule")
+			assert.Len(t, r.next().Get("result.tools").Array(), 2, "the session protocol has no such rule")
 		})
 	}
 }

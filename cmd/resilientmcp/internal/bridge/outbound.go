@@ -153,7 +153,7 @@ func (b *bridge) sendRequest(ctx context.Context, c *call, t turn) {
 	b.server.Call(ctx, c.request, func(a connection.Answer) { b.answer(c, a) })
 }
 
-// acceptCancellation closes the request's stream. In the stateless era that is
+// acceptCancellation closes the request's stream. In the stateless protocol that is
 // the cancellation; in the other the server must get the notification too. That
 // waits for nothing but its own request, which it must not overtake.
 func (b *bridge) acceptCancellation(m wire.Message) {

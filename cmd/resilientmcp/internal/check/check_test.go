@@ -113,7 +113,7 @@ No problem was found.
 	})
 }
 
-func TestGoSDKInBothEras(t *testing.T) {
+func TestGoSDKInBothProtocols(t *testing.T) {
 	for _, stateless := range []bool{false, true} {
 		withRig(t, func(t *testing.T, r *rig) {
 			server := mcp.NewServer(&mcp.Implementation{Name: "sdk", Version: "2"}, &mcp.ServerOptions{PageSize: 2})

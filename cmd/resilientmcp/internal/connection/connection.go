@@ -59,7 +59,7 @@ func Join(client *relay.Client, who Identity) *Conn {
 func (c *Conn) Identity() Identity { return c.session.current() }
 
 // Expect tells c of a request that it will be given, so that the notifications
-// which follow it have its era even if they are sent first.
+// which follow it have its protocol even if they are sent first.
 func (c *Conn) Expect(request wire.Message) { c.session.noteVersion(request) }
 
 // Send sends a notification or a response.
@@ -68,7 +68,7 @@ func (c *Conn) Send(ctx context.Context, m wire.Message) error {
 	case m.Method == mcp.Initialized:
 		c.session.awaitListening(ctx)
 	case m.Method == mcp.Cancelled && c.Identity().Version >= mcp.FirstStatelessVersion:
-		return nil // that era cancels a request by closing its stream
+		return nil // that protocol cancels a request by closing its stream
 	}
 	reply := c.post(ctx, m)
 	if !reply.OK() {
@@ -92,7 +92,7 @@ func Unattended(ctx context.Context) context.Context {
 	return context.WithValue(ctx, unattendedKey{}, true)
 }
 
-// post sends m with the headers of its era.
+// post sends m with the headers of its protocol.
 func (c *Conn) post(ctx context.Context, m wire.Message) *relay.Reply {
 	header := c.session.headerFor(m)
 	header.Set("Content-Type", mcp.JSON)

@@ -39,7 +39,7 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 	case !reply.OK() && x.sent.IsHandshake() && reply.Advice() != "":
 		return x.failure(req.Context(), reply), nil
 	case !reply.OK() && resp.StatusCode < 500 && resp.StatusCode != http.StatusTooManyRequests:
-		// The client acts on these: it logs in, or tells the server's era.
+		// The client acts on these: it logs in, or tells the server's protocol.
 		return resp, nil
 	case !reply.OK():
 		return x.failure(req.Context(), reply), nil

@@ -24,7 +24,7 @@ import (
 )
 
 // probeResendTime is how long server/discover is resent. The command cannot see
-// a client's deadline, and mcp-go takes 5 s of silence for a legacy server.
+// a client's deadline, and mcp-go takes 5 s of silence for a server of the session protocol.
 const probeResendTime = 4 * time.Second
 
 // flagNames are what the library's errors call the options that they advise.

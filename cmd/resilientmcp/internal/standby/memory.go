@@ -75,7 +75,7 @@ func (m *memory) list(l list, version string) stored {
 }
 
 // noteHandshake stores a result, or the refusal of a probe. A refusal that may be a
-// gateway's does not replace a result, for it says nothing of the server's era.
+// gateway's does not replace a result, for it says nothing of the server's protocol.
 func (m *memory) noteHandshake(key answers.Key, a connection.Answer) {
 	end := endingOf(a)
 	switch {

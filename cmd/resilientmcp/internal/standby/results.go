@@ -75,7 +75,7 @@ func supports(result []byte, version string) bool {
 	return version >= mcp.FirstStatelessVersion && slices.ContainsFunc(offered, func(v gjson.Result) bool { return v.Str == version })
 }
 
-// newRequest returns a request of our own, in the era of the host's request like.
+// newRequest returns a request of our own, in the protocol of the host's request like.
 // cursor is that of a list's next page, or nil.
 func newRequest(method string, like wire.Message, cursor *string) wire.Message {
 	params := object{}

@@ -90,7 +90,7 @@ func run(t *testing.T, test func(*rig)) {
 	})
 }
 
-// serveStateless puts a go-sdk server of the stateless era behind the gateway.
+// serveStateless puts a go-sdk server of the stateless protocol behind the gateway.
 func (r *rig) serveStateless(tool string) *sdk.Server {
 	server := sdk.NewServer(&sdk.Implementation{Name: "sdk", Version: "1"}, nil)
 	addTool(server, tool)

@@ -350,7 +350,7 @@ func TestSecondHandshakeAfterALateOneIsComplete(t *testing.T) {
 	})
 }
 
-func TestRoutersNotFoundDoesNotChangeTheEra(t *testing.T) {
+func TestRoutersNotFoundDoesNotChangeTheProtocol(t *testing.T) {
 	run(t, func(r *rig) {
 		r.serveStateless("write")
 		r.usedYesterday(probe)

@@ -12,7 +12,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
-// In the stateless era a list_changed reaches only a host that has subscribed to it.
+// In the stateless protocol a list_changed reaches only a host that has subscribed to it.
 
 const subscriptionKey = "io.modelcontextprotocol/subscriptionId"
 
