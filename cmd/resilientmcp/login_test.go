@@ -25,7 +25,8 @@ type machine struct {
 
 func newMachine(t *testing.T) *machine {
 	url, gateway := startMCPServer(t)
-	env := append(process(t).Env, "RESILIENTMCP_CLIENT_SECRET="+mcptest.Secret, "BROWSER="+filepath.Join(t.TempDir(), "missing"))
+	env := process(t).Env
+	env = append(env, "RESILIENTMCP_CLIENT_SECRET="+mcptest.Secret, "BROWSER="+filepath.Join(t.TempDir(), "missing"))
 	m := &machine{gateway, t, url, env}
 	m.wantToken()
 	return m

@@ -19,13 +19,13 @@ func (r *rig) connectAsPython() {
 	require.True(r.t, r.next().Get("result").Exists())
 }
 
-// requireFailsUnrun sends a tool call, which must fail within limit and never run.
-func (r *rig) requireFailsUnrun(limit time.Duration) {
+// requireFailsUnrun sends a tool call, which must fail within 4 s and never run.
+func (r *rig) requireFailsUnrun() {
 	r.t.Helper()
 	start := time.Now()
 	r.send(toolCall(1))
 	failure := r.next().Get("error")
-	assert.LessOrEqual(r.t, time.Since(start), limit)
+	assert.LessOrEqual(r.t, time.Since(start), 4*time.Second)
 	assert.Contains(r.t, failure.Get("message").Str, "it did not run")
 	assert.NotContains(r.t, failure.Get("message").Str, "--retry-window")
 	assert.Equal(r.t, "false", failure.Get("data.mayHaveRun").Raw)
@@ -37,7 +37,7 @@ func TestPythonsWriteDoesNotOutwaitTheHandshake(t *testing.T) {
 	run(t, func(r *rig) {
 		r.Next("initialize", mcptest.After(6*time.Second, mcptest.Pass))
 		r.send(pythonsInitialize)
-		r.requireFailsUnrun(4 * time.Second)
+		r.requireFailsUnrun()
 		assert.Contains(t, strings.Join(r.logs.take(), ""), "--retry-window")
 	})
 }
@@ -46,7 +46,7 @@ func TestPythonsWriteDoesNotOutwaitARetryAfter(t *testing.T) {
 	run(t, func(r *rig) {
 		r.connectAsPython()
 		r.Next("tools/call", mcptest.ErrorPage(429).With("Retry-After", "6"))
-		r.requireFailsUnrun(4 * time.Second)
+		r.requireFailsUnrun()
 	})
 }
 
@@ -63,7 +63,7 @@ func TestPythonsWriteDoesNotOutwaitALookOrARecovery(t *testing.T) {
 				r.network.Up()
 			}
 			time.AfterFunc(6*time.Second, r.network.Up)
-			r.requireFailsUnrun(4 * time.Second)
+			r.requireFailsUnrun()
 		})
 	}
 }
@@ -77,7 +77,7 @@ func TestPythonsWriteDoesNotOutwaitALoginOrARenewal(t *testing.T) {
 			r.connectAsPython()
 			r.tokenDelay.Store(int64(6 * time.Second))
 			r.Next("tools/call", unauthorized)
-			r.requireFailsUnrun(4 * time.Second)
+			r.requireFailsUnrun()
 			r.send(toolCall(2))
 			assert.Equal(t, "k2", r.next().Get("result.key").Str)
 		})
@@ -92,7 +92,7 @@ func TestPythonsWriteDoesNotOutwaitAConnection(t *testing.T) {
 		r.connectAsPython()
 		time.Sleep(time.Second)
 		r.dialDelay.Store(int64(6 * time.Second))
-		r.requireFailsUnrun(4 * time.Second)
+		r.requireFailsUnrun()
 		r.dialDelay.Store(0)
 	})
 }

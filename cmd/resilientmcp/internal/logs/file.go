@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/urls"
@@ -44,7 +45,7 @@ func (f File) Write(line []byte) (int, error) {
 	}
 	kept := line
 	if len(line) > maxLineSize {
-		kept = append(line[:maxLineSize-1:maxLineSize-1], '\n')
+		kept = slices.Concat(line[:maxLineSize-1], []byte("\n"))
 	}
 	if info, err := os.Stat(string(f)); err == nil && info.Size() > fullSize {
 		f.halve()

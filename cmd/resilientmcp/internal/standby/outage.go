@@ -73,7 +73,7 @@ func (o *outage) asker() *connection.Conn {
 // A standing is how far the connecting has got.
 type standing struct {
 	failure
-	begun int // counts the attempts, with any that is under way
+	begun    int  // counts the attempts, with any that is under way
 	failing  bool // an attempt has failed, or the library has had to resend one twice
 	underWay bool // a handshake is under way and has not failed, or has been accepted
 }

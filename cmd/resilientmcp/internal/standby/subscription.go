@@ -17,7 +17,7 @@ import (
 const subscriptionKey = "io.modelcontextprotocol/subscriptionId"
 
 func subscriptionOf(notification wire.Message) string {
-	return string(notification.Param("_meta." + gjson.Escape(subscriptionKey)).Raw)
+	return notification.Param("_meta." + gjson.Escape(subscriptionKey)).Raw
 }
 
 // hold acknowledges a subscription, and sends it to the server when the outage is over.
