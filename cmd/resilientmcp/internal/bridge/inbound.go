@@ -69,6 +69,6 @@ func (b *bridge) answer(c *call, a connection.Answer) {
 
 // endOfSubscription returns the result that a server sends when it shuts down in good order.
 func endOfSubscription(id string) []byte {
-	result := fmt.Appendf(nil, `{"resultType":"complete","_meta":{"io.modelcontextprotocol/subscriptionId":%s}}`, id)
+	result := fmt.Appendf(nil, `{"resultType":"complete","_meta":{%q:%s}}`, wire.SubscriptionKey, id)
 	return jsonrpc.NewResult(id, result)
 }

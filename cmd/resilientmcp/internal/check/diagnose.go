@@ -1,7 +1,6 @@
 package check
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -22,7 +21,6 @@ import (
 	"github.com/resilientmcp/resilientmcp/cmd/resilientmcp/internal/wire"
 	"github.com/resilientmcp/resilientmcp/internal/fault"
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
-	"github.com/resilientmcp/resilientmcp/internal/sse"
 )
 
 // diagnose names the reason for which a request that every client needs got no result.
@@ -139,14 +137,7 @@ func (c *checker) speaksOldTransport(ctx context.Context) bool {
 		return false
 	}
 	defer resp.Body.Close()
-	var events sse.Reader
-	events.Reset(resp.Body, new(bytes.Buffer), headSize)
-	for {
-		event, err := events.Next()
-		if err != nil || len(event.Data) > 0 {
-			return err == nil && event.Name == "endpoint"
-		}
-	}
+	return httpsse.BeginsWithEndpoint(resp.Body)
 }
 
 // describe says how an attempt ended, in words that follow its method's name.

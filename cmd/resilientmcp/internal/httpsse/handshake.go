@@ -129,6 +129,9 @@ func judgeSuccess(resp *http.Response) answerKind {
 	return judgeMessage(firstValue(start))
 }
 
+// BeginsWithEndpoint reports whether stream is one of HTTP+SSE, by its first event.
+func BeginsWithEndpoint(stream io.Reader) bool { return judgeStream(stream) == endpointEvent }
+
 func judgeStream(body io.Reader) answerKind {
 	var events sse.Reader
 	events.Reset(body, new(bytes.Buffer), peekSize)

@@ -14,15 +14,13 @@ import (
 
 // In the stateless protocol a list_changed reaches only a host that has subscribed to it.
 
-const subscriptionKey = "io.modelcontextprotocol/subscriptionId"
-
 func subscriptionOf(notification wire.Message) string {
-	return notification.Param("_meta." + gjson.Escape(subscriptionKey)).Raw
+	return notification.Param("_meta." + gjson.Escape(wire.SubscriptionKey)).Raw
 }
 
 // hold acknowledges a subscription, and sends it to the server when the outage is over.
 func (c *Conn) hold(ctx context.Context, o *outage, request wire.Message, answer func(connection.Answer)) {
-	meta := object{subscriptionKey: json.RawMessage(request.ID)}.encode()
+	meta := object{wire.SubscriptionKey: json.RawMessage(request.ID)}.encode()
 	wanted := request.Param("notifications")
 	if c.noteAcknowledged(request.ID) {
 		defer c.takeAcknowledged(request.ID)

@@ -15,6 +15,9 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcp"
 )
 
+// SubscriptionKey is the member of _meta that names a message's subscription, in the stateless protocol.
+const SubscriptionKey = "io.modelcontextprotocol/subscriptionId"
+
 // A Message is a [jsonrpc.Message] with the bytes that it lies in. They are one JSON
 // value, which need not be a sound message: see [Message.Validate].
 type Message struct {
