@@ -16,8 +16,8 @@ type sdk struct {
 	// connect opens a session that listens to the server, and tells heard of each
 	// notification and question: "progress 1", "tools changed", "updated URI" or
 	// "asked MESSAGE". It answers every question with the name "Ada". e is the
-	// server's era, for an SDK that cannot listen without knowing it.
-	connect func(ctx context.Context, url string, e era, c *http.Client, heard chan<- string) (session, error)
+	// server's protocol, for an SDK that cannot listen without knowing it.
+	connect func(ctx context.Context, url string, p protocol, c *http.Client, heard chan<- string) (session, error)
 }
 
 var (
@@ -26,12 +26,12 @@ var (
 	sdks  = []sdk{goSDK, mcpGo}
 )
 
-// An era is a family of protocol versions.
-type era string
+// A protocol is a family of MCP's versions.
+type protocol string
 
 const (
-	legacy era = "legacy" // initialize and sessions
-	modern era = "2026-07-28"
+	legacy protocol = "legacy" // initialize and sessions
+	modern protocol = "2026-07-28"
 )
 
 type session interface {

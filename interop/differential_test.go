@@ -68,8 +68,8 @@ func TestGeneratedReplies(t *testing.T) {
 
 // A target is the request that gets the odd reply.
 type target struct {
-	era    era
-	method string // GET stands for the listening stream
+	protocol protocol
+	method   string // GET stands for the listening stream
 }
 
 var targets = []target{
@@ -122,7 +122,7 @@ func (c trial) check(t *testing.T, sdk sdk) (worksBare bool) {
 	for _, q := range c.quirks {
 		names = append(names, q.name)
 	}
-	t.Errorf("%s, %s %s: %s\n%s", sdk.name, c.era, c.method, strings.Join(names, " + "), harm)
+	t.Errorf("%s, %s %s: %s\n%s", sdk.name, c.protocol, c.method, strings.Join(names, " + "), harm)
 	return true
 }
 
@@ -168,7 +168,7 @@ type experience struct {
 const callKey = "odd"
 
 func (c trial) play(t *testing.T, sdk sdk, client func(rig) *http.Client) (x experience) {
-	withRig(t, sdk, c.era, func(t *testing.T, r rig) {
+	withRig(t, sdk, c.protocol, func(t *testing.T, r rig) {
 		var wire atomic.Value
 		r.Always(c.method, c.fault(t, &wire)) // so that no resend gets round it
 
@@ -229,7 +229,7 @@ func (c trial) ask(r rig, client *http.Client) (string, error) {
 		}
 		return "heard", nil
 	}
-	if c.era == modern && s.version() != string(modern) {
+	if c.protocol == modern && s.version() != string(modern) {
 		return "", fmt.Errorf("fell back to %s", s.version())
 	}
 	return s.version(), nil

@@ -22,20 +22,20 @@ type rig struct {
 	*mcptest.Network
 }
 
-// each runs the case under each SDK, in each of the eras.
-func each(t *testing.T, eras []era, run func(*testing.T, rig)) {
+// each runs the case under each SDK, in each of the protocols.
+func each(t *testing.T, protocols []protocol, run func(*testing.T, rig)) {
 	for _, sdk := range sdks {
-		for _, era := range eras {
-			t.Run(sdk.name+"/"+string(era), func(t *testing.T) {
-				withRig(t, sdk, era, run)
+		for _, protocol := range protocols {
+			t.Run(sdk.name+"/"+string(protocol), func(t *testing.T) {
+				withRig(t, sdk, protocol, run)
 			})
 		}
 	}
 }
 
-func withRig(t *testing.T, sdk sdk, era era, run func(*testing.T, rig)) {
+func withRig(t *testing.T, sdk sdk, protocol protocol, run func(*testing.T, rig)) {
 	bubble.Test(t, func(t *testing.T) {
-		s := newServer(era)
+		s := newServer(protocol)
 		time.Sleep(time.Second) // go-sdk announces a new server's tools after a delay
 		n := mcptest.NewNetwork(s)
 		t.Cleanup(func() {
@@ -43,7 +43,7 @@ func withRig(t *testing.T, sdk sdk, era era, run func(*testing.T, rig)) {
 			s.close()
 			time.Sleep(patience) // SDKs leave timers behind
 		})
-		u := newUser(t, sdk, "http://mcp.test/mcp", era, n.Transport(), s.count)
+		u := newUser(t, sdk, "http://mcp.test/mcp", protocol, n.Transport(), s.count)
 		defer s.release() // go-sdk's Close waits for calls
 		run(t, rig{u, s, n})
 	})
@@ -53,7 +53,7 @@ func withRig(t *testing.T, sdk sdk, era era, run func(*testing.T, rig)) {
 func (r rig) requireSameSession() {
 	r.t.Helper()
 	r.requireAlive()
-	if r.era == modern {
+	if r.protocol == modern {
 		require.Equal(r.t, string(modern), r.version())
 		require.Empty(r.t, r.Seen("initialize"))
 	} else {
@@ -74,7 +74,7 @@ var (
 )
 
 func TestServerErrorCostsOneCall(t *testing.T) {
-	each(t, eras, func(t *testing.T, r rig) {
+	each(t, protocols, func(t *testing.T, r rig) {
 		r.connect()
 		beside := r.hold()
 
@@ -91,7 +91,7 @@ func TestServerErrorCostsOneCall(t *testing.T) {
 }
 
 func TestToolRunsOnceByDefault(t *testing.T) {
-	each(t, eras, func(_ *testing.T, r rig) {
+	each(t, protocols, func(_ *testing.T, r rig) {
 		r.connect()
 		r.Next("tools/call", badGateway.Late())
 		r.requireFailure(r.work(), 1)
@@ -100,7 +100,7 @@ func TestToolRunsOnceByDefault(t *testing.T) {
 }
 
 func TestRepeatableToolIsResent(t *testing.T) {
-	each(t, eras, func(_ *testing.T, r rig) {
+	each(t, protocols, func(_ *testing.T, r rig) {
 		r.connect(resilientmcp.WithRepeatableTools("work"))
 		r.Next("tools/call", badGateway.Late())
 		r.requireSuccess(r.work(), 2)
@@ -109,7 +109,7 @@ func TestRepeatableToolIsResent(t *testing.T) {
 }
 
 func TestTrackOutcome(t *testing.T) {
-	each(t, eras, func(t *testing.T, r rig) {
+	each(t, protocols, func(t *testing.T, r rig) {
 		r.connect()
 		r.Next("tools/call", badGateway, mcptest.ErrorPage(http.StatusTooManyRequests).With("Retry-After", "120"))
 		for _, want := range []resilientmcp.Outcome{
@@ -135,7 +135,7 @@ func requireHTTPError(t *testing.T, err error, status int) {
 }
 
 func TestLostInitializedDoesNotFailConnect(t *testing.T) {
-	each(t, []era{legacy}, func(t *testing.T, r rig) {
+	each(t, []protocol{legacy}, func(t *testing.T, r rig) {
 		r.Always("notifications/initialized", unavailable)
 		r.connect()
 		assert.Len(t, r.observed(resilientmcp.EventNotificationLost), 1)
@@ -144,7 +144,7 @@ func TestLostInitializedDoesNotFailConnect(t *testing.T) {
 }
 
 func TestFailedInitializeIsHTTPError(t *testing.T) {
-	each(t, []era{legacy}, func(t *testing.T, r rig) {
+	each(t, []protocol{legacy}, func(t *testing.T, r rig) {
 		r.Always("initialize", unavailable)
 		requireHTTPError(t, r.failToConnect(r.wrapped()), http.StatusServiceUnavailable)
 	})
@@ -168,7 +168,7 @@ func TestPOSTOnlyBridge(t *testing.T) {
 				opts = append(opts, resilientmcp.WithProtocolVersion(pin, nil))
 			}
 			t.Run(name+"/"+mode.name, func(t *testing.T) {
-				each(t, eras, func(t *testing.T, r rig) {
+				each(t, protocols, func(t *testing.T, r rig) {
 					for _, method := range []string{"server/discover", "initialize", "tools/list", "tools/call"} {
 						r.Always(method, reply)
 					}
@@ -199,7 +199,7 @@ func TestPOSTOnlyBridge(t *testing.T) {
 }
 
 func TestCutReply(t *testing.T) {
-	each(t, eras, func(_ *testing.T, r rig) {
+	each(t, protocols, func(_ *testing.T, r rig) {
 		r.connect()
 		r.Next("tools/call", mcptest.CutStream)
 		r.requireFailure(r.work(), 1)
@@ -209,7 +209,7 @@ func TestCutReply(t *testing.T) {
 }
 
 func TestCutReplyIsResumed(t *testing.T) {
-	each(t, []era{legacy}, func(_ *testing.T, r rig) {
+	each(t, []protocol{legacy}, func(_ *testing.T, r rig) {
 		r.boot(mcp.NewMemoryEventStore(nil))
 		r.connect()
 		held := r.hold()
@@ -221,7 +221,7 @@ func TestCutReplyIsResumed(t *testing.T) {
 }
 
 func TestListeningOutlivesCuts(t *testing.T) {
-	each(t, eras, func(_ *testing.T, r rig) {
+	each(t, protocols, func(_ *testing.T, r rig) {
 		r.connect()
 		for range 7 { // go-sdk itself gives up after five
 			r.cutAll()
@@ -234,10 +234,10 @@ func TestListeningOutlivesCuts(t *testing.T) {
 }
 
 func TestServerRestart(t *testing.T) {
-	each(t, eras, func(t *testing.T, r rig) {
+	each(t, protocols, func(t *testing.T, r rig) {
 		r.connect()
 		r.restartInMidCall()
-		if r.era == legacy {
+		if r.protocol == legacy {
 			r.requireStateLost(r.work())
 			assert.Len(t, r.observed(resilientmcp.EventSessionRecovered), 1)
 			r.requireHeard("tools changed") // the new server's may differ
@@ -252,7 +252,7 @@ func TestServerRestart(t *testing.T) {
 }
 
 func TestStatelessToolsWaitOutARestart(t *testing.T) {
-	each(t, eras, func(t *testing.T, r rig) {
+	each(t, protocols, func(t *testing.T, r rig) {
 		r.connect(resilientmcp.WithStatelessTools())
 		r.restartInMidCall()
 		r.requireSuccess(r.work(), 1)
@@ -277,7 +277,7 @@ func TestMessagesInMidCall(t *testing.T) {
 		"wrapped": func(r rig) *http.Client { return r.wrapped() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, eras, func(t *testing.T, r rig) {
+			each(t, protocols, func(t *testing.T, r rig) {
 				r.connectWith(client(r))
 
 				held := r.hold()

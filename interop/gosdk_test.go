@@ -10,7 +10,7 @@ import (
 
 type goSDKSession struct{ *mcp.ClientSession }
 
-func connectGoSDK(ctx context.Context, url string, _ era, c *http.Client, heard chan<- string) (session, error) {
+func connectGoSDK(ctx context.Context, url string, _ protocol, c *http.Client, heard chan<- string) (session, error) {
 	client := mcp.NewClient(&mcp.Implementation{Name: "interop", Version: "1"}, &mcp.ClientOptions{
 		ProgressNotificationHandler: func(_ context.Context, req *mcp.ProgressNotificationClientRequest) {
 			heard <- fmt.Sprint("progress ", req.Params.Progress)

@@ -39,20 +39,20 @@ type h2ConnKey struct{}
 
 func connOf(r *http.Request) *h2Conn { return r.Context().Value(h2ConnKey{}).(*h2Conn) }
 
-// eachStack runs the case under each SDK, in each era, over each layer.
-func eachStack(t *testing.T, run func(*testing.T, sdk, era, layer)) {
+// eachStack runs the case under each SDK, in each protocol, over each layer.
+func eachStack(t *testing.T, run func(*testing.T, sdk, protocol, layer)) {
 	for _, sdk := range sdks {
-		for _, era := range eras {
+		for _, protocol := range protocols {
 			for _, layer := range layers {
-				t.Run(sdk.name+"/"+string(era)+"/"+layer.name, func(t *testing.T) { run(t, sdk, era, layer) })
+				t.Run(sdk.name+"/"+string(protocol)+"/"+layer.name, func(t *testing.T) { run(t, sdk, protocol, layer) })
 			}
 		}
 	}
 }
 
 func eachH2(t *testing.T, run func(*testing.T, h2Rig)) {
-	eachStack(t, func(t *testing.T, sdk sdk, era era, layer layer) {
-		s, conns := newServer(era), new(atomic.Int32)
+	eachStack(t, func(t *testing.T, sdk sdk, protocol protocol, layer layer) {
+		s, conns := newServer(protocol), new(atomic.Int32)
 		ts := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			assert.Equal(t, 2, r.ProtoMajor)
 			connOf(r).streams.Add(1)
@@ -71,7 +71,7 @@ func eachH2(t *testing.T, run func(*testing.T, h2Rig)) {
 			ts.Close()
 		})
 		defer s.release()
-		u := newUser(t, sdk, ts.URL, era, ts.Client().Transport.(*http.Transport), s.count)
+		u := newUser(t, sdk, ts.URL, protocol, ts.Client().Transport.(*http.Transport), s.count)
 		u.layer = layer
 		run(t, h2Rig{u, s, conns})
 	})

@@ -16,9 +16,9 @@ type mcpGoSession struct {
 	negotiated string
 }
 
-func connectMCPGo(ctx context.Context, url string, e era, c *http.Client, heard chan<- string) (session, error) {
+func connectMCPGo(ctx context.Context, url string, p protocol, c *http.Client, heard chan<- string) (session, error) {
 	opts := []transport.StreamableHTTPCOption{transport.WithHTTPBasicClient(c), transport.WithHTTPLogger(slog.New(slog.DiscardHandler))}
-	if e == legacy {
+	if p == legacy {
 		// This also turns off the probe.
 		opts = append(opts, transport.WithContinuousListening()) //nolint:staticcheck // Legacy servers need it.
 	}

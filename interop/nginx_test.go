@@ -232,8 +232,8 @@ func (u *user) tryBare(calls int) error {
 // that are on their way.
 func TestNginxGoAwayUnderLoad(t *testing.T) {
 	t.Parallel()
-	eachStack(t, func(t *testing.T, sdk sdk, era era, layer layer) {
-		s := newServer(era)
+	eachStack(t, func(t *testing.T, sdk sdk, protocol protocol, layer layer) {
+		s := newServer(protocol)
 		backend := httptest.NewServer(s)
 		t.Cleanup(func() {
 			backend.CloseClientConnections()
@@ -242,7 +242,7 @@ func TestNginxGoAwayUnderLoad(t *testing.T) {
 		})
 		nginx := parts.StartNginxHTTP2(t, "keepalive_requests 25;", backend.Listener.Addr().String())
 
-		u := newUser(t, sdk, nginx.URL(), era, nginx.Trust(resilientmcp.NewBaseTransport()), s.count)
+		u := newUser(t, sdk, nginx.URL(), protocol, nginx.Trust(resilientmcp.NewBaseTransport()), s.count)
 		u.layer = layer
 		u.connect()
 		u.requireLoadSurvivesGoAways(16, 40)

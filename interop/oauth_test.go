@@ -115,10 +115,10 @@ func grant(g *mcptest.Gateway, endpoint string) {
 
 func TestOAuthServerError(t *testing.T) {
 	for name, logIn := range map[string]login{goSDK.name: logInGoSDK, mcpGo.name: logInMCPGo} {
-		for _, era := range eras {
+		for _, protocol := range protocols {
 			for _, path := range []string{"/token", "/register"} {
-				t.Run(name+"/"+string(era)+path, func(t *testing.T) {
-					s := newServer(era)
+				t.Run(name+"/"+string(protocol)+path, func(t *testing.T) {
+					s := newServer(protocol)
 					s.refuseProbe()
 					g, endpoint := protect(t, s)
 					g.Always(path, mcptest.Respond(http.StatusInternalServerError, mcptest.JSON,

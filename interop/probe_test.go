@@ -12,7 +12,7 @@ import (
 )
 
 func TestFailedProbeDoesNotDowngrade(t *testing.T) {
-	each(t, eras, func(t *testing.T, r rig) {
+	each(t, protocols, func(t *testing.T, r rig) {
 		r.expects = modern
 		r.Always("server/discover", unavailable)
 		c := r.wrapped()
@@ -29,7 +29,7 @@ func TestFailedProbeDoesNotDowngrade(t *testing.T) {
 // refuseProbe makes a legacy server answer server/discover as one that predates it.
 // go-sdk's own answer lists only legacy versions, and mcp-go, bare too, gives up on that.
 func (s *server) refuseProbe() {
-	if s.era == legacy {
+	if s.protocol == legacy {
 		s.Always("server/discover", mcptest.RPCError(http.StatusOK, "$id", -32601, "Method not found"))
 	}
 }

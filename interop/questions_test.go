@@ -20,7 +20,7 @@ import (
 	"github.com/resilientmcp/resilientmcp/internal/mcptest"
 )
 
-// Only in the legacy era is the answer to a server's question a message of its own.
+// Only in the session protocol is the answer to a server's question a message of its own.
 
 // requireAnswered checks that the tool "ask" gets the client's answer, having asked once.
 func (r rig) requireAnswered() {
@@ -36,7 +36,7 @@ func (r rig) requireAnswered() {
 func TestAnswerIsResent(t *testing.T) {
 	for name, fault := range map[string]mcptest.Fault{"before it arrives": badGateway, "after it arrives": badGateway.Late()} {
 		t.Run(name, func(t *testing.T) {
-			each(t, []era{legacy}, func(_ *testing.T, r rig) {
+			each(t, []protocol{legacy}, func(_ *testing.T, r rig) {
 				r.connect()
 				r.Next("response", fault)
 				r.requireAnswered()
@@ -47,7 +47,7 @@ func TestAnswerIsResent(t *testing.T) {
 }
 
 func TestLostAnswerFailsTheCallThatAsked(t *testing.T) {
-	each(t, []era{legacy}, func(t *testing.T, r rig) {
+	each(t, []protocol{legacy}, func(t *testing.T, r rig) {
 		r.connect()
 		r.Always("response", badGateway)
 
@@ -61,7 +61,7 @@ func TestLostAnswerFailsTheCallThatAsked(t *testing.T) {
 
 // mcp-go's server says 400 to a second copy of an answer, while its tool goes on.
 func TestRefusedCopyOfAnAnswerFailsNoCall(t *testing.T) {
-	each(t, []era{legacy}, func(t *testing.T, r rig) {
+	each(t, []protocol{legacy}, func(t *testing.T, r rig) {
 		r.SetBackend(mcpGoServerThatAsks(3 * time.Second))
 		r.connect(resilientmcp.WithProtocolVersion("2025-11-25", nil))
 		synctest.Wait() // It may ask on the listening stream.

@@ -57,7 +57,7 @@ func TestTokenIsRenewedAboveBeforeAResume(t *testing.T) {
 		"wrapped": func(r rig) *http.Client { return r.wrapped() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			each(t, []era{legacy}, func(t *testing.T, r rig) {
+			each(t, []protocol{legacy}, func(t *testing.T, r rig) {
 				start := time.Now()
 				got := r.renewAndCut(func(tokens oauth2.TokenSource) http.RoundTripper {
 					return &oauth2.Transport{Source: tokens, Base: client(r).Transport}
@@ -74,7 +74,7 @@ func TestTokenIsRenewedAboveBeforeAResume(t *testing.T) {
 }
 
 func TestTokenIsRenewedBeneathBeforeAResume(t *testing.T) {
-	each(t, []era{legacy}, func(_ *testing.T, r rig) {
+	each(t, []protocol{legacy}, func(_ *testing.T, r rig) {
 		got := r.renewAndCut(func(tokens oauth2.TokenSource) http.RoundTripper {
 			return resilientmcp.NewClient(&oauth2.Transport{Source: tokens, Base: r.base}).Transport
 		})

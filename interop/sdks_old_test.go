@@ -14,7 +14,7 @@ import (
 
 const goSDKFlattens = true
 
-var eras = []era{legacy}
+var protocols = []protocol{legacy}
 
 // hidesEndedContext reports whether err is what this mcp-go may say, by chance, when a reply's
 // stream and its context have both ended.

@@ -41,7 +41,7 @@ func (r rig) seenElsewhere() []*mcptest.Request {
 func eachKeyedURL(t *testing.T, run func(*testing.T, rig, *http.Client)) {
 	for name, construct := range constructors {
 		t.Run(name, func(t *testing.T) {
-			each(t, eras, func(t *testing.T, r rig) {
+			each(t, protocols, func(t *testing.T, r rig) {
 				r.url += "?key=" + apiKey
 				run(t, r, construct(r.base))
 			})
@@ -161,7 +161,7 @@ func TestKeyInHeaderFollowsNoRedirect(t *testing.T) {
 		return err
 	}
 	t.Run("bare", func(t *testing.T) {
-		withRig(t, mcpGo, eras[len(eras)-1], func(t *testing.T, r rig) {
+		withRig(t, mcpGo, protocols[len(protocols)-1], func(t *testing.T, r rig) {
 			require.NoError(t, connect(r, r.bare()))
 			require.NotEmpty(t, r.seenElsewhere())
 			assert.Equal(t, apiKey, r.seenElsewhere()[0].Header.Get("X-Api-Key"))
@@ -169,7 +169,7 @@ func TestKeyInHeaderFollowsNoRedirect(t *testing.T) {
 	})
 	for name, construct := range constructors {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, mcpGo, eras[len(eras)-1], func(t *testing.T, r rig) {
+			withRig(t, mcpGo, protocols[len(protocols)-1], func(t *testing.T, r rig) {
 				r.Always(mcptest.Any, redirectElsewhere)
 				require.Error(t, connect(r, construct(r.base)))
 				assert.Empty(t, r.seenElsewhere())

@@ -15,17 +15,17 @@ import (
 // runs outlives a restart.
 type server struct {
 	mcptest.Gateway
-	era     era
-	release func() // lets held calls end
-	held    context.Context
+	protocol protocol
+	release  func() // lets held calls end
+	held     context.Context
 
 	mu        sync.Mutex
 	instances []*mcp.Server // the last is the live one
 	runs      map[string]int
 }
 
-func newServer(e era) *server {
-	s := &server{era: e, runs: map[string]int{}}
+func newServer(p protocol) *server {
+	s := &server{protocol: p, runs: map[string]int{}}
 	s.held, s.release = context.WithCancel(context.Background())
 	s.boot(nil)
 	return s
@@ -39,7 +39,7 @@ func (s *server) boot(store mcp.EventStore) {
 	mcp.AddTool(instance, &mcp.Tool{Name: "ask"}, ask)
 	s.instances = append(s.instances, instance)
 	s.SetBackend(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return instance },
-		&mcp.StreamableHTTPOptions{Stateless: s.era == modern, EventStore: store}))
+		&mcp.StreamableHTTPOptions{Stateless: s.protocol == modern, EventStore: store}))
 }
 
 // changeTools makes the server send notifications/tools/list_changed.

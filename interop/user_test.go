@@ -27,7 +27,7 @@ type user struct {
 	ctx     context.Context
 	sdk     sdk
 	url     string
-	expects era
+	expects protocol
 	base    *http.Transport
 	layer   layer                // between the library and base
 	ran     func(key string) int // the server's count of a call's runs
@@ -37,12 +37,12 @@ type user struct {
 	events []resilientmcp.Event
 }
 
-func newUser(t *testing.T, sdk sdk, url string, e era, base *http.Transport, ran func(string) int) *user {
+func newUser(t *testing.T, sdk sdk, url string, p protocol, base *http.Transport, ran func(string) int) *user {
 	// Not t.Context, which ends before the session is closed.
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
 	t.Cleanup(base.CloseIdleConnections)
-	return &user{t: t, ctx: ctx, sdk: sdk, url: url, expects: e, base: base, layer: layers[0], ran: ran, heard: newInbox()}
+	return &user{t: t, ctx: ctx, sdk: sdk, url: url, expects: p, base: base, layer: layers[0], ran: ran, heard: newInbox()}
 }
 
 // A layer is what a user puts beneath the library. One that wraps the *http.Transport,

@@ -103,7 +103,7 @@ func TestAChallengeKeepsItsStatus(t *testing.T) {
 	}
 }
 
-func TestAnUnknownEndpointKeepsTheStatusesThatTellItsEra(t *testing.T) {
+func TestAnUnknownEndpointKeepsTheStatusesThatTellItsProtocol(t *testing.T) {
 	for _, status := range []int{400, 404, 405} {
 		subtest(t, http.StatusText(status), func(t *testing.T, r *rig) {
 			c := r.client()

@@ -94,10 +94,10 @@ func TestWhichProbesFallBack(t *testing.T) {
 func TestNegotiationKeepsStatusAndError(t *testing.T) {
 	test(t, func(t *testing.T, r *rig) {
 		const refusal = `{"code":-32022,"message":"unsupported","data":{"supported":["2025-11-25"]}}`
-		r.Next("server/discover", page(503), respond(400, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":`+refusal+`}`).With("X-Era", "old"))
+		r.Next("server/discover", page(503), respond(400, mcptest.JSON, `{"jsonrpc":"2.0","id":$id,"error":`+refusal+`}`).With("X-Protocol", "old"))
 		got := r.client().discover()
 		assert.Equal(t, 400, got.status)
-		assert.Equal(t, "old", got.header.Get("X-Era"))
+		assert.Equal(t, "old", got.header.Get("X-Protocol"))
 		assert.JSONEq(t, refusal, got.response().Get("error").Raw)
 	})
 }
