@@ -248,6 +248,16 @@ func TestNodesExtraCertificatesAreTrusted(t *testing.T) {
 	}
 }
 
+func TestProviderIsTrustedBeforeAnyRequestToTheServer(t *testing.T) {
+	provider, caFile := startTLS(t, nil)
+	s, err := upstream.New("http://127.0.0.1/mcp", configWith(func(c *upstream.Config) { c.CAFile = caFile }), io.Discard)
+	require.NoError(t, err)
+	resp, err := s.OAuthClient().Get(provider.URL + "/.well-known/openid-configuration")
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	assert.Equal(t, http.StatusNotFound, resp.StatusCode, "that is the test server's answer")
+}
+
 func TestServerThatWantsAClientCertificateIsNamed(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		for _, demand := range []tls.ClientAuthType{tls.RequireAnyClientCert, tls.RequestClientCert} {

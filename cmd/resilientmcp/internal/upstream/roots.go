@@ -2,47 +2,77 @@ package upstream
 
 import (
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"os"
+	"sync"
 )
 
 // nodeCAVariable names the file of certificates that Node's programs trust too, and so
 // that a snippet for mcp-remote may set.
 const nodeCAVariable = "NODE_EXTRA_CA_CERTS"
 
-// trustedRoots returns the system's certificates and the user's, or nil if the user has none.
-func (s *Server) trustedRoots() (*x509.CertPool, error) {
-	caFile, nodeFile := s.Config.CAFile, os.Getenv(nodeCAVariable)
-	if caFile == "" && nodeFile == "" {
-		return nil, nil
-	}
-	roots, err := x509.SystemCertPool()
+// trustUsersCertificates has s.Base trust them beside the system's, if the user has any.
+func (s *Server) trustUsersCertificates() error {
+	given, err := readCertificates(s.Config.CAFile)
 	if err != nil {
-		return nil, fmt.Errorf("reading the system's certificates: %w", err)
+		return fmt.Errorf("--ca-file: %w", err)
 	}
-	err = addCertificates(roots, caFile)
-	if err != nil {
-		return nil, fmt.Errorf("--ca-file: %w", err)
-	}
-	err = addCertificates(roots, nodeFile)
+	nodes, err := readCertificates(os.Getenv(nodeCAVariable))
 	if err != nil {
 		s.Logger.Warn("resilientmcp: "+nodeCAVariable+" is ignored", "error", err)
 	}
-	return roots, nil
-}
-
-// addCertificates adds those of the PEM file at path, unless that is empty.
-func addCertificates(roots *x509.CertPool, path string) error {
-	if path == "" {
+	if given == nil && nodes == nil {
 		return nil
 	}
-	pem, err := os.ReadFile(path) //nolint:gosec // The user names the file.
-	if err != nil {
-		return errors.Unwrap(err) // without the path
-	}
-	if !roots.AppendCertsFromPEM(pem) {
-		return errors.New("it holds no PEM certificate")
-	}
+
+	// Parsing a system's certificates takes longer than all the rest of a start. So the pool,
+	// which the clones of s.Base share, is filled only for the first request that needs it.
+	roots := x509.NewCertPool()
+	s.Base.TLSClientConfig.RootCAs = roots
+	beforeTLS(s.Base, sync.OnceFunc(func() {
+		system, err := x509.SystemCertPool()
+		if err != nil {
+			s.Logger.Warn("resilientmcp: the system's certificates cannot be read", "error", err)
+		} else {
+			*roots = *system
+		}
+		roots.AppendCertsFromPEM(given)
+		roots.AppendCertsFromPEM(nodes)
+	}))
 	return nil
+}
+
+// beforeTLS has base call prepare for each request that goes over TLS, to its server or to a
+// proxy. net/http asks for a request's proxy before it connects, and has no other such hook.
+func beforeTLS(base *http.Transport, prepare func()) {
+	proxyFor := base.Proxy
+	base.Proxy = func(req *http.Request) (*url.URL, error) {
+		proxy, err := proxyFor(req)
+		if req.URL.Scheme == "https" || proxy != nil && proxy.Scheme == "https" {
+			prepare()
+		}
+		return proxy, err
+	}
+}
+
+// readCertificates returns the content of a PEM file that has a certificate, or nil if path is empty.
+func readCertificates(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path) //nolint:gosec // The user names the file.
+	if err != nil {
+		return nil, errors.Unwrap(err) // without the path
+	}
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		_, err = x509.ParseCertificate(block.Bytes)
+		if err == nil && block.Type == "CERTIFICATE" {
+			return data, nil
+		}
+	}
+	return nil, errors.New("it holds no PEM certificate")
 }

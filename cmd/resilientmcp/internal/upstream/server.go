@@ -81,7 +81,7 @@ func New(rawURL string, config Config, stderr io.Writer) (*Server, error) {
 		HasSecrets: len(headers.secrets) > 0 || endpoint.RawQuery != "",
 	}
 	s.Base = s.newBase()
-	s.Base.TLSClientConfig.RootCAs, err = s.trustedRoots()
+	err = s.trustUsersCertificates()
 	if err != nil {
 		return nil, err
 	}
