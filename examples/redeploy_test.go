@@ -41,8 +41,8 @@ func TestMCPGoChargesOnceThroughARedeploy(t *testing.T) {
 	onLoopbackAndInABubble(t, func(t *testing.T, outage time.Duration) {
 		gateway := resilientmcptest.NewGateway(t, newShop)
 		// Only a listening stream warns of the outage, and mcp-go opens none by default.
-		c, err := client.NewStreamableHttpClient(gateway.URL,
-			transport.WithHTTPBasicClient(resilientmcp.NewClient(gateway.Transport())), transport.WithContinuousListening())
+		listen := transport.WithContinuousListening() //nolint:staticcheck // The session protocol needs it.
+		c, err := client.NewStreamableHttpClient(gateway.URL, transport.WithHTTPBasicClient(resilientmcp.NewClient(gateway.Transport())), listen)
 		require.NoError(t, err)
 		defer c.Close()
 		require.NoError(t, c.Start(t.Context()))

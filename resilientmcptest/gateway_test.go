@@ -20,9 +20,9 @@ const charge = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"
 
 func newServer() http.Handler { return new(mcptest.Server) }
 
-// post returns the status of a whole reply, or zero.
-func post(ctx context.Context, g *Gateway, body string) int {
-	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, g.URL, strings.NewReader(body))
+// post calls the tool charge. It returns the status of a whole reply, or zero.
+func post(ctx context.Context, g *Gateway) int {
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, g.URL, strings.NewReader(charge))
 	resp, err := g.Transport().RoundTrip(req)
 	if err != nil {
 		return 0
@@ -53,9 +53,9 @@ func TestFaults(t *testing.T) {
 				g.Next("tools/call", tc.fault)
 				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 				defer cancel()
-				assert.Equal(t, tc.status, post(ctx, g, charge))
+				assert.Equal(t, tc.status, post(ctx, g))
 				assert.Equal(t, tc.runs, g.Runs("charge"))
-				assert.Equal(t, 200, post(t.Context(), g, charge))
+				assert.Equal(t, 200, post(t.Context(), g))
 				assert.Equal(t, 2, g.Requests("tools/call"))
 			})
 		})
@@ -65,10 +65,10 @@ func TestFaults(t *testing.T) {
 func TestAFaultLastsUntilItIsMended(t *testing.T) {
 	g := NewGateway(t, newServer)
 	g.Always("", Status(503))
-	assert.Equal(t, 503, post(t.Context(), g, charge))
-	assert.Equal(t, 503, post(t.Context(), g, charge))
+	assert.Equal(t, 503, post(t.Context(), g))
+	assert.Equal(t, 503, post(t.Context(), g))
 	g.Mend()
-	assert.Equal(t, 200, post(t.Context(), g, charge))
+	assert.Equal(t, 200, post(t.Context(), g))
 }
 
 func TestARedeployEndsWhatIsUnderWay(t *testing.T) {
@@ -92,15 +92,15 @@ func TestARedeployEndsWhatIsUnderWay(t *testing.T) {
 					})
 				})
 				status := make(chan int, 1)
-				go func() { status <- post(t.Context(), g, charge) }()
+				go func() { status <- post(t.Context(), g) }()
 				synctest.Wait()
 
 				g.Redeploy(3 * time.Second)
 				require.Equal(t, tc.status, <-status)
 				time.Sleep(3*time.Second - time.Millisecond)
-				assert.Equal(t, 502, post(t.Context(), g, charge))
+				assert.Equal(t, 502, post(t.Context(), g))
 				time.Sleep(time.Millisecond)
-				assert.Equal(t, 200, post(t.Context(), g, charge))
+				assert.Equal(t, 200, post(t.Context(), g))
 				assert.Equal(t, 2, g.Runs("charge"))
 			})
 		})

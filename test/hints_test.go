@@ -81,7 +81,7 @@ func TestAHintedCallIsJudgedByTheServerThatComesBack(t *testing.T) {
 
 func TestStaleHintsDoNotStopARecovery(t *testing.T) {
 	for name, opt := range map[string]resilientmcp.Option{"control": {}, "hints": resilientmcp.WithTrustedToolHints()} {
-		subtest(t, name, func(t *testing.T, r *rig) {
+		subtest(t, name, func(_ *testing.T, r *rig) {
 			c := r.connect()
 			c.list().succeeded()
 			r.forget()

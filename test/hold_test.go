@@ -222,7 +222,7 @@ func TestARefusalAfterAnOutageGetsOneCheck(t *testing.T) {
 }
 
 func TestAnothersNeedlessHoldLetsNoWriteIntoAnOutage(t *testing.T) {
-	subtest(t, "session", func(t *testing.T, r *rig) {
+	subtest(t, "session", func(_ *testing.T, r *rig) {
 		sick, healthy := r.connect(), r.connect()
 		sick.afterA502()
 		r.Always(mcptest.Any, when(func(q *mcptest.Request) bool {
@@ -234,7 +234,7 @@ func TestAnothersNeedlessHoldLetsNoWriteIntoAnOutage(t *testing.T) {
 		healthy.tool("write", "x").succeeded()
 		held().didNotRun()
 	})
-	subtest(t, "endpoint", func(t *testing.T, r *rig) {
+	subtest(t, "endpoint", func(_ *testing.T, r *rig) {
 		a, expired := r.user("a"), r.user("expired")
 		a.afterA502()
 		r.Always(mcptest.Any, func(w http.ResponseWriter, q *mcptest.Request) {

@@ -24,7 +24,7 @@ func TestAnOutageIsToldWhenItBegins(t *testing.T) {
 			assert.Empty(t, r.observed(resilientmcp.EventDown))
 			elapse(1700 * time.Millisecond)
 			require.Len(t, r.observed(resilientmcp.EventDown), 1)
-			assert.Error(t, r.observed(resilientmcp.EventDown)[0].Err)
+			require.Error(t, r.observed(resilientmcp.EventDown)[0].Err)
 			assert.Contains(t, r.logged(), `level=WARN msg="resilientmcp: down"`)
 
 			draining().succeeded()

@@ -107,7 +107,7 @@ func TestShutdownKeepsTheGuards(t *testing.T) {
 }
 
 func TestShutdownLetsNoWriteOfAnotherTransportIntoAnOutage(t *testing.T) {
-	test(t, func(t *testing.T, r *rig) {
+	test(t, func(_ *testing.T, r *rig) {
 		inner := r.http
 		outer := resilientmcp.NewTransport(inner.Transport)
 		c := r.discovered().afterA502()
