@@ -73,6 +73,7 @@ func TestTheBaseTransportKeepsTheConnectionsOfABurst(t *testing.T) {
 
 func TestTheBaseTransportResumesTLSSessions(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	mcptest.ResetHTTP2Servers()
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	defer server.Close()

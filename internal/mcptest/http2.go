@@ -3,9 +3,11 @@ package mcptest
 import (
 	"context"
 	"encoding/binary"
+	"go/version"
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync/atomic"
 )
@@ -31,10 +33,20 @@ func (n *Network) HTTP2Transport() *http.Transport { return n.JoinHTTP2(new(http
 
 // JoinHTTP2 makes t speak HTTP/2 to the handler, without TLS, and returns it.
 func (n *Network) JoinHTTP2(t *http.Transport) *http.Transport {
+	ResetHTTP2Servers()
 	t.Proxy, t.DialContext = nil, n.dialHTTP2
 	t.Protocols = new(http.Protocols)
 	t.Protocols.SetUnencryptedHTTP2(true)
 	return t
+}
+
+// ResetHTTP2Servers must precede an HTTP/2 server that may follow one in a synctest bubble. In Go 1.25
+// all such servers share a pool of channels, and the use of a bubble's channel elsewhere is fatal.
+func ResetHTTP2Servers() {
+	if version.Lang(runtime.Version()) == "go1.25" {
+		runtime.GC()
+		runtime.GC() // It takes two to empty a sync.Pool.
+	}
 }
 
 // Silence makes the open HTTP/2 connections lose all that is sent on them, as a NAT
