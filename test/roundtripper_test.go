@@ -349,6 +349,53 @@ func TestABodyCannotBeReadOnceItIsClosed(t *testing.T) {
 	}
 }
 
+// A silentBody brings nothing until its request ends, or it is closed.
+type silentBody struct {
+	ended, closed   <-chan struct{}
+	close           func()
+	reading         atomic.Bool
+	closedUnderRead atomic.Bool
+}
+
+func (b *silentBody) Read([]byte) (int, error) {
+	b.reading.Store(true)
+	defer b.reading.Store(false)
+	select {
+	case <-b.ended:
+	case <-b.closed:
+	}
+	return 0, io.ErrUnexpectedEOF
+}
+
+func (b *silentBody) Close() error {
+	b.closedUnderRead.Store(b.reading.Load())
+	b.close()
+	return nil
+}
+
+func TestABodyIsClosedUnderAReadOnlyIfItIgnoresItsContext(t *testing.T) {
+	for name, heedsContext := range map[string]bool{"heeds it": true, "ignores it": false} {
+		subtest(t, name, func(t *testing.T, r *rig) {
+			closed := make(chan struct{})
+			body := &silentBody{closed: closed, close: func() { close(closed) }}
+			r.setBase(func(req *http.Request) (*http.Response, error) {
+				if heedsContext {
+					body.ended = req.Context().Done()
+				}
+				return madeUp(mcptest.SSE, body), nil
+			})
+			resp, err := r.http.Do(r.client().request(http.MethodPost, request("7", "tools/call", "{}")))
+			require.NoError(t, err)
+			time.AfterFunc(time.Second, func() { _ = resp.Body.Close() })
+
+			_, err = io.ReadAll(resp.Body)
+			require.Error(t, err)
+			<-closed
+			assert.Equal(t, !heedsContext, body.closedUnderRead.Load())
+		})
+	}
+}
+
 func TestABaseThatBreaksItsContract(t *testing.T) {
 	for name, resp := range map[string]func() *http.Response{
 		"no response and no error": func() *http.Response { return nil },

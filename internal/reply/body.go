@@ -14,7 +14,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/resilientmcp/resilientmcp/internal/sse"
@@ -28,6 +30,9 @@ const (
 	// EndGrace is how long a body may take to end once it has brought the response.
 	// The end is worth a moment's wait, for it saves the connection.
 	EndGrace = 250 * time.Millisecond
+
+	// cancelTime is how long a cancellation has to end a Read, before the body is closed under it.
+	cancelTime = time.Microsecond
 )
 
 var errGraceOver = errors.New("the body did not end")
@@ -44,6 +49,9 @@ type TimedBody struct {
 	cancel func() // cancel ends the request, and is nil until there is one.
 	body   io.ReadCloser
 	closed bool
+
+	reading bool        // A Read is under way.
+	dropped atomic.Bool // The body has been closed.
 
 	left    time.Duration // The server has so long, unless cause is nil.
 	cause   error
@@ -85,7 +93,7 @@ func (b *TimedBody) Await(roundTrip func() io.ReadCloser) {
 	closed := b.closed
 	b.mu.Unlock()
 	if closed && body != nil {
-		_ = body.Close()
+		b.dropBody()
 	}
 }
 
@@ -98,12 +106,26 @@ func (b *TimedBody) readUnlessComplete(p []byte, complete func() bool) (n int, _
 	if b.err != nil {
 		return 0, b.err
 	}
+	if closed := b.setReading(true); closed {
+		b.err = http.ErrBodyReadAfterClose
+		return 0, b.err
+	}
 	timed := b.startClock(complete)
 	n, b.err = b.body.Read(p)
 	if timed {
 		b.stopClock()
 	}
+	if closed := b.setReading(false); closed {
+		b.dropBody()
+	}
 	return n, b.err
+}
+
+func (b *TimedBody) setReading(reading bool) (closed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reading = reading
+	return b.closed
 }
 
 // ReadBriefly returns as much of the body as comes within the bounds for errors,
@@ -124,10 +146,12 @@ func (b *TimedBody) Drain() {
 // Ended reports whether the body has no more to read.
 func (b *TimedBody) Ended() bool { return b.err != nil }
 
-// Close ends the exchange, and any Read of its body.
+// Close ends the exchange, and any Read of its body. It leaves the body to that Read if it can.
+// Since Go 1.27, net/http drains a body that is closed, and waits for the Read on a lock, which
+// stops the clock of a synctest bubble for good.
 func (b *TimedBody) Close() {
 	b.mu.Lock()
-	closed, cancel, body := b.closed, b.cancel, b.body
+	closed, reading, cancel, body := b.closed, b.reading, b.cancel, b.body
 	b.closed = true
 	b.mu.Unlock()
 	if closed {
@@ -136,8 +160,17 @@ func (b *TimedBody) Close() {
 	if cancel != nil {
 		cancel()
 	}
-	if body != nil {
-		_ = body.Close()
+	switch {
+	case reading:
+		time.AfterFunc(cancelTime, b.dropBody) // A base's body may not heed its context.
+	case body != nil:
+		b.dropBody()
+	}
+}
+
+func (b *TimedBody) dropBody() {
+	if !b.dropped.Swap(true) {
+		_ = b.body.Close()
 	}
 }
 
