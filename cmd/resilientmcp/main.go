@@ -57,6 +57,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:              true,
 		SilenceUsage:               true,
 	}
+	root.Flags().Bool("version", false, "print the version and the commit") // cobra's own would take -v
 	root.SetFlagErrorFunc(refuseFlag)
 	root.AddCommand(
 		newStdioCommand(),

@@ -72,6 +72,7 @@ func TestWrongCallNamesItsMistakeAndExitsWith2(t *testing.T) {
 	const url = "https://127.0.0.1:1/mcp?key=" + mcptest.Secret
 	for says, args := range map[string][]string{
 		"missing command":          {},
+		"after the subcommand":     {"-v", "check", url},
 		`did you mean "stdio"`:     {"stdoi", url},
 		"no scheme":                {"mcp.test/mcp?key=" + mcptest.Secret},
 		"use --client-id":          {"--static-oauth-client-info={\"client_secret\":\"" + mcptest.Secret + "\"}", url},

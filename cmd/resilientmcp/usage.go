@@ -39,7 +39,7 @@ func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
-func refuseFlag(_ *cobra.Command, err error) error {
+func refuseFlag(cmd *cobra.Command, err error) error {
 	text := err.Error()
 	start := unknownFlag.FindString(text)
 	name := strings.TrimPrefix(start, "unknown flag: ")
@@ -52,6 +52,8 @@ func refuseFlag(_ *cobra.Command, err error) error {
 		return usageErrorf("%s is a flag of mcp-remote's: %s", name, refusedFlags[name])
 	case npxArgument.MatchString(name), strings.HasSuffix(text, "'y' in -y"):
 		return usageErrorf(npxAdvice)
+	case !cmd.HasParent() && (start != "" || unknownShorthand.MatchString(text)):
+		return usageErrorf("%s; flags go after the subcommand", cmp.Or(start, unknownShorthand.FindString(text)))
 	case unknownShorthand.MatchString(text):
 		return usageErrorf("%s; a flag's long name has two dashes", unknownShorthand.FindString(text))
 	case start == "":
