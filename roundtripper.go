@@ -33,8 +33,8 @@ type memory struct {
 	probes endpoint.Probes
 }
 
-// NewTransport returns a Transport that sends its requests through base. Closing
-// one of base's response bodies must end a Read of it, as it does in net/http.
+// NewTransport returns a Transport that sends its requests through base. A Read of
+// one of base's response bodies must end with the request's context, or when the body is closed.
 //
 // A nil base means [http.DefaultTransport]. The result may itself be installed as
 // that, and then sends through the one that it has replaced.
