@@ -68,9 +68,9 @@ func readCertificates(path string) ([]byte, error) {
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the path
 	}
+	// It stops at the first, for the file may be a copy of the system's bundle.
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		_, err = x509.ParseCertificate(block.Bytes)
-		if err == nil && block.Type == "CERTIFICATE" {
+		if x509.NewCertPool().AppendCertsFromPEM(pem.EncodeToMemory(block)) {
 			return data, nil
 		}
 	}
