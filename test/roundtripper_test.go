@@ -351,8 +351,8 @@ func TestABodyCannotBeReadOnceItIsClosed(t *testing.T) {
 
 // A silentBody brings nothing until its request ends, or it is closed.
 type silentBody struct {
-	ended, closed   <-chan struct{}
-	close           func()
+	ended           <-chan struct{}
+	closed          chan struct{}
 	reading         atomic.Bool
 	closedUnderRead atomic.Bool
 }
@@ -369,15 +369,14 @@ func (b *silentBody) Read([]byte) (int, error) {
 
 func (b *silentBody) Close() error {
 	b.closedUnderRead.Store(b.reading.Load())
-	b.close()
+	close(b.closed)
 	return nil
 }
 
 func TestABodyIsClosedUnderAReadOnlyIfItIgnoresItsContext(t *testing.T) {
 	for name, heedsContext := range map[string]bool{"heeds it": true, "ignores it": false} {
 		subtest(t, name, func(t *testing.T, r *rig) {
-			closed := make(chan struct{})
-			body := &silentBody{closed: closed, close: func() { close(closed) }}
+			body := &silentBody{closed: make(chan struct{})}
 			r.setBase(func(req *http.Request) (*http.Response, error) {
 				if heedsContext {
 					body.ended = req.Context().Done()
@@ -390,7 +389,7 @@ func TestABodyIsClosedUnderAReadOnlyIfItIgnoresItsContext(t *testing.T) {
 
 			_, err = io.ReadAll(resp.Body)
 			require.Error(t, err)
-			<-closed
+			<-body.closed
 			assert.Equal(t, !heedsContext, body.closedUnderRead.Load())
 		})
 	}

@@ -41,7 +41,7 @@ func usageErrorf(format string, args ...any) error {
 
 func refuseFlag(cmd *cobra.Command, err error) error {
 	text := err.Error()
-	start := unknownFlag.FindString(text)
+	start, shorthand := unknownFlag.FindString(text), unknownShorthand.FindString(text)
 	name := strings.TrimPrefix(start, "unknown flag: ")
 	var invalid *pflag.InvalidValueError
 	switch {
@@ -52,10 +52,10 @@ func refuseFlag(cmd *cobra.Command, err error) error {
 		return usageErrorf("%s is a flag of mcp-remote's: %s", name, refusedFlags[name])
 	case npxArgument.MatchString(name), strings.HasSuffix(text, "'y' in -y"):
 		return usageErrorf(npxAdvice)
-	case !cmd.HasParent() && (start != "" || unknownShorthand.MatchString(text)):
-		return usageErrorf("%s; flags go after the subcommand", cmp.Or(start, unknownShorthand.FindString(text)))
-	case unknownShorthand.MatchString(text):
-		return usageErrorf("%s; a flag's long name has two dashes", unknownShorthand.FindString(text))
+	case !cmd.HasParent() && (start != "" || shorthand != ""):
+		return usageErrorf("%s; flags go after the subcommand", cmp.Or(start, shorthand))
+	case shorthand != "":
+		return usageErrorf("%s; a flag's long name has two dashes", shorthand)
 	case start == "":
 		return usageError{err}
 	case strings.HasPrefix(text, start+" "):
