@@ -7,7 +7,7 @@ require (
 	github.com/hashicorp/go-retryablehttp v0.7.8
 	github.com/mark3labs/mcp-go v1.10.0
 	github.com/modelcontextprotocol/go-sdk v1.9.1
-	github.com/resilientmcp/resilientmcp v0.0.0-20261231182524-682bf3468af1
+	github.com/resilientmcp/resilientmcp v0.0.0-20261231185848-8a12497be5d3
 	github.com/resilientmcp/resilientmcp/otelresilientmcp v0.0.0
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.69.0
